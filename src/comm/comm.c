@@ -108,7 +108,7 @@ am_status am_comm_init_threads(int size, const am_options *options, am_comm **co
     struct am__ticket ticket;
     struct am__arena *arena;
     AM__TRY(am__read_settings(options, true, &settings, &ticket));
-    struct am__site site = {0, ticket.facts, size, size};
+    struct am__site site = {.facts = ticket.facts, .size = size, .local_size = size};
     AM__TRY(am__arena_create(&arena));
     am_status status = am__site_create(&site, arena, NULL);
     for (int rank = 0; rank < size && status == AM_OK; rank++)

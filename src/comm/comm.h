@@ -26,8 +26,7 @@ struct am_comm {
     am_stats last;
 
     struct am__tracer *tracer;
-    int *job_ranks; /* each rank's number as it joined */
-    uint64_t trace_id;
+    int *job_ranks;                       /* each rank's number as it joined */
     int64_t small_entered, small_matched; /* of the small path's latest call, or 0 */
 
     pthread_mutex_t lock;

@@ -9,6 +9,7 @@ struct am__answer {
     union {
         struct {
             int color, key;
+            uint64_t id; /* for its group, should this rank come first in it */
         };
         int shape[3];
         uint64_t words[8];

@@ -1,7 +1,8 @@
 /* Life after a failure. Each survivor casts a ballot: first that it is there, and once every rank
- * is there, gone or overdue, a hash of those that it would go on with. A rank that sees all of
- * those vote alike decides, and the others adopt that. Each rank joins one new communicator, so
- * whatever the network does, two cannot both have a majority. */
+ * is there, gone or overdue, a hash of those that it would go on with. When the lowest of those
+ * sees them all vote alike, it decides and draws the new communicator's id, and the others adopt
+ * that. Each rank joins one new communicator, so whatever the network does, two cannot both have a
+ * majority. */
 #include <math.h>
 
 #include "base/clock.h"
@@ -92,13 +93,20 @@ static bool must_yield(const struct am__link *link, const struct view *view)
     return lower >= 0 && holds(view->ranks, lower);
 }
 
-static bool is_unanimous(const struct am__link *link, const struct view *view)
+static bool may_decide(const struct am__link *link, const struct view *view)
 {
     uint64_t vote = hash_of(view->ranks);
     for (int rank = 0; rank < link->size; rank++)
-        if (holds(view->ranks, rank) && vote_of(link, rank) != vote)
+        if (holds(view->ranks, rank) && (rank < link->rank || vote_of(link, rank) != vote))
             return false;
     return true;
+}
+
+static void decide(am_comm *comm, const struct view *view)
+{
+    struct am__decision decision = {.id = am__draw_id(comm->job_ranks[comm->link.rank])};
+    memcpy(decision.survivors, view->ranks, sizeof decision.survivors);
+    am__record_decision(&comm->link, comm->link.rank, &decision);
 }
 
 static am_status withdraw(struct am__link *link, am_status status)
@@ -107,7 +115,7 @@ static am_status withdraw(struct am__link *link, am_status status)
     return status;
 }
 
-static am_status agree(am_comm *comm, int64_t patience, uint64_t *survivors)
+static am_status agree(am_comm *comm, int64_t patience, struct am__decision *decision)
 {
     struct am__link *link = &comm->link;
     int64_t start = am__now(), repeat = start + REPEAT;
@@ -120,7 +128,7 @@ static am_status agree(am_comm *comm, int64_t patience, uint64_t *survivors)
         am__show_waiting(link, now, -1);
         struct view view = look_around(link, now, patience, now - start > STRAGGLING);
         /* After the look, as a rank that has left may have decided first. */
-        if (am__read_survivors(link, survivors))
+        if (am__read_decision(link, decision))
             return AM_OK;
         am_status status = am__check_family(comm);
         if (status == AM_OK)
@@ -146,26 +154,26 @@ static am_status agree(am_comm *comm, int64_t patience, uint64_t *survivors)
             cast(link, vote);
             repeat = now + REPEAT;
         }
-        if (vote & HASHED && is_unanimous(link, &view))
-            am__propose_survivors(link, link->rank, view.ranks);
+        if (vote & HASHED && may_decide(link, &view))
+            decide(comm, &view);
         else
             am__bells_sleep(&bells, NAP);
     }
 }
 
-static am_status regroup(am_comm *comm, const uint64_t *survivors, int64_t patience,
+static am_status regroup(am_comm *comm, const struct am__decision *decision, int64_t patience,
                          int *former_ranks, am_comm **shrunk)
 {
     struct am__link *link = &comm->link;
     cast(link, vote_of(link, link->rank)); /* which tells the decision */
-    if (!holds(survivors, link->rank))
+    if (!holds(decision->survivors, link->rank))
         return am__fail(AM_ERR_EXCLUDED, "the other ranks have gone on without rank %d",
                         link->rank);
-    struct am__offspring offspring = {.mark = ~hash_of(survivors)};
+    struct am__offspring offspring = {.id = decision->id};
     for (int rank = 0; rank < link->size; rank++) {
         if (rank == link->rank)
             offspring.rank = offspring.size;
-        if (holds(survivors, rank))
+        if (holds(decision->survivors, rank))
             offspring.parents[offspring.size++] = rank;
     }
     struct am__site site;
@@ -186,7 +194,7 @@ static am_status regroup(am_comm *comm, const uint64_t *survivors, int64_t patie
 static am_status shrink(am_comm *comm, double timeout, am_comm **shrunk, int *former_ranks)
 {
     struct am__link *link = &comm->link;
-    uint64_t survivors[AM__RANK_WORDS];
+    struct am__decision decision;
     if (!shrunk || isnan(timeout))
         return am__fail(AM_ERR_ARGUMENT, shrunk ? "timeout is not a number" : "shrunk is NULL");
     if (comm->shrunk)
@@ -197,8 +205,8 @@ static am_status shrink(am_comm *comm, double timeout, am_comm **shrunk, int *fo
     am__advance(comm); /* ends what is posted, and recalls its buffers */
     am__unlock(comm);
     int64_t patience = timeout != 0 ? am__duration(timeout) : comm->settings.timeout;
-    AM__TRY(agree(comm, patience, survivors));
-    return regroup(comm, survivors, patience, former_ranks, shrunk);
+    AM__TRY(agree(comm, patience, &decision));
+    return regroup(comm, &decision, patience, former_ranks, shrunk);
 }
 
 am_status am_comm_shrink(am_comm *comm, double timeout, am_comm **shrunk, int *former_ranks)

@@ -18,7 +18,6 @@ static void find_group(struct am__offspring *group, const struct am__poll *poll)
 {
     const struct am__link *parent = &poll->comm->link;
     group->rank = group->size = 0;
-    group->mark = am__fold(am__next_collective(parent), (uint64_t)poll->own.color);
     for (int rank = 0; rank < parent->size; rank++)
         if (poll->answers[rank].color == poll->own.color)
             group->parents[group->size++] = rank;
@@ -26,6 +25,7 @@ static void find_group(struct am__offspring *group, const struct am__poll *poll)
     for (int rank = 0; rank < group->size; rank++)
         if (group->parents[rank] == parent->rank)
             group->rank = rank;
+    group->id = poll->answers[group->parents[0]].id;
 }
 
 am_status am__create_offspring(am_comm *parent, const struct am__offspring *offspring,
@@ -66,6 +66,7 @@ am_status am_comm_split(am_comm *comm, int color, int key, am_comm **result)
         status = am__fail(AM_ERR_ARGUMENT, "color is %d, not AM_NO_COLOR, 0 or more", color);
 
     struct am__poll poll = {.comm = comm, .purpose = "split", .own = {.color = color, .key = key}};
+    poll.own.id = am__draw_id(comm->job_ranks[comm->link.rank]);
     am_comm *group = NULL;
     status = split(&poll, status, &group);
     free(poll.answers);
@@ -87,7 +88,8 @@ am_status am__keep_if_ok(am_comm **comms, int size, am_status status)
 
 am_status am__split_threads(am_comm *const *parents, int size, am_comm **comms)
 {
-    struct am__offspring group = {.size = size};
+    struct am__offspring group = {.size = size,
+                                  .id = am__draw_id(parents[0]->job_ranks[am_rank(parents[0])])};
     struct am__site site;
     for (int rank = 0; rank < size; rank++) {
         group.parents[rank] = am_rank(parents[rank]);

@@ -11,11 +11,8 @@ am_status am__attach_tracer(am_comm *comm, const am_comm *parent,
     comm->job_ranks = malloc((size_t)size * sizeof *comm->job_ranks);
     if (!comm->job_ranks)
         return am__fail(AM_ERR_MEMORY, "out of memory");
-    comm->trace_id = parent ? am__fold(parent->trace_id, offspring->mark) : 0;
-    for (int rank = 0; rank < size; rank++) {
+    for (int rank = 0; rank < size; rank++)
         comm->job_ranks[rank] = parent ? parent->job_ranks[offspring->parents[rank]] : rank;
-        comm->trace_id = parent ? am__fold(comm->trace_id, (uint64_t)comm->job_ranks[rank] + 1) : 0;
-    }
     if (parent)
         atomic_fetch_add(&parent->tracer->holders, 1);
     comm->tracer = parent ? parent->tracer : am__tracer_create(comm->link.rank, size);
@@ -71,7 +68,7 @@ void am__trace_post(am_comm *comm, struct am__task *task)
 static struct am__call_record record_of(const am_comm *comm, const am_stats *stats)
 {
     return (struct am__call_record){
-        .communicator = comm->trace_id,
+        .communicator = comm->link.site.id,
         .number = stats->number,
         .bytes_sent = stats->bytes_sent,
         .bytes_received = stats->bytes_received,

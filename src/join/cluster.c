@@ -229,7 +229,7 @@ static am_status span_hosts(struct cluster *cluster, struct am__link *link,
                             const struct am__link *host, const struct am__offspring *world)
 {
     struct am__site site;
-    struct am__span span = {&cluster->station->network, cluster->cards[0].identity, cluster->seats};
+    struct am__span span = {&cluster->station->network, cluster->seats};
     AM__TRY(am__successor_site(&site, host, world));
     AM__TRY(am__link_attach(link, host->arena, &site, world->rank, &span));
     link->crowded = am__is_crowded(cluster->cards, cluster->ticket);

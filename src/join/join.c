@@ -86,7 +86,8 @@ static am_status await_all(struct am__link *link, const struct am__ticket *ticke
 static am_status attach(struct am__link *link, const struct am__ticket *ticket, int64_t deadline)
 {
     struct am__arena *arena;
-    struct am__site site = {0, ticket->facts, ticket->size, ticket->size};
+    struct am__site site = {
+        .facts = ticket->facts, .size = ticket->size, .local_size = ticket->size};
     if (ticket->rank)
         return am__knock(ticket, deadline, link);
     AM__TRY(am__arena_create(&arena));

@@ -8,6 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/hash.h"
 
 union control {
@@ -31,7 +32,8 @@ static int open_socket(const char *job, bool listening)
 {
     struct sockaddr_un address;
     socklen_t length = address_of(&address, job);
-    int result = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int result = am__avoid_standard_streams(
+        socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (result < 0)
         return -1;
     if (listening ? bind(result, (struct sockaddr *)&address, length) == 0 &&
@@ -56,7 +58,7 @@ int am__unix_connect(const char *job)
 
 int am__unix_accept(int listener)
 {
-    return accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    return am__avoid_standard_streams(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
 
 bool am__unix_is_own_user(int socket)
@@ -96,7 +98,9 @@ ssize_t am__unix_receive(int socket, void *packet, size_t bytes, int *descriptor
     }
     ssize_t received = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
     if (received > 0 && descriptor && CMSG_FIRSTHDR(&message) &&
-        control.header.cmsg_type == SCM_RIGHTS)
+        control.header.cmsg_type == SCM_RIGHTS) {
         memcpy(descriptor, control.space + CMSG_LEN(0), sizeof *descriptor);
+        *descriptor = am__avoid_standard_streams(*descriptor);
+    }
     return received;
 }

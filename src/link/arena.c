@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 enum { BACKING_STEP = 2 << 20 };
@@ -210,7 +211,7 @@ am_status am__arena_adopt(int descriptor, struct am__arena **arena)
 
 am_status am__arena_create(struct am__arena **arena)
 {
-    int descriptor = memfd_create("allmesh", MFD_CLOEXEC);
+    int descriptor = am__avoid_standard_streams(memfd_create("allmesh", MFD_CLOEXEC));
     if (descriptor < 0)
         return am__fail_errno("cannot create shared memory");
     am_status status = back(descriptor, 0, am__page_bytes());

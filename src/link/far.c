@@ -35,7 +35,6 @@ am_status am__far_create(struct am__link *link, const struct am__span *span)
         return am__fail(AM_ERR_MEMORY, "out of memory");
     *far = (struct am__far){
         .network = span->network,
-        .id = span->id,
         .seats = malloc(ranks * sizeof *far->seats),
         .wires = calloc(ranks * AM__WIRES_PER_PEER, sizeof *far->wires),
         .heard = {.failed_from = AM__NO_CALL, .ranks = calloc(ranks, sizeof *far->heard.ranks)},

@@ -37,7 +37,6 @@ struct am__network_ops {
 /* What a communicator that spans hosts is made from. */
 struct am__span {
     struct am__network *network;
-    uint64_t id; /* the same on all its ranks, and on no other communicator */
     const struct am__seat *seats;
 };
 
@@ -45,7 +44,6 @@ enum { AM__WIRES_PER_PEER = 4 };
 
 struct am__far {
     struct am__network *network;
-    uint64_t id;
     struct am__seat *seats;
     struct am__wire *wires;
     struct am__wire *used;

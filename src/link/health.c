@@ -107,21 +107,28 @@ void am__mark_left(struct am__link *link, int rank)
                                        atomic_fetch_add(&link->board->departures, 1) + 1);
 }
 
-void am__propose_survivors(struct am__link *link, int proposer, const uint64_t *survivors)
+void am__record_decision(struct am__link *link, int teller, const struct am__decision *decision)
 {
     if (atomic_load(&link->board->decider))
         return;
+    struct am__member *member = &link->members[teller];
+    atomic_store(&member->successor_id, decision->id);
     for (int i = 0; i < AM__RANK_WORDS; i++)
-        atomic_store(&link->members[proposer].survivors[i], survivors[i]);
-    atomic_compare_exchange_strong(&link->board->decider, &(int){0}, proposer + 1);
+        atomic_store(&member->survivors[i], decision->survivors[i]);
+    atomic_compare_exchange_strong(&link->board->decider, &(int){0}, teller + 1);
 }
 
-bool am__read_survivors(const struct am__link *link, uint64_t *survivors)
+bool am__read_decision(const struct am__link *link, struct am__decision *decision)
 {
     int decider = atomic_load(&link->board->decider);
+    *decision = (struct am__decision){0};
+    if (!decider)
+        return false;
+    const struct am__member *member = &link->members[decider - 1];
+    decision->id = atomic_load(&member->successor_id);
     for (int i = 0; i < AM__RANK_WORDS; i++)
-        survivors[i] = decider ? atomic_load(&link->members[decider - 1].survivors[i]) : 0;
-    return decider;
+        decision->survivors[i] = atomic_load(&member->survivors[i]);
+    return true;
 }
 
 int am__deserter(const struct am__link *link, uint64_t collective)

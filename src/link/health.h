@@ -59,9 +59,9 @@ void am__look_for_deaths(struct am__link *link);
 
 void am__mark_left(struct am__link *link, int rank);
 
-/* Who is left after shrinking, as a set of AM__RANK_WORDS words. The first proposal holds. */
-void am__propose_survivors(struct am__link *link, int proposer, const uint64_t *survivors);
-bool am__read_survivors(const struct am__link *link, uint64_t *survivors);
+/* The first decision that reaches this host holds. Reading gives false while there is none. */
+void am__record_decision(struct am__link *link, int teller, const struct am__decision *decision);
+bool am__read_decision(const struct am__link *link, struct am__decision *decision);
 
 /* The rank that was first to leave without finishing a collective, or -1. */
 int am__deserter(const struct am__link *link, uint64_t collective);

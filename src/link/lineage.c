@@ -2,7 +2,11 @@
 
 #include <stdlib.h>
 
-#include "base/hash.h"
+uint64_t am__draw_id(int job_rank)
+{
+    static _Atomic uint64_t draws;
+    return (atomic_fetch_add(&draws, 1) + 1) * AM_MAX_RANKS + (uint64_t)job_rank;
+}
 
 static bool shares_host(const struct am__link *parent, int rank)
 {
@@ -33,8 +37,10 @@ am_status am__offspring_site(struct am__site *site, const struct am__link *paren
         int before = offspring->parents[rank];
         known[rank] = shares_host(parent, before) ? &parent->members[before] : NULL;
     }
-    *site =
-        (struct am__site){0, parent->site.facts, offspring->size, count_on_host(parent, offspring)};
+    *site = (struct am__site){.facts = parent->site.facts,
+                              .size = offspring->size,
+                              .local_size = count_on_host(parent, offspring),
+                              .id = offspring->id};
     return am__site_create(site, parent->arena, known);
 }
 
@@ -73,8 +79,7 @@ static am_status attach(struct am__link *link, const struct am__link *parent,
         return am__fail(AM_ERR_MEMORY, "out of memory");
     for (int rank = 0; rank < offspring->size; rank++)
         seats[rank] = parent->far->seats[offspring->parents[rank]];
-    struct am__span span = {parent->far->network, am__fold(parent->far->id, offspring->mark),
-                            seats};
+    struct am__span span = {parent->far->network, seats};
     am_status status = am__link_attach(link, parent->arena, site, offspring->rank, &span);
     free(seats);
     return status;

@@ -9,8 +9,13 @@
 struct am__offspring {
     int rank, size;
     int parents[AM_MAX_RANKS]; /* each rank's number in the parent; -1 if it has none */
-    uint64_t mark;             /* that tells it from the parent's other offspring */
+    uint64_t id;
 };
+
+/* An id that no other communicator of the job has or will have: this rank's number in the job,
+ * and a count of this process's draws. One member draws it and tells the others. It is below 2^62.
+ */
+uint64_t am__draw_id(int job_rank);
 
 /* The first of the ranks that share this one's host, in the parent's numbers. */
 int am__first_on_host(const struct am__link *parent, const struct am__offspring *offspring);

@@ -41,13 +41,13 @@ static void compose_member(const struct am__link *link, struct am__notice *notic
     notice->member.deserter = deserter;
     notice->member.deserter_finished =
         deserter < 0 ? 0 : atomic_load(&link->members[deserter].finished);
-    notice->member.decided = am__read_survivors(link, notice->member.survivors);
+    notice->member.decided = am__read_decision(link, &notice->member.decision);
 }
 
 void am__compose(struct am__link *link, struct am__notice *notice)
 {
     const struct am__heard *heard = &link->far->heard;
-    notice->communicator = link->far->id;
+    notice->communicator = link->site.id;
     if (notice->kind == AM__FAILURE) {
         notice->failure.from = atomic_load(&link->board->failed_from);
         notice->failure.cause = *am__first_cause(link);
@@ -116,7 +116,7 @@ static void hear_member(struct am__link *link, const struct am__notice *notice)
     atomic_store(&member->seen_waiting, am__now() - notice->member.silence);
     atomic_store(&member->waits_for, notice->member.waits_for);
     if (notice->member.decided)
-        am__propose_survivors(link, notice->rank, notice->member.survivors);
+        am__record_decision(link, notice->rank, &notice->member.decision);
     if (notice->member.deserter >= 0 && am__is_far(link, (int)notice->member.deserter)) {
         raise_to(&link->members[notice->member.deserter].finished,
                  notice->member.deserter_finished);

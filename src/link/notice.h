@@ -31,7 +31,7 @@ struct am__notice {
             uint64_t deserter_finished;
             int32_t waits_for;
             uint16_t left, decided;
-            uint64_t survivors[AM__RANK_WORDS];
+            struct am__decision decision;
         } member;
         struct {
             int32_t fate, witness, error;

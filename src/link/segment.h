@@ -9,7 +9,7 @@
 #include "base/machine.h"
 #include "link/tuning.h"
 
-enum { AM__WIRE_VERSION = 1, AM__CALL_NAME_BYTES = 112, AM__RANK_WORDS = AM_MAX_RANKS / 64 };
+enum { AM__WIRE_VERSION = 2, AM__CALL_NAME_BYTES = 112, AM__RANK_WORDS = AM_MAX_RANKS / 64 };
 
 #define AM__NO_CALL UINT64_MAX
 
@@ -57,8 +57,14 @@ struct am__member {
     _Atomic int64_t seen_waiting; /* when it last polled for a peer */
     _Atomic int waits_for;        /* which one, or -1 */
     _Atomic uint64_t ballot;      /* while shrinking; it only grows */
-    _Atomic uint64_t survivors[AM__RANK_WORDS];
+    _Atomic uint64_t survivors[AM__RANK_WORDS], successor_id; /* the decision that it has told */
     struct am__cause causes[2]; /* that it found, and that it heard of */
+};
+
+/* The outcome of a shrink. */
+struct am__decision {
+    uint64_t id; /* of the new communicator */
+    uint64_t survivors[AM__RANK_WORDS];
 };
 
 /* Where a segment lies in the arena, and all that is needed to lay it out. */
@@ -66,6 +72,7 @@ struct am__site {
     uint64_t offset;
     struct am__facts facts;
     int size, local_size; /* ranks in all, and on this host */
+    uint64_t id;          /* of the communicator: 0 if it was joined, else from am__draw_id */
 };
 
 #endif

@@ -33,7 +33,7 @@ void am__dial_wire(struct am__station *station, struct am__wire *wire)
                                   .process = station->self,
                                   .rank = link->rank,
                                   .lane = (int32_t)wire->lane,
-                                  .communicator = link->far->id};
+                                  .communicator = link->site.id};
     if (!am__porter_dial(&station->porter, process, &station->contacts[process].addresses,
                          &purpose))
         fail_link(station, wire->link, ENOMEM);
@@ -45,10 +45,8 @@ static struct am__wire *dialed_wire(const struct am__station *station, int proce
                                     const struct am__purpose *purpose)
 {
     struct am__link *link = am__find_link(station, purpose->communicator);
-    for (int rank = 0; link && rank < link->size; rank++)
-        if (link->far->seats[rank].process == process)
-            return link->channels[rank].out[purpose->lane].wire;
-    return NULL;
+    int rank = link ? am__rank_of_process(link, process) : -1;
+    return rank < 0 ? NULL : link->channels[rank].out[purpose->lane].wire;
 }
 
 static struct am__wire *called_wire(const struct am__station *station,
@@ -66,7 +64,13 @@ static int admit(void *owner, const struct am__purpose *purpose)
         return AM__NOT_YET;
     if (purpose->errand == AM__FOR_NOTICES)
         return AM_OK;
-    struct am__wire *wire = purpose->errand == AM__FOR_DATA ? called_wire(station, purpose) : NULL;
+    if (purpose->errand != AM__FOR_DATA)
+        return AM__NOT_YET;
+    const struct am__link *link = am__find_link(station, purpose->communicator);
+    if (link && am__rank_of_process(link, purpose->process) != purpose->rank)
+        return am__fail(AM_ERR_MISMATCH, "rank %d of the job is not rank %d of that communicator",
+                        purpose->process, purpose->rank);
+    struct am__wire *wire = called_wire(station, purpose);
     if (!wire)
         return AM__NOT_YET;
     /* Once admitted, the caller may send and leave before the wire has its stream. */
@@ -80,7 +84,7 @@ static void connect_wire(struct am__station *station, struct am__wire *wire,
     struct am__link *link = wire->link;
     const struct am__module *module = &station->module;
     struct am__stream *stream =
-        am__tcp_stream(visit->socket, station->epoll, am__tag(AM__WIRE_EVENT, link->far->id));
+        am__tcp_stream(visit->socket, station->epoll, am__tag(AM__WIRE_EVENT, link->site.id));
     if (stream && module->fabric) {
         struct am__fabric_end end = {
             module->addresses[visit->process], visit->own_tag, visit->their_tag, stream,

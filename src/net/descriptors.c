@@ -9,6 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
+
 /* Held from opening to recording, so that no fork falls between them. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool *is_ours;
@@ -53,6 +55,7 @@ static bool make_room(int descriptor)
 
 static int record_and_unlock(int descriptor)
 {
+    descriptor = am__avoid_standard_streams(descriptor);
     int cause = errno;
     if (descriptor >= known && !make_room(descriptor)) {
         close(descriptor);

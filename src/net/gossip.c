@@ -96,7 +96,7 @@ static int read_all(struct am__station *station, int process, int index)
     for (const struct am__notice *notice;
          (notice = am__post_receive(&station->contacts[process].post, index, &error));) {
         struct am__link *link = am__find_link(station, notice->communicator);
-        if (link)
+        if (link && am__rank_of_process(link, process) >= 0)
             learn(station, link, notice, process);
     }
     return error;
@@ -158,7 +158,7 @@ int64_t am__drop_silent_contacts(struct am__station *station, int64_t now)
 static void announce_loss(struct am__station *station, struct am__link *link, int rank)
 {
     const struct am__contact *contact = &station->contacts[link->far->seats[rank].process];
-    struct am__notice notice = {AM__GONE, rank, link->far->id,
+    struct am__notice notice = {AM__GONE, rank, link->site.id,
                                 .gone = {contact->fate, link->rank, contact->error}};
     if (!am__has_left(link, rank))
         learn(station, link, &notice, station->self);

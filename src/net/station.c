@@ -17,13 +17,20 @@ void am__nudge(struct am__station *station)
     eventfd_write(station->nudge, 1);
 }
 
-/* An id is compared as far as it fits in a tag. */
 struct am__link *am__find_link(const struct am__station *station, uint64_t id)
 {
     struct am__link *link = station->links;
-    while (link && am__tag(0, link->far->id) != am__tag(0, id))
+    while (link && link->site.id != id)
         link = link->far->next_enrolled;
     return link;
+}
+
+int am__rank_of_process(const struct am__link *link, int process)
+{
+    int rank = link->size - 1;
+    while (rank >= 0 && link->far->seats[rank].process != process)
+        rank--;
+    return rank;
 }
 
 static void handle(struct am__station *station, uint64_t tag)

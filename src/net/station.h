@@ -58,6 +58,8 @@ static inline uint64_t am__post_tag(int process)
 
 void am__nudge(struct am__station *station);
 struct am__link *am__find_link(const struct am__station *station, uint64_t id);
+/* A process's rank in a link, or -1 if it is no member. */
+int am__rank_of_process(const struct am__link *link, int process);
 
 /* In gossip.c. */
 void am__befriend(struct am__station *station, int process);

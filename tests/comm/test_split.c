@@ -45,6 +45,30 @@ static void groups_split_again_and_outlive_their_parents(struct rank *self)
     check_members(self, self->comm, (int32_t[]){first + 2, first}, 2);
 }
 
+/* The rows and columns of a grid, several times over, with the small colours that programs use.
+ * All exist at once, and their first calls overlap. */
+static void overlapping_groups_keep_their_data_apart(struct rank *self)
+{
+    enum { GROUPS = 8 };
+    am_comm *groups[GROUPS];
+    am_request *requests[GROUPS];
+    int32_t sums[GROUPS];
+    for (int i = 0; i < self->round; i++)
+        CHECK_OK(am_barrier(self->comm));
+    for (int i = 0; i < GROUPS; i++)
+        groups[i] = split(self->comm, i % 2 ? self->index % 2 : self->index / 2, 0);
+    for (int i = 0; i < GROUPS; i++) {
+        sums[i] = 100 * i + self->index;
+        am_tensor sum = am_vector(&sums[i], 1, AM_I32);
+        requests[i] = post(groups[i], CALL(AM_ALL_REDUCE, AM_SUM, sum, sum, .timeout = 10));
+    }
+    CHECK_OK(am_wait_all(requests, GROUPS));
+    for (int i = 0; i < GROUPS; i++) {
+        CHECK_EQUAL(sums[i], 200 * i + self->index + (self->index ^ (i % 2 ? 2 : 1)));
+        am_comm_destroy(groups[i]);
+    }
+}
+
 static void groups_and_parents_fail_apart(struct rank *self)
 {
     am_comm *half = split(self->comm, self->index % 2, 0);
@@ -91,6 +115,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_BOTH(ordered_by_key_and_then_by_rank, .sizes = {8}),
         ON_BOTH(groups_split_again_and_outlive_their_parents, .sizes = {8}),
+        ON_BOTH(overlapping_groups_keep_their_data_apart, .sizes = {4}, .rounds = 2),
         ON_BOTH(groups_and_parents_fail_apart, .sizes = {4}),
         ON_BOTH(options_are_inherited, .sizes = {2},
                 .options =

@@ -14,11 +14,11 @@ enum { RANKS = 4, MOST_BYTES = 1 << 14 };
 static void draw_conclusions(am_comm *comm)
 {
     int ranks[RANKS];
-    uint64_t survivors[AM__RANK_WORDS];
+    struct am__decision decision;
     CHECK(am_comm_failed_ranks(comm, ranks, RANKS) <= RANKS);
     CHECK((am_comm_check(comm) != AM_OK) == am__has_failed(&comm->link, AM__ANY_CALL));
     CHECK(am__deserter(&comm->link, 1) < RANKS);
-    am__read_survivors(&comm->link, survivors);
+    am__read_decision(&comm->link, &decision);
     am__blame(&comm->link, (bool[RANKS]){[2] = true}, 1, INT64_MIN);
     CHECK_SAYS(NULL, "for rank 2");
 }

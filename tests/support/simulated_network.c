@@ -142,8 +142,10 @@ static void open_host(struct simulation *simulation, struct am__arena *arena,
 {
     const struct scenario *scenario = &simulation->scenario;
     int ranks = (int)am__min((size_t)scenario->ranks_per_host, (size_t)(scenario->size - first));
-    struct am__site site = {0, {1 << 20, 32 << 20, scenario->chunk_bytes}, scenario->size, ranks};
-    struct am__span span = {&simulation->network, 1, seats};
+    struct am__site site = {.facts = {1 << 20, 32 << 20, scenario->chunk_bytes},
+                            .size = scenario->size,
+                            .local_size = ranks};
+    struct am__span span = {&simulation->network, seats};
     struct am__settings settings = {.timeout = AM__NEVER};
     CHECK_OK(am__site_create(&site, arena, NULL));
     for (int rank = first; rank < first + ranks; rank++) {
