@@ -18,7 +18,7 @@ struct am__key {
     unsigned char bytes[AM__KEY_BYTES];
 };
 
-enum am__errand { AM__TO_JOIN = 1, AM__FOR_NOTICES, AM__FOR_DATA };
+enum am__connection_kind { AM__TO_JOIN = 1, AM__FOR_NOTICES, AM__FOR_DATA };
 
 /* What a caller wants. */
 struct am__purpose {
