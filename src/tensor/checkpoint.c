@@ -5,19 +5,19 @@
 #include <string.h>
 #include <unistd.h>
 
-static am_status load_only_file(am_checkpoint *checkpoint)
+static am_status collect_tensors(am_checkpoint *checkpoint, bool only_listed)
 {
-    struct am__shard *shard = checkpoint->shards = malloc(sizeof *shard);
-    if (!shard)
-        return am__fail(AM_ERR_MEMORY, "no memory for a checkpoint");
-    checkpoint->shard_count = 1;
-    AM__TRY(am__shard_load(shard, checkpoint->folder, checkpoint->name));
-    checkpoint->tensors = calloc(shard->count + 1, sizeof *shard->tensors);
+    size_t most = 0;
+    for (const struct am__shard *shard = checkpoint->shards; shard; shard = shard->next)
+        most += shard->count;
+    checkpoint->tensors = calloc(most + 1, sizeof *checkpoint->tensors);
     if (!checkpoint->tensors)
-        return am__fail(AM_ERR_MEMORY, "no memory for %zu tensors", shard->count);
-    memcpy(checkpoint->tensors, shard->tensors, shard->count * sizeof *shard->tensors);
-    checkpoint->count = shard->count;
-    return AM_OK;
+        return am__fail(AM_ERR_MEMORY, "no memory for %zu tensors", most);
+    for (const struct am__shard *shard = checkpoint->shards; shard; shard = shard->next)
+        for (size_t i = 0; i < shard->count; i++)
+            if (shard->tensors[i].listed || !only_listed)
+                checkpoint->tensors[checkpoint->count++] = shard->tensors[i];
+    return am__sort_by_name(checkpoint->tensors, checkpoint->count);
 }
 
 static am_status load(am_checkpoint *checkpoint, const char *path)
@@ -26,7 +26,10 @@ static am_status load(am_checkpoint *checkpoint, const char *path)
     if (status != AM_OK)
         return am__fail(status, "%.400s: %s", path, am__message());
     bool is_index = fnmatch("*.json", checkpoint->name, FNM_CASEFOLD) == 0;
-    status = is_index ? am__checkpoint_load_index(checkpoint) : load_only_file(checkpoint);
+    status = is_index ? am__checkpoint_load_index(checkpoint)
+                      : am__shard_load(&checkpoint->shards, checkpoint->folder, checkpoint->name);
+    if (status == AM_OK)
+        status = collect_tensors(checkpoint, is_index);
     if (status != AM_OK)
         return am__fail(status, "%.300s%s: %s", checkpoint->prefix, checkpoint->name,
                         am__message());
@@ -58,9 +61,10 @@ void am_checkpoint_close(am_checkpoint *checkpoint)
         return;
     if (checkpoint->folder >= 0)
         close(checkpoint->folder);
-    for (size_t i = 0; i < checkpoint->shard_count; i++)
-        am__shard_free(&checkpoint->shards[i]);
-    free(checkpoint->shards);
+    for (struct am__shard *shard = checkpoint->shards, *next; shard; shard = next) {
+        next = shard->next;
+        am__shard_free(shard);
+    }
     free(checkpoint->tensors);
     free(checkpoint);
 }
@@ -84,6 +88,9 @@ am_status am__checkpoint_find(const am_checkpoint *checkpoint, const char *name,
     if (!*stored)
         return am__fail(AM_ERR_ARGUMENT, "%.300s%s: no tensor is named \"%.200s\"",
                         checkpoint->prefix, checkpoint->name, name);
+    if ((*stored)->unsupported)
+        return am__fail(AM_ERR_UNSUPPORTED, "%.300s%s: tensor \"%.200s\": %s", checkpoint->prefix,
+                        (*stored)->shard->name, name, (*stored)->unsupported);
     return AM_OK;
 }
 

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/descriptor.h"
+
 /* The first pattern that matches anything decides, and must match just one file. */
 static const char *const preferred[] = {
     "model.safetensors",
@@ -72,6 +74,6 @@ am_status am__checkpoint_locate(am_checkpoint *checkpoint, const char *path)
     else
         split_path(checkpoint, path);
     const char *folder = *checkpoint->prefix ? checkpoint->prefix : ".";
-    checkpoint->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    checkpoint->folder = am__avoid_standard_streams(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC));
     return checkpoint->folder < 0 ? am__fail_errno("cannot open its folder") : AM_OK;
 }

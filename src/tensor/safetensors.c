@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
+
 enum {
     LENGTH_BYTES = 8,
     MAX_HEADER_BYTES = 100000000, /* the format's own limit */
@@ -32,7 +34,7 @@ static const struct {
 
 am_status am__open_regular(int folder, const char *name, int *file, struct stat *facts)
 {
-    *file = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    *file = am__avoid_standard_streams(openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (*file < 0)
         return am__fail_errno("cannot open");
     am_status status = AM_OK;
@@ -91,7 +93,7 @@ static am_status read_header_length(int file, size_t size, size_t *length)
     memcpy(&claimed, opening, LENGTH_BYTES);
     claimed = le64toh(claimed);
     char first = opening[LENGTH_BYTES];
-    if (claimed == 0 || claimed > MAX_HEADER_BYTES || (first != '{' && first != ' '))
+    if (claimed == 0 || claimed > MAX_HEADER_BYTES || !first || !strchr("{ \t\r\n", first))
         return refuse_foreign(opening, claimed);
     *length = claimed;
     if (*length > size - LENGTH_BYTES)
@@ -114,9 +116,13 @@ static am_status read_header(struct am__shard *shard, int file)
     return status;
 }
 
-am_status am__shard_load(struct am__shard *shard, int folder, const char *name)
+am_status am__shard_load(struct am__shard **list, int folder, const char *name)
 {
-    *shard = (struct am__shard){.name = strdup(name)};
+    struct am__shard *shard = malloc(sizeof *shard);
+    if (!shard)
+        return am__fail(AM_ERR_MEMORY, "no memory for a file's tensors");
+    *shard = (struct am__shard){.name = strdup(name), .next = *list};
+    *list = shard;
     if (!shard->name)
         return am__fail(AM_ERR_MEMORY, "no memory for a file's name");
     int file;
@@ -128,10 +134,13 @@ am_status am__shard_load(struct am__shard *shard, int folder, const char *name)
 
 void am__shard_free(struct am__shard *shard)
 {
-    for (size_t i = 0; i < shard->count; i++)
+    for (size_t i = 0; i < shard->count; i++) {
         free(shard->tensors[i].name);
+        free(shard->tensors[i].unsupported);
+    }
     free(shard->tensors);
     free(shard->name);
+    free(shard);
 }
 
 static am_status check_unchanged(const struct stat *then, const struct stat *now)
@@ -161,13 +170,16 @@ static int by_name(const void *a, const void *b)
     return strcmp(((const struct am__stored *)a)->name, ((const struct am__stored *)b)->name);
 }
 
-void am__sort_by_name(struct am__stored *tensors, size_t count)
+am_status am__sort_by_name(struct am__stored *tensors, size_t count)
 {
     qsort(tensors, count, sizeof *tensors, by_name);
+    for (size_t i = 1; i < count; i++)
+        if (by_name(&tensors[i - 1], &tensors[i]) == 0)
+            return am__fail(AM_ERR_FORMAT, "it lists \"%.200s\" twice", tensors[i].name);
+    return AM_OK;
 }
 
-const struct am__stored *am__find_stored(const struct am__stored *tensors, size_t count,
-                                         const char *name)
+struct am__stored *am__find_stored(struct am__stored *tensors, size_t count, const char *name)
 {
     struct am__stored key = {.name = (char *)name};
     return bsearch(&key, tensors, count, sizeof *tensors, by_name);

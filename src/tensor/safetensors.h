@@ -13,6 +13,8 @@ struct am__stored {
     size_t offset;    /* from the start of the file */
     size_t bytes;
     const struct am__shard *shard;
+    char *unsupported; /* why it cannot be read, or NULL */
+    bool listed;       /* in the checkpoint's index */
 };
 
 struct am__shard {
@@ -20,10 +22,11 @@ struct am__shard {
     struct stat as_opened;
     struct am__stored *tensors; /* sorted by name */
     size_t count;
+    struct am__shard *next; /* of its checkpoint */
 };
 
-/* Reads and validates the header. Free the shard whatever the result. */
-am_status am__shard_load(struct am__shard *shard, int folder, const char *name);
+/* Reads and validates the header. The shard joins the front of the list, on failure too. */
+am_status am__shard_load(struct am__shard **list, int folder, const char *name);
 void am__shard_free(struct am__shard *shard);
 
 /* Opens the file again, refusing one that has changed since its header was read. */
@@ -37,8 +40,8 @@ am_status am__read_at(int file, void *to, size_t bytes, size_t offset);
 am_status am__parse_header(struct am__shard *shard, const char *json, size_t length, size_t start,
                            size_t end);
 
-void am__sort_by_name(struct am__stored *tensors, size_t count);
-const struct am__stored *am__find_stored(const struct am__stored *tensors, size_t count,
-                                         const char *name);
+/* Fails if two share a name. */
+am_status am__sort_by_name(struct am__stored *tensors, size_t count);
+struct am__stored *am__find_stored(struct am__stored *tensors, size_t count, const char *name);
 
 #endif

@@ -1,9 +1,10 @@
 /* The JSON header: {"name": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, ...}. */
 #include "tensor/safetensors.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "tensor/checkpoint_json.h"
 
 static const struct {
     const char *name;
@@ -50,7 +51,7 @@ static am_status parse_dtype(const json_t *entry, am_dtype *dtype)
         if (strcmp(name, dtypes[i].name) == 0)
             return AM_OK;
     }
-    return am__fail(AM_ERR_FORMAT, "unknown dtype \"%.32s\"", name);
+    return am__fail(AM_ERR_UNSUPPORTED, "unknown dtype \"%.32s\"", name);
 }
 
 static am_status parse_shape(const json_t *entry, am_tensor *tensor)
@@ -79,6 +80,15 @@ static am_status parse_offsets(const json_t *entry, struct am__stored *stored)
     return AM_OK;
 }
 
+/* The format lets a block of a packed type run on from one row into the next. */
+static am_status check_blocks(const am_tensor *tensor)
+{
+    size_t block = am_dtype_block(tensor->dtype);
+    if (tensor->ndim > 1 && tensor->shape[tensor->ndim - 1] % block)
+        return am__fail(AM_ERR_UNSUPPORTED, "its rows are not whole blocks of %zu", block);
+    return AM_OK;
+}
+
 static am_status check_bytes(const struct am__stored *stored)
 {
     struct am__layout layout;
@@ -92,37 +102,52 @@ static am_status check_bytes(const struct am__stored *stored)
                     layout.bytes, stored->bytes);
 }
 
-static am_status parse_tensor(const char *name, const json_t *entry, struct am__stored *stored)
+static am_status parse_entry(const json_t *entry, struct am__stored *stored)
 {
-    stored->name = strdup(name);
-    if (!stored->name)
-        return am__fail(AM_ERR_MEMORY, "no memory for its name");
+    AM__TRY(parse_offsets(entry, stored));
     AM__TRY(parse_dtype(entry, &stored->tensor.dtype));
     AM__TRY(parse_shape(entry, &stored->tensor));
-    AM__TRY(parse_offsets(entry, stored));
+    AM__TRY(check_blocks(&stored->tensor));
     return check_bytes(stored);
 }
 
-static am_status parse_tensors(struct am__shard *shard, json_t *header, size_t start)
+/* A tensor that an am_tensor cannot describe fails only the calls that ask for it. */
+static am_status parse_tensor(struct am__json text, struct am__stored *stored)
 {
-    if (!json_is_object(header))
-        return am__fail(AM_ERR_FORMAT, "the header is not a JSON object");
-    json_object_del(header, "__metadata__");
-    shard->tensors = calloc(json_object_size(header) + 1, sizeof *shard->tensors);
-    if (!shard->tensors)
-        return am__fail(AM_ERR_MEMORY, "no memory for %zu tensors", json_object_size(header));
-    const char *name;
     json_t *entry;
-    json_object_foreach(header, name, entry)
-    {
-        struct am__stored *stored = &shard->tensors[shard->count++];
-        am_status status = parse_tensor(name, entry, stored);
-        if (status != AM_OK)
-            return am__fail(status, "tensor \"%.200s\": %s", name, am__message());
-        stored->offset += start;
-        stored->shard = shard;
-    }
+    AM__TRY(am__json_decode(text, &entry));
+    am_status status = parse_entry(entry, stored);
+    json_decref(entry);
+    if (status != AM_ERR_UNSUPPORTED)
+        return status;
+    stored->unsupported = strdup(am__message());
+    return stored->unsupported ? AM_OK : am__fail(AM_ERR_MEMORY, "no memory to describe it");
+}
+
+/* The array doubles whenever its length reaches a power of two. */
+static am_status make_room(struct am__shard *shard)
+{
+    if (shard->count & (shard->count - 1))
+        return AM_OK;
+    struct am__stored *tensors =
+        realloc(shard->tensors, am__max(2 * shard->count, 1) * sizeof *tensors);
+    if (!tensors)
+        return am__fail(AM_ERR_MEMORY, "no memory for %zu tensors", shard->count + 1);
+    shard->tensors = tensors;
     return AM_OK;
+}
+
+static am_status add_tensor(const char *name, struct am__json text, void *context)
+{
+    struct am__shard *shard = context;
+    if (strcmp(name, "__metadata__") == 0)
+        return AM_OK;
+    AM__TRY(make_room(shard));
+    struct am__stored *stored = &shard->tensors[shard->count++];
+    *stored = (struct am__stored){.name = strdup(name), .shard = shard};
+    am_status status = stored->name ? parse_tensor(text, stored)
+                                    : am__fail(AM_ERR_MEMORY, "no memory for its name");
+    return status == AM_OK ? AM_OK : am__fail(status, "tensor \"%.200s\": %s", name, am__message());
 }
 
 static int by_place(const void *left, const void *right)
@@ -157,28 +182,13 @@ static am_status check_coverage(struct am__shard *shard, size_t start, size_t en
     return AM_OK;
 }
 
-static am_status refuse_json(const char *json, const json_error_t *error)
-{
-    if (json_error_code(error) != json_error_duplicate_key)
-        return am__fail(AM_ERR_FORMAT, "the header is not valid JSON at byte %d: %s",
-                        error->position, error->text);
-    /* Jansson quotes only short keys, but it stops right after the closing quote. */
-    const char *name = memrchr(json, '"', (size_t)error->position - 1);
-    return am__fail(AM_ERR_FORMAT, "the header lists %.*s twice",
-                    (int)am__min((size_t)(json + error->position - name), 200), name);
-}
-
 am_status am__parse_header(struct am__shard *shard, const char *json, size_t length, size_t start,
                            size_t end)
 {
-    json_error_t error;
-    json_t *header = json_loadb(json, length, JSON_REJECT_DUPLICATES, &error);
-    if (!header)
-        return refuse_json(json, &error);
-    am_status status = parse_tensors(shard, header, start);
-    json_decref(header);
-    AM__TRY(status);
+    AM__TRY(make_room(shard)); /* qsort and bsearch take no NULL, even for no tensors */
+    AM__TRY(am__json_each_member((struct am__json){json, json + length, json}, add_tensor, shard));
+    for (size_t i = 0; i < shard->count; i++)
+        shard->tensors[i].offset += start;
     AM__TRY(check_coverage(shard, start, end));
-    am__sort_by_name(shard->tensors, shard->count);
-    return AM_OK;
+    return am__sort_by_name(shard->tensors, shard->count);
 }

@@ -55,10 +55,14 @@ static void refuses_inconsistent_headers(void **state)
         {ONLY("t", "U8", "2.5", "0,2"), 2, "dimension 0 of \"shape\" is not a count"},
         {ONLY("t", "U8", "2", "2,0"), 2, "not a pair of ascending offsets"},
         {ONLY("t", "U8", "2", "0,2,2"), 2, "not a pair of ascending offsets"},
-        {ONLY("t", "Q4_K", "2", "0,2"), 2, "tensor \"t\": unknown dtype \"Q4_K\""},
         {ONLY("t", "F4", "3", "0,2"), 2, "not whole blocks of 2"},
         {"{'t':{'dtype':'U8','data_offsets':[0,1]}}", 1, "\"shape\" is missing"},
-        {"{'t':7}", 0, "tensor \"t\": \"dtype\" is missing"},
+        {"{'t':{'shape':[],'data_offsets':[0,1]}}", 1, "tensor \"t\": \"dtype\" is missing"},
+        {"{'t':7}", 0, "tensor \"t\": \"data_offsets\" is not"},
+        {"{'__metadata__':{'a':'b\\'}}", 0, "not valid JSON"},
+        {"{'__metadata__':{},}", 0, "not valid JSON"},
+        {"{7:{}}", 0, "not valid JSON"},
+        {"{}{}", 0, "text follows the object"},
         {"{" ENTRY("a", "U8", "4", "0,4") "," ENTRY("b", "U8", "4", "3,7") "}", 7,
          "tensor \"b\" overlaps tensor \"a\""},
         {"{" ENTRY(LONG, "U8", "4", "0,4") "," ENTRY(LONG, "U8", "4", "4,8") "}", 8,
@@ -72,8 +76,49 @@ static void refuses_inconsistent_headers(void **state)
         write_model(MODEL, files[i].header, files[i].bytes);
         check_refused(MODEL, AM_ERR_FORMAT, files[i].cause);
     }
-    write_model(MODEL, ONLY("t", "U8", "1,1,1,1,1,1,1,1,1", "0,1"), 1);
-    check_refused(MODEL, AM_ERR_UNSUPPORTED, "tensor \"t\": it has 9 dimensions");
+}
+
+static void an_unsupported_tensor_leaves_the_others_readable(void **state)
+{
+    (void)state;
+#define BESIDE_GOOD(...) "{" ENTRY(__VA_ARGS__) "," ENTRY("good", "U8", "4", "3,7") "}"
+    static const char *const files[][2] = {
+        {BESIDE_GOOD("t", "U8", "1,1,1,1,1,1,1,1,3", "0,3"), "it has 9 dimensions"},
+        {BESIDE_GOOD("t", "Q4_K", "6", "0,3"), "unknown dtype \"Q4_K\""},
+        {BESIDE_GOOD("t", "F4", "2,3", "0,3"), "its rows are not whole blocks of 2"},
+    };
+    for (int i = 0; i < COUNT(files); i++) {
+        write_model(MODEL, files[i][0], 7);
+        am_checkpoint *checkpoint = open_checkpoint(MODEL);
+        am_tensor out = am_vector((char[3]){0}, 3, AM_U8);
+        CHECK_EQUAL(am_checkpoint_count(checkpoint), 2);
+        check_holds(checkpoint, "good", 3, 4);
+        CHECK_STATUS(am_checkpoint_read(checkpoint, "t", &out), AM_ERR_UNSUPPORTED);
+        CHECK_STATUS(am_checkpoint_describe(checkpoint, "t", &out), AM_ERR_UNSUPPORTED);
+        CHECK_SAYS(NULL, MODEL ": tensor \"t\": %s", files[i][1]);
+        am_checkpoint_close(checkpoint);
+    }
+}
+
+static void metadata_may_hold_anything(void **state)
+{
+    (void)state;
+#define WITH_METADATA(text) "{'__metadata__':" text "," ENTRY("t", "U8", "4", "0,4") "}"
+    static const char *const headers[] = {
+        WITH_METADATA("{'a':'x\\u0000y','\\u0000':''}"),
+        WITH_METADATA("{'half a pair':'\\ud83d','latin-1':'\xE9'}"),
+        WITH_METADATA("{'twice':'1','twice':'2'}"),
+        WITH_METADATA("{'json':'{\\'a\\':[1,\\'}','path':'C:\\\\'}"),
+        WITH_METADATA("{'seed':18446744073709551616,'loss':[NaN,{}]}"),
+        "\r\n" WITH_METADATA("null") "\r\n  ",
+    };
+    for (int i = 0; i < COUNT(headers); i++) {
+        describe("%s", headers[i]);
+        write_model(MODEL, headers[i], 4);
+        am_checkpoint *checkpoint = open_checkpoint(MODEL);
+        check_holds(checkpoint, "t", 0, 4);
+        am_checkpoint_close(checkpoint);
+    }
 }
 
 static void refuses_every_truncation(void **state)
@@ -133,7 +178,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(refuses_bad_requests),          TEST(refuses_inconsistent_headers),
         TEST(refuses_every_truncation),      TEST(names_foreign_files),
-        TEST(notices_changes_after_opening),
+        TEST(notices_changes_after_opening), TEST(an_unsupported_tensor_leaves_the_others_readable),
+        TEST(metadata_may_hold_anything),
     };
     return cmocka_run_group_tests(tests, make_data, NULL);
 }

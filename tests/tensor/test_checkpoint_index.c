@@ -1,4 +1,5 @@
 /* Sharded checkpoints, and finding a checkpoint in a folder. */
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include "checkpoint_files.h"
@@ -66,6 +67,7 @@ static void refuses_bad_indexes(void **state)
     CHECK(mkdir("in", 0700) == 0);
     write_model("outside", ONLY("t", "U8", "4", "0,4"), 4);
     write_model("in/good", ONLY("t", "U8", "4", "0,4"), 4);
+    write_model("in/twin", ONLY("t", "U8", "4", "0,4"), 4);
     write_model("in/short", ONLY("t", "U8", "4", "0,4"), 3);
     static const char *const indexes[][2] = {
         {"{'weight_map':{'t':'../outside'}}", "outside the index's folder"},
@@ -73,7 +75,7 @@ static void refuses_bad_indexes(void **state)
         {"{'weight_map':{'t':'/in/good'}}", "outside the index's folder"},
         {"{'weight_map':{'t':'short'}}", "\"short\", listed for tensor \"t\": truncated"},
         {"{'weight_map':{'u':'good'}}", "tensor \"u\" is not in \"good\""},
-        {"{'weight_map':{'t':'good','t':'short'}}", "duplicate object key"},
+        {"{'weight_map':{'t':'good','t':'twin'}}", "lists \"t\" twice"},
         {"{'weight_map':{'t':7}}", "tensor \"t\" has no file name"},
         {"{'n_head':12}", "no \"weight_map\""},
         {"{'weight_map':\n{", "JSON at line 2"},
@@ -84,6 +86,37 @@ static void refuses_bad_indexes(void **state)
     }
     write_json("in/" INDEX, "{'weight_map':{'t':'gone'}}");
     check_refused("in", AM_ERR_SYSTEM, "\"gone\", listed for tensor \"t\": cannot open");
+}
+
+static void reads_an_index_as_editors_and_scripts_save_it(void **state)
+{
+    (void)state;
+    write_model("1", ONLY("t", "U8", "4", "0,4"), 4);
+    static const char *const indexes[] = {
+        "\xEF\xBB\xBF{\r\n\t'weight_map' : {\r\n\t\t't' : '1'\r\n\t}\r\n}\r\n",
+        "{'weight_map':{'\\u0074':'1'},'metadata':{'loss':NaN,'note':'\\u0000'},'version':1}",
+    };
+    for (int i = 0; i < COUNT(indexes); i++) {
+        write_json(INDEX, indexes[i]);
+        am_checkpoint *checkpoint = open_checkpoint(INDEX);
+        check_holds(checkpoint, "t", 0, 4);
+        am_checkpoint_close(checkpoint);
+    }
+}
+
+static void leaves_a_closed_standard_stream_closed(void **state)
+{
+    (void)state;
+    write_model(MODEL, ONLY("t", "U8", "4", "0,4"), 4);
+    int input = dup(STDIN_FILENO);
+    close(STDIN_FILENO);
+    am_checkpoint *checkpoint = open_checkpoint(MODEL);
+    bool is_taken = fcntl(STDIN_FILENO, F_GETFD) >= 0;
+    check_holds(checkpoint, "t", 0, 4);
+    am_checkpoint_close(checkpoint);
+    dup2(input, STDIN_FILENO);
+    close(input);
+    CHECK(!is_taken);
 }
 
 static void check_folder_gives(const char *name)
@@ -111,10 +144,9 @@ static void chooses_within_a_folder(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(reads_a_hugging_face_cache),
-        TEST(has_more_shards_than_descriptors),
-        TEST(refuses_bad_indexes),
-        TEST(chooses_within_a_folder),
+        TEST(reads_a_hugging_face_cache), TEST(has_more_shards_than_descriptors),
+        TEST(refuses_bad_indexes),        TEST(reads_an_index_as_editors_and_scripts_save_it),
+        TEST(chooses_within_a_folder),    TEST(leaves_a_closed_standard_stream_closed),
     };
     return cmocka_run_group_tests(tests, make_data, NULL);
 }
