@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <libgen.h>
 #include <limits.h>
@@ -21,12 +22,24 @@ static void find_config_file(const char *model, char path[PATH_MAX])
     snprintf(path, PATH_MAX, "%s/config.json", is_folder ? model : dirname(copy));
 }
 
+static json_t *load_json(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        fail("cannot read %s: %s", path, strerror(errno));
+    (void)!fscanf(file, "\xEF\xBB\xBF"); /* skips a byte-order mark */
+    json_error_t error;
+    json_t *json = json_loadf(file, JSON_ALLOW_NUL, &error);
+    fclose(file);
+    if (!json)
+        fail("%s: not valid UTF-8 JSON at line %d: %s", path, error.line, error.text);
+    return json;
+}
+
 static void apply_config_file(struct config *config, const char *path)
 {
     json_error_t error;
-    json_t *json = json_load_file(path, 0, &error);
-    if (!json)
-        fail("%s: not valid UTF-8 JSON at line %d: %s", path, error.line, error.text);
+    json_t *json = load_json(path);
     int heads = (int)config->heads, scaled = true, scaled_by_layer = false;
     const char *activation = "gelu_new";
     if (json_unpack_ex(json, &error, 0, "{s?i s?F s?s s?b s?b}", "n_head", &heads,

@@ -1,8 +1,10 @@
 """The generation example, against a plain model and against Hugging Face transformers."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hosts import can_make_hosts, make_hosts
 from programs import BIN, REAL_MODEL, complaint_of, needs_real_model, on_processes, report_of, run
 from tiny_gpt2 import PlainModel, Tensor, seeded_tensors, write_safetensors
 
@@ -32,9 +34,13 @@ def listed(tokens):
     return ",".join(map(str, tokens))
 
 
+def command_for(model, tp, pp, prompt=PROMPT, steps=STEPS):
+    grid = ["--tp", tp, "--pp", pp]
+    return [BIN / "gpt2", model, *grid, "--tokens", listed(prompt), "--steps", steps]
+
+
 def generate(model, tp=1, pp=1, threads=True, prompt=PROMPT, steps=STEPS):
-    command = [BIN / "gpt2", model, "--tp", tp, "--pp", pp]
-    command += ["--tokens", listed(prompt), "--steps", steps]
+    command = command_for(model, tp, pp, prompt, steps)
     return run(*command, "--threads") if threads else run(*on_processes(tp * pp), *command)
 
 
@@ -74,6 +80,28 @@ def test_every_grid_gives_the_same_bits(model, outcome, tp, pp, threads):
     assert outcome_of(generate(model, tp, pp, threads)) == outcome
 
 
+def generate_on_four_hosts(model, **arguments):
+    """Runs tp 2 x pp 2 with one rank on each host, and gives the result of the rank that prints."""
+    if not can_make_hosts():
+        pytest.skip("network namespaces need root and iproute2")
+    with make_hosts(4) as hosts, ThreadPoolExecutor(4) as pool:
+        job = ["ALLMESH_SIZE=4", "ALLMESH_SECRET=open sesame", "ALLMESH_TIMEOUT=60"]
+        job.append(f"ALLMESH_ADDR={hosts[0].address}:7000")
+        command = command_for(model, 2, 2, **arguments)
+        ranks = [
+            pool.submit(run, *host.enter, "env", *job, f"ALLMESH_RANK={rank}", *command)
+            for rank, host in enumerate(hosts)
+        ]
+        results = [rank.result() for rank in ranks]
+    assert [result.returncode for result in results] == [0] * 4, results
+    (printer,) = (result for result in results if result.stdout)
+    return printer
+
+
+def test_four_hosts_give_the_bits_of_one(model, outcome):
+    assert outcome_of(generate_on_four_hosts(model)) == outcome
+
+
 def test_the_cache_gives_the_bits_of_one_long_prompt(model, outcome):
     tokens, digest = outcome
     *earlier, last = tokens.split(",")
@@ -90,6 +118,13 @@ def test_a_sharded_folder_with_prefixed_names(tmp_path, outcome):
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
     (tmp_path / "config.json").write_text(json.dumps({"n_head": HEADS}))
     assert outcome_of(generate(tmp_path, tp=2, pp=2)) == outcome
+
+
+def test_a_config_saved_on_windows(tmp_path, outcome):
+    model = write_model(tmp_path, TENSORS)
+    config = json.dumps({"n_head": HEADS, "note": "\0"}, indent=2)
+    (tmp_path / "config.json").write_text(config, encoding="utf-8-sig", newline="\r\n")
+    assert outcome_of(generate(model)) == outcome
 
 
 def test_an_untied_head(tmp_path):
@@ -164,6 +199,13 @@ def test_real_gpt2_has_one_digest_on_every_grid():
         continue_real(CAPITAL, *grid, threads) for grid in GRIDS for threads in (True, False)
     ]
     assert len({report["digest"] for report in reports}) == 1
+
+
+@needs_real_model
+def test_real_gpt2_has_one_digest_on_one_host_and_on_four():
+    prompt, expected = (tokens.split(",") for tokens in CAPITAL)
+    spread = generate_on_four_hosts(REAL_MODEL, prompt=prompt, steps=len(expected))
+    assert outcome_of(spread) == (CAPITAL[1], continue_real(CAPITAL, 2, 2, False)["digest"])
 
 
 @needs_real_model
