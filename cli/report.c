@@ -1,5 +1,6 @@
 /* allmesh report: what a trace says about who is slow, where and why. */
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "commands.h"
@@ -38,6 +39,7 @@ int report_command(int argc, char **argv)
     }
     if (optind == argc)
         die(EXIT_USAGE, "report needs a trace: allmesh report FILE");
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error like a full disk */
 
     struct records records = load_records(argv + optind, argc - optind, page);
     int slowest = assign_blame(&records);

@@ -18,7 +18,7 @@ static _Noreturn void refuse(const struct reader *reader, const char *detail)
         die(EXIT_FAILURE, "cannot read %s: %s", reader->path, strerror(errno));
     if (!reader->title.ranks && !(reader->has_our_key && feof(reader->file)))
         die(EXIT_FAILURE,
-            "%s is no allmesh trace, which begins with {\"allmesh\":; ALLMESH_TRACE=FILE makes one",
+            "%s is no allmesh trace, which has the key \"allmesh\"; ALLMESH_TRACE=FILE makes one",
             reader->path);
     if (feof(reader->file))
         die(EXIT_FAILURE, "%s is cut short after %zu events", reader->path, reader->events);
@@ -44,26 +44,24 @@ static void expect(struct reader *reader, char mark)
 static json_t *read_value(struct reader *reader)
 {
     json_error_t error;
-    json_t *value = json_loadf(reader->file, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
+    json_t *value =
+        json_loadf(reader->file, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
     if (!value)
         refuse(reader, error.text);
     return value;
 }
 
-static bool read_key(struct reader *reader, const char *wanted)
+/* Jansson would read one character past the end of a number or a word. */
+static void skip_value(struct reader *reader)
 {
-    json_t *key = read_value(reader);
-    bool found = json_is_string(key) && !strcmp(json_string_value(key), wanted);
-    json_decref(key);
-    expect(reader, ':');
-    return found;
+    int length = 0;
+    if (fscanf(reader->file, " %*[-+.0-9A-Za-z]%n", &length) == EOF || !length)
+        json_decref(read_value(reader));
 }
 
 static void read_title(struct reader *reader)
 {
-    expect(reader, '{');
-    if (!(reader->has_our_key = read_key(reader, "allmesh")))
-        refuse(reader, "");
+    reader->has_our_key = true;
     json_t *value = read_value(reader);
     struct title title;
     const char *job;
@@ -90,15 +88,75 @@ static void open_file(struct reader *reader)
     __fsetlocking(reader->file, FSETLOCKING_BYCALLER);
 }
 
+static json_t *read_event(struct reader *reader)
+{
+    if (accept(reader, ']'))
+        return NULL;
+    if (reader->events)
+        expect(reader, ',');
+    json_t *event = read_value(reader);
+    reader->events++;
+    return event;
+}
+
+/* A pipe cannot be read twice, so what is left of it moves to a temporary file. */
+static void make_seekable(struct reader *reader)
+{
+    if (ftell(reader->file) >= 0)
+        return;
+    FILE *copy = tmpfile();
+    char block[BUFSIZ];
+    for (size_t got; copy && (got = fread(block, 1, sizeof block, reader->file));)
+        fwrite(block, 1, got, copy);
+    if (!copy || ferror(copy) || fseek(copy, 0, SEEK_SET) != 0)
+        die(EXIT_FAILURE, "cannot make a temporary copy of %s: %s", reader->path, strerror(errno));
+    fclose(reader->file);
+    reader->file = copy;
+    reader->is_copy = true;
+}
+
+/* For events that come before the title. Returns where they start. */
+static long skip_events(struct reader *reader)
+{
+    make_seekable(reader);
+    long start = ftell(reader->file);
+    for (json_t *event; (event = read_event(reader));)
+        json_decref(event);
+    reader->events = 0;
+    return start;
+}
+
+/* Reads the title and stops at the first event, in whichever order the file has them. */
+static void find_title_and_events(struct reader *reader)
+{
+    long skipped = -1;
+    for (expect(reader, '{');; expect(reader, ',')) {
+        json_t *key = read_value(reader);
+        const char *name = json_is_string(key) ? json_string_value(key) : "";
+        bool is_title = !strcmp(name, "allmesh"), is_events = !strcmp(name, "traceEvents");
+        json_decref(key);
+        expect(reader, ':');
+        if (is_events) {
+            expect(reader, '[');
+            if (reader->title.ranks)
+                return;
+            skipped = skip_events(reader);
+        } else if (is_title) {
+            read_title(reader);
+        } else {
+            skip_value(reader);
+        }
+        if (is_title && skipped >= 0 && fseek(reader->file, skipped, SEEK_SET) == 0)
+            return;
+    }
+}
+
 void open_reader(struct reader *reader, const char *path)
 {
     *reader = (struct reader){.path = allocated(strdup(path))};
     open_file(reader);
-    read_title(reader);
-    for (expect(reader, ','); !read_key(reader, "traceEvents"); expect(reader, ','))
-        json_decref(read_value(reader));
-    expect(reader, '[');
-    if ((reader->resume = ftell(reader->file)) > 0) { /* a pipe stays open */
+    find_title_and_events(reader);
+    if (!reader->is_copy && (reader->resume = ftell(reader->file)) > 0) { /* a pipe stays open */
         fclose(reader->file);
         reader->file = NULL;
     }
@@ -108,15 +166,9 @@ json_t *next_event(struct reader *reader)
 {
     if (!reader->file)
         open_file(reader);
-    if (accept(reader, ']')) {
-        if (!accept(reader, ','))
-            expect(reader, '}');
-        return NULL;
-    }
-    if (reader->events)
-        expect(reader, ',');
-    json_t *event = read_value(reader);
-    reader->events++;
+    json_t *event = read_event(reader);
+    if (!event && !accept(reader, ','))
+        expect(reader, '}');
     return event;
 }
 

@@ -20,7 +20,8 @@ struct reader {
     struct title title;
     size_t events;
     FILE *file;
-    long resume; /* where the events start, while the file is closed */
+    bool is_copy; /* a temporary file, which cannot be opened again */
+    long resume;  /* where the events start, while the file is closed */
 };
 
 /* Reads the title. A job may have left more files than a process can hold open. */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "trace/write.h"
 
 enum { LAYER_TRACK, CALL_TRACK };
 
@@ -51,10 +52,13 @@ static double job_time(const struct writer *writer, int64_t time)
 
 static void emit(FILE *file, const char *before, json_t *value)
 {
-    char *line = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    if (line)
-        fprintf(file, "%s%s", before, line);
-    free(line);
+    char *json = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15)), *line;
+    int length = json ? asprintf(&line, "%s%s", before, json) : -1;
+    if (length >= 0) {
+        am__write_trace_text(file, line, (size_t)length);
+        free(line);
+    }
+    free(json);
     json_decref(value);
 }
 
@@ -213,5 +217,6 @@ void am__write_trace_part(FILE *file, struct am__tracer *tracer,
 
 void am__end_trace_file(FILE *file)
 {
-    fputs("\n]}\n", file);
+    static const char end[] = "\n]}\n";
+    am__write_trace_text(file, end, sizeof end - 1);
 }

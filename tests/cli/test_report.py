@@ -3,7 +3,10 @@
 import json
 import os
 import random
+import resource
 import subprocess
+from functools import partial
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -187,6 +190,30 @@ def test_a_truncated_file(path):
 def test_a_foreign_or_damaged_file(path, content, cause):
     path.write_text(content)
     assert cause in complaint(path)
+
+
+@pytest.mark.parametrize("piped", [False, True], ids=["file", "pipe"])
+@pytest.mark.parametrize("order", permutations(["allmesh", "traceEvents", "added"]), ids="-".join)
+def test_keys_in_any_order(path, order, piped):
+    whole = {**json.loads(VERSION_1.read_text()), "added": 1}
+    whole["traceEvents"] = [dict(reversed(event.items())) for event in whole["traceEvents"]]
+    text = json.dumps({key: whole[key] for key in order}, indent=1)
+    path.write_text(text)
+    report = json_output("report", "/dev/stdin" if piped else path, input=text)
+    assert report == json_output("report", VERSION_1)
+
+
+def test_a_file_size_limit_cuts_the_trace_short_and_spares_the_job(path):
+    limit = 8_000_000  # shared memory counts against it too
+    trace(path, "long", prefix=["prlimit", f"--fsize={limit}"], ranks=1)
+    assert path.stat().st_size == limit
+    assert "is cut short" in complaint(path)
+
+
+def test_a_file_size_limit_is_an_error_for_the_page(path):
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1000, 1000))
+    done = allmesh("report", VERSION_1, "--html", path, preexec_fn=limit)
+    assert (done.returncode, "File too large" in done.stderr) == (1, True)
 
 
 def test_no_altered_number_crashes_it(path):
