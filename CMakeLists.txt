@@ -15,7 +15,8 @@ option(ALLMESH_TRACE_FILES "Trace files (needs Jansson)" ${PROJECT_IS_TOP_LEVEL}
 option(ALLMESH_DLPACK "Views to and from DLPack (needs its header)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_PROGRAM "The allmesh program (needs hwloc, Jansson and ALLMESH_TRANSFER)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_EXAMPLES "The examples (need ALLMESH_CHECKPOINTS)" ${PROJECT_IS_TOP_LEVEL})
-option(ALLMESH_INSTALL "Install rules" ${PROJECT_IS_TOP_LEVEL})
+# An enclosing project can export a target that links allmesh only if allmesh exports its own.
+option(ALLMESH_INSTALL "Install rules" ON)
 option(ALLMESH_VECTOR_KERNELS "Kernels for AVX-512, AVX2 or NEON beside the portable ones" ON)
 option(ALLMESH_CUDA "The module for CUDA devices (needs the toolkit and nccl.h)" OFF)
 option(ALLMESH_PYTHON "The Python package; pip sets it" OFF)
@@ -30,6 +31,8 @@ endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
+# Files share the names of their static functions, so an enclosing unity build must not merge them.
+set(CMAKE_UNITY_BUILD OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_definitions(_GNU_SOURCE)
 # Exact results forbid fused and reordered arithmetic, whatever flags an enclosing project sets.

@@ -12,6 +12,7 @@ HEADERS = sorted((ROOT / "include").rglob("*.h"))
 VERSION = ".".join(
     re.findall(r"#define AM_VERSION_\w+ (\d+)", (ROOT / "include/allmesh/info.h").read_text())
 )
+GREETING = f"{VERSION} 3\n"  # of the consumer, on two ranks
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 
@@ -32,6 +33,17 @@ def output(*command, **settings):
     done = attempt(*command, **settings)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def build_project(source, folder, *options):
+    output("cmake", "-S", source, "-B", folder, *options)
+    output("cmake", "--build", folder, "--parallel", len(os.sched_getaffinity(0)))
+
+
+def symbols(library, *options):
+    """Their names, without versions. Those of type A are the versions themselves."""
+    listing = output("nm", "--portability", *options, library)
+    return set(re.findall(r"^([\w.]+)\S* [^A]", listing, re.M))
 
 
 def needed_libraries(binary):

@@ -1,6 +1,5 @@
-"""Each way in which a user's program can take the library."""
+"""Each way in which a user's program can take the installed library."""
 
-import os
 import re
 import shlex
 
@@ -8,17 +7,17 @@ import pytest
 from project import (
     BUILD,
     CONSUMER,
+    GREETING,
     HEADERS,
     ROOT,
     STRICT,
     VERSION,
     attempt,
+    build_project,
     needed_libraries,
     on_two_ranks,
     output,
 )
-
-GREETING = f"{VERSION} 3\n"
 
 
 @pytest.fixture(scope="module")
@@ -41,11 +40,6 @@ def pkg_config(prefix, *options):
 
 def run_installed(prefix, program):
     return on_two_ranks(program, prefix / "bin/allmesh", LD_LIBRARY_PATH=library_folder(prefix))
-
-
-def build_consumer(folder, *options):
-    output("cmake", "-S", CONSUMER, "-B", folder, *options)
-    output("cmake", "--build", folder, "--parallel", len(os.sched_getaffinity(0)))
 
 
 def test_only_the_public_headers_and_the_program_are_installed(prefix):
@@ -77,7 +71,7 @@ def test_pkg_config_links_a_static_program(prefix, tmp_path):
 
 
 def test_find_package(prefix, tmp_path):
-    build_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", f"-DVERSION={VERSION}")
+    build_project(CONSUMER, tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", f"-DVERSION={VERSION}")
     assert "liballmesh" in needed_libraries(tmp_path / "with_shared")
     assert "liballmesh" not in needed_libraries(tmp_path / "with_static")
     assert on_two_ranks(tmp_path / "with_shared") == GREETING
@@ -88,20 +82,6 @@ def test_find_package_refuses_an_older_library(prefix, tmp_path):
     done = attempt("cmake", CONSUMER, "-B", tmp_path, "-DVERSION=99", CMAKE_PREFIX_PATH=prefix)
     assert done.returncode != 0
     assert f"version: {VERSION}" in done.stderr
-
-
-def test_add_subdirectory_needs_only_libc(tmp_path):
-    # Every dependency is found through pkg-config, so forbidding that hides them all.
-    build_consumer(
-        tmp_path,
-        f"-DVENDORED={ROOT}",
-        "-DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON",
-        f"-DCMAKE_C_COMPILER_LAUNCHER={ROOT}/tests/project/reuse-kernels;{BUILD}",
-    )
-    assert needed_libraries(tmp_path / "allmesh/lib/liballmesh.so") == {"libc"}
-    assert needed_libraries(tmp_path / "with_static") == {"libc"}
-    assert on_two_ranks(tmp_path / "with_shared") == GREETING
-    assert on_two_ranks(tmp_path / "with_static") == GREETING
 
 
 def test_the_program_in_the_readme(prefix, tmp_path):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from project import BUILD, HEADERS, ROOT, STRICT, output
+from project import BUILD, HEADERS, ROOT, STRICT, output, symbols
 
 COMPILERS = {
     "c11": ["cc", "-xc", "-std=c11", "-Wstrict-prototypes"],
@@ -17,12 +17,6 @@ FORBIDDEN = {
     *("exit", "_exit", "_Exit", "abort", "__assert_fail"),
     *("signal", "sigaction"),
 }
-
-
-def symbols(library, *options):
-    """Their names, without versions. Those of type A are the versions themselves."""
-    listing = output("nm", "--portability", *options, BUILD / "lib" / library)
-    return set(re.findall(r"^([\w.]+)\S* [^A]", listing, re.M))
 
 
 @pytest.mark.parametrize("language", COMPILERS)
@@ -43,16 +37,16 @@ def test_the_shared_library_exports_what_the_headers_declare():
     headers = "".join(header.read_text() for header in HEADERS)
     declared = set(re.findall(r"^AM_API [^(]*?(\w+)\(", headers, re.M))
     assert all(re.fullmatch("am_[a-z].*", name) for name in declared)
-    assert symbols("liballmesh.so", "--dynamic", "--defined-only") == declared
+    assert symbols(BUILD / "lib/liballmesh.so", "--dynamic", "--defined-only") == declared
 
 
 def test_the_static_library_defines_only_prefixed_names():
-    defined = symbols("liballmesh.a", "--extern-only", "--defined-only")
+    defined = symbols(BUILD / "lib/liballmesh.a", "--extern-only", "--defined-only")
     assert "am_all_reduce" in defined
     assert {name for name in defined if not name.startswith("am_")} == set()
 
 
 def test_the_library_leaves_the_process_to_its_owner():
-    called = symbols("liballmesh.so", "--dynamic", "--undefined-only")
+    called = symbols(BUILD / "lib/liballmesh.so", "--dynamic", "--undefined-only")
     assert "mmap" in called
     assert called & FORBIDDEN == set()

@@ -17,3 +17,10 @@ add_executable(with_shared main.c)
 target_link_libraries(with_shared PRIVATE allmesh::allmesh)
 add_executable(with_static main.c)
 target_link_libraries(with_static PRIVATE allmesh::static)
+
+# A library of the project's own, which it exports with its dependency on allmesh.
+add_library(own STATIC own.c)
+target_link_libraries(own PRIVATE allmesh::static)
+install(TARGETS own EXPORT consumer)
+install(EXPORT consumer NAMESPACE consumer:: DESTINATION lib/cmake/consumer)
+install(FILES consumer-config.cmake DESTINATION lib/cmake/consumer)
