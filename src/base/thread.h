@@ -5,7 +5,10 @@
 
 #include "allmesh/status.h"
 
-/* Starts a thread with all signals blocked, so that the program's signals go to its own threads. */
+/* pthread_create, with a stack of at least 2 MiB. Gives 0 or an error number. */
+int am__create_thread(pthread_t *thread, void *(*run)(void *), void *subject);
+
+/* Starts such a thread with all signals blocked, so that signals go to the program's threads. */
 am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *subject);
 

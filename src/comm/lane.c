@@ -180,7 +180,7 @@ static struct am__errand *next_errand(struct am__device_lane *lane, bool *closes
     struct timespec until =
         am__timespec(lane->idle ? am__now() + PATROL_INTERVAL : lane->next_watch);
     if (am__list_empty(&lane->errands) && !(lane->idle && lane->dismissed))
-        pthread_cond_clockwait(&lane->changed, &lane->lock, CLOCK_MONOTONIC, &until);
+        pthread_cond_timedwait(&lane->changed, &lane->lock, &until);
     struct am__node *first = am__list_empty(&lane->errands) ? NULL : lane->errands.next;
     if (first)
         am__list_remove(first);
@@ -209,6 +209,15 @@ static void *serve(void *subject)
     return NULL;
 }
 
+static void init_monotonic(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
 am_status am__lane_start(am_comm *comm, struct am__lane_ends ends, struct am__device_lane **result)
 {
     struct am__device_lane *lane = malloc(sizeof *lane);
@@ -225,7 +234,7 @@ am_status am__lane_start(am_comm *comm, struct am__lane_ends ends, struct am__de
         .timeout = comm->settings.timeout,
         .moved = am__now()};
     pthread_mutex_init(&lane->lock, NULL);
-    pthread_cond_init(&lane->changed, NULL);
+    init_monotonic(&lane->changed);
     pthread_cond_init(&lane->settled, NULL);
     am__list_init(&lane->errands);
     am_status status = am__start_thread(&lane->thread, "allmesh device", serve, lane);

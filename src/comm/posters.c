@@ -7,10 +7,14 @@ enum { EVERY_POSTER = 1 };
 
 _Atomic bool am__anyone_posted;
 
-/* Every communicator that was ever posted on without a progress thread. Writers go first, or ranks
- * that poll in turns would keep them out for ever. */
+/* Every communicator that was ever posted on without a progress thread. */
 static struct am__node posted_on = {&posted_on, &posted_on};
 static pthread_rwlock_t lock;
+
+/* Ranks that poll in turns could keep a writer out for ever, and POSIX has no way to prefer
+ * writers. So a waiting writer holds this mutex, and new readers queue behind it. */
+static pthread_mutex_t writer_queue;
+static _Atomic bool writer_waits; /* relaxed: only a hint, as `lock` alone guards the list */
 
 /* Lets a thread that posts on one communicator stay away from the list. Its address names it. */
 static _Thread_local struct {
@@ -20,11 +24,9 @@ static _Thread_local struct {
 
 static void start_afresh(void)
 {
-    pthread_rwlockattr_t attributes;
-    pthread_rwlockattr_init(&attributes);
-    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
-    pthread_rwlock_init(&lock, &attributes);
-    pthread_rwlockattr_destroy(&attributes);
+    pthread_rwlock_init(&lock, NULL);
+    pthread_mutex_init(&writer_queue, NULL);
+    atomic_store_explicit(&writer_waits, false, memory_order_relaxed);
     am__list_init(&posted_on);
 }
 
@@ -32,6 +34,24 @@ __attribute__((constructor)) static void watch_forks(void)
 {
     start_afresh();
     pthread_atfork(NULL, NULL, start_afresh);
+}
+
+static void lock_to_write(void)
+{
+    pthread_mutex_lock(&writer_queue);
+    atomic_store_explicit(&writer_waits, true, memory_order_relaxed);
+    pthread_rwlock_wrlock(&lock);
+    atomic_store_explicit(&writer_waits, false, memory_order_relaxed);
+    pthread_mutex_unlock(&writer_queue);
+}
+
+static void lock_to_read(void)
+{
+    if (atomic_load_explicit(&writer_waits, memory_order_relaxed)) {
+        pthread_mutex_lock(&writer_queue);
+        pthread_mutex_unlock(&writer_queue);
+    }
+    pthread_rwlock_rdlock(&lock);
 }
 
 void am__adopt_posts(am_comm *comm)
@@ -49,7 +69,7 @@ void am__adopt_posts(am_comm *comm)
                           memory_order_relaxed);
     if (!poster) {
         atomic_store_explicit(&am__anyone_posted, true, memory_order_relaxed);
-        pthread_rwlock_wrlock(&lock);
+        lock_to_write();
         am__list_append(&posted_on, &comm->posted_on);
         pthread_rwlock_unlock(&lock);
     }
@@ -59,7 +79,7 @@ void am__forget_posts(am_comm *comm)
 {
     if (!atomic_load(&comm->poster))
         return;
-    pthread_rwlock_wrlock(&lock);
+    lock_to_write();
     am__list_remove(&comm->posted_on);
     pthread_rwlock_unlock(&lock);
 }
@@ -92,7 +112,7 @@ bool am__help_elsewhere(const am_comm *except, int64_t now, struct am__bells *be
     if (!am__posts_elsewhere(except))
         return false;
     bool moved = false, any = false;
-    pthread_rwlock_rdlock(&lock);
+    lock_to_read();
     AM__EACH (node, &posted_on) {
         am_comm *comm = AM__ITEM(node, am_comm, posted_on);
         uintptr_t poster = atomic_load_explicit(&comm->poster, memory_order_relaxed);

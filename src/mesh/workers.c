@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "base/thread.h"
 
 struct worker {
     struct am__workers *team;
@@ -49,7 +50,7 @@ static am_status hire(struct am__workers *team, const cpu_set_t *cpus)
 {
     struct worker *worker = &team->workers[team->count];
     worker->team = team;
-    int error = pthread_create(&worker->thread, NULL, work, worker);
+    int error = am__create_thread(&worker->thread, work, worker);
     if (error) {
         errno = error;
         return am__fail_errno("cannot start the worker of rank %d", team->count);

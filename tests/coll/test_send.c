@@ -1,6 +1,8 @@
 /* Send and receive: matching by peer and tag, and what happens when the two ends differ. */
 #include <limits.h>
 
+#include <stdlib.h>
+
 #include "support/job.h"
 #include "support/parcel.h"
 #include "support/paths.h"
@@ -43,7 +45,8 @@ static void one_tag_keeps_its_order(struct rank *self)
 static void no_tag_blocks_another(struct rank *self)
 {
     enum { TAGS = 100, EACH = 3 };
-    struct parcel parcels[TAGS * EACH];
+    struct parcel *parcels =
+        allocate(sizeof *parcels * TAGS * EACH); /* too much for musl's stack */
     am_request *requests[TAGS * EACH];
     for (int i = 0; i < TAGS * EACH; i++) {
         int tag = self->index == 0 ? i / EACH : TAGS - 1 - i / EACH, seed = tag * EACH + i % EACH;
@@ -59,6 +62,7 @@ static void no_tag_blocks_another(struct rank *self)
         CHECK_OK(am_wait(requests[i]));
         parcel_verify(parcels[i]);
     }
+    free(parcels);
 }
 
 /* Every rank sends to every rank, itself too, before any receive is posted. */

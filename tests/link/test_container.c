@@ -131,10 +131,12 @@ static void deny_cross_memory_attach(struct rank *self)
 /* Older container profiles refuse the calls that they have never heard of. */
 static void deny_recent_calls(struct rank *self)
 {
+    /* Older headers lack these numbers, which are the same on every architecture. */
+    enum { PIDFD_OPEN = 434, PIDFD_GETFD = 438, FUTEX_WAITV = 449 };
     (void)self;
-    deny(SYS_pidfd_open);
-    deny(SYS_pidfd_getfd);
-    deny(SYS_futex_waitv);
+    deny(PIDFD_OPEN);
+    deny(PIDFD_GETFD);
+    deny(FUTEX_WAITV);
 }
 
 static void works_and_notices_a_death(struct rank *self)

@@ -149,7 +149,9 @@ static void check_leaks_nothing(struct rank *self, void (*run_cycle)(struct rank
 static void one_malloc_arena(struct rank *self)
 {
     (void)self;
+#ifdef M_ARENA_MAX
     mallopt(M_ARENA_MAX, 1); /* each further one would map 64 MiB */
+#endif
 }
 
 static void process_ranks_leak_nothing(struct rank *self)

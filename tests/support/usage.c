@@ -50,6 +50,19 @@ static void add_shared_mappings(struct usage *usage)
     fclose(file);
 }
 
+static size_t heap_bytes(void)
+{
+#ifndef __GLIBC__
+    return 0;
+#elif __GLIBC_PREREQ(2, 33)
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+#else
+    struct mallinfo heap = mallinfo();
+    return (size_t)heap.uordblks + (size_t)heap.hblkhd;
+#endif
+}
+
 struct usage usage_now(void)
 {
     struct usage usage = {
@@ -57,9 +70,8 @@ struct usage usage_now(void)
         .threads = count_entries("/proc/self/task"),
         .mapped_bytes = status_bytes("VmSize:"),
         .peak_mapped_bytes = status_bytes("VmPeak:"),
+        .heap_bytes = heap_bytes(),
     };
     add_shared_mappings(&usage);
-    struct mallinfo2 heap = mallinfo2();
-    usage.heap_bytes = heap.uordblks + heap.hblkhd;
     return usage;
 }

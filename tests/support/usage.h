@@ -11,7 +11,7 @@ struct usage {
     size_t shared_bytes; /* mapped */
     size_t mapped_bytes; /* shared or not */
     size_t peak_mapped_bytes;
-    size_t heap_bytes; /* from malloc; 0 under a sanitizer */
+    size_t heap_bytes; /* from malloc; 0 under a sanitizer, and on musl, which does not tell */
 };
 
 struct usage usage_now(void);
