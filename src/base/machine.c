@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "allmesh/info.h"
+#include "base/cgroup.h"
 #include "base/compiler.h"
 
 enum { PATH_BYTES = 1024 };
@@ -26,11 +27,9 @@ void am__read_numbers(const char *folder, const char *name, long numbers[2])
     fclose(file);
 }
 
-/* A group's own limit, or LONG_MAX. `unified` tells cgroup version 2 from version 1. */
-typedef long limit_reader(const char *folder, bool unified);
-
-static long cpus_in(const char *folder, bool unified)
+static long cpus_in(const char *folder, bool unified, const void *unused)
 {
+    (void)unused;
     long quota[2], period[2];
     am__read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
     if (quota[0] > 0 && !unified) {
@@ -40,54 +39,12 @@ static long cpus_in(const char *folder, bool unified)
     return quota[0] > 0 && quota[1] > 0 ? (quota[0] + quota[1] - 1) / quota[1] : LONG_MAX;
 }
 
-static long memory_in(const char *folder, bool unified)
-{
-    long limit[2];
-    am__read_numbers(folder, unified ? "memory.max" : "memory.limit_in_bytes", limit);
-    return limit[0] > 0 ? limit[0] : LONG_MAX;
-}
-
-/* A limit may be set on any ancestor, and a container sees its own group as the root. */
-static long limit_above(const char *controller, const char *group, limit_reader *read, long least)
-{
-    char folder[PATH_BYTES + 32];
-    int root =
-        snprintf(folder, sizeof folder, "/sys/fs/cgroup%s%s", *controller ? "/" : "", controller);
-    snprintf(folder + root, sizeof folder - (size_t)root, "%s", group);
-    for (;; *strrchr(folder, '/') = '\0') {
-        long limit = read(folder, !*controller);
-        least = limit < least ? limit : least;
-        if (strlen(folder) <= (size_t)root)
-            return least;
-    }
-}
-
-/* Lines read "0::GROUP" in version 2, and "N:CONTROLLER,CONTROLLER:GROUP" in version 1. */
-static long cgroup_limit(const char *controller, limit_reader *read, long least)
-{
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    if (!groups)
-        return least;
-    for (char line[PATH_BYTES]; fgets(line, sizeof line, groups);) {
-        char *group = line;
-        line[strcspn(line, "\n")] = '\0';
-        strsep(&group, ":");
-        for (char *names = strsep(&group, ":"); group && names;) {
-            const char *name = strsep(&names, ",");
-            if (!*name || strcmp(name, controller) == 0)
-                least = limit_above(name, group, read, least);
-        }
-    }
-    fclose(groups);
-    return least;
-}
-
 static void read_cpus_of(pid_t thread, struct am__cpus *cpus)
 {
     /* This fails only with more CPUs than a cpu_set_t holds, which is plenty. */
     if (sched_getaffinity(thread, sizeof cpus->allowed, &cpus->allowed) != 0)
         memset(&cpus->allowed, 0xFF, sizeof cpus->allowed);
-    cpus->quota = (int)cgroup_limit("cpu", cpus_in, INT_MAX);
+    cpus->quota = (int)am__cgroup_least("cpu", cpus_in, NULL, INT_MAX);
 }
 
 void am__cpus_read(struct am__cpus *cpus)
@@ -98,12 +55,6 @@ void am__cpus_read(struct am__cpus *cpus)
 void am__process_cpus_read(struct am__cpus *cpus)
 {
     read_cpus_of(getpid(), cpus);
-}
-
-size_t am__memory_bytes(void)
-{
-    return (size_t)cgroup_limit("memory", memory_in,
-                                sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
 }
 
 void am__cpus_merge(struct am__cpus *cpus, const struct am__cpus *other)

@@ -1,4 +1,4 @@
-/* The CPUs, caches and memory that this process may use. */
+/* The CPUs and caches that this process may use. */
 #ifndef AM_BASE_MACHINE_H
 #define AM_BASE_MACHINE_H
 
@@ -24,9 +24,6 @@ size_t am__last_cache_bytes(void);
 
 /* Whether another core's cache may be as far away as memory. A virtual machine does not tell. */
 bool am__has_chiplets(void);
-
-/* The host's memory, capped by the cgroup's limit. */
-size_t am__memory_bytes(void);
 
 void am__processor_name(char *name, size_t room);
 

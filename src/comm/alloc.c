@@ -1,11 +1,11 @@
-/* am_alloc: on each host, one range of the arena holds a page that counts its owners, then every
- * rank's part. Three rounds tell the sizes, where the range lies, and whether all got their pages.
- */
+/* am_alloc: on each host, one range of the arena holds every rank's part. Three rounds tell the
+ * sizes, where the range lies, and whether all got their pages. */
 #include "comm/alloc.h"
 
 #include <stdlib.h>
 
 #include "allmesh/memory.h"
+#include "base/memory_limit.h"
 #include "comm/poll.h"
 
 struct allocation {
@@ -22,13 +22,13 @@ static int first_on_host(const struct am__link *link)
     return rank;
 }
 
-/* Reserving more than there is would not fail, but call up the kernel's out-of-memory killer. */
+/* What can never fit is refused before any rank takes pages. */
 static am_status lay_out(const struct am__poll *poll, struct allocation *own, size_t *total)
 {
     const struct am__link *link = &poll->comm->link;
     size_t page = am__page_bytes(),
            memory = poll->answers[first_on_host(link)].memory / page * page;
-    *total = page;
+    *total = 0;
     for (int rank = 0; rank < link->size; rank++) {
         size_t wanted = poll->answers[rank].number;
         if (am__is_far(link, rank))
@@ -46,21 +46,11 @@ static am_status lay_out(const struct am__poll *poll, struct allocation *own, si
     return AM_OK;
 }
 
-static am_status found(struct am__link *link, size_t total, struct allocation *own)
-{
-    uint64_t offset = am__arena_claim(link->arena, total);
-    AM__TRY(am__arena_back(link->arena, offset, am__page_bytes()));
-    AM__TRY(am__arena_map(link->arena, offset, total, link->site.offset, &own->mapping));
-    atomic_store(am__owners(own->mapping), link->site.local_size);
-    return AM_OK;
-}
-
-static am_status take_part(struct am__link *link, uint64_t offset, size_t total,
-                           struct allocation *own)
+static am_status take_part(struct am__link *link, uint64_t range, struct allocation *own)
 {
     if (!own->mapping)
-        AM__TRY(am__arena_map(link->arena, offset, total, link->site.offset, &own->mapping));
-    return am__arena_back(link->arena, offset + own->start, own->bytes);
+        AM__TRY(am__arena_map(link->arena, range, link->site.range, &own->mapping));
+    return am__arena_back(link->arena, own->mapping, own->start, own->bytes);
 }
 
 static am_status allocate(struct am__poll *poll, am_status status, struct allocation *own)
@@ -70,21 +60,16 @@ static am_status allocate(struct am__poll *poll, am_status status, struct alloca
     AM__TRY(am__poll(poll, status));
     status = lay_out(poll, own, &total);
     if (status == AM_OK && link->rank == first_on_host(link))
-        status = found(link, total, own);
-    poll->own.number = own->mapping ? own->mapping->offset : 0;
+        status = am__arena_claim(link->arena, total, link->site.range, &own->mapping);
+    poll->own.number = own->mapping ? own->mapping->range : 0;
     AM__TRY(am__poll(poll, status));
-    return am__poll(poll, take_part(link, poll->answers[first_on_host(link)].number, total, own));
+    return am__poll(poll, take_part(link, poll->answers[first_on_host(link)].number, own));
 }
 
-static void give_up_part(struct am__arena *arena, const struct allocation *own, bool with_all)
+static void give_up_part(struct am__arena *arena, const struct allocation *own)
 {
-    am__arena_discard(arena, own->mapping->offset + own->start, own->bytes);
-    if (with_all)
-        atomic_store(am__owners(own->mapping), 0);
-    else
-        atomic_fetch_sub(am__owners(own->mapping), 1);
+    am__arena_discard(arena, own->mapping, own->start, own->bytes);
     am__arena_unmap(arena, own->mapping);
-    am__arena_sweep(arena);
 }
 
 am_status am_alloc(am_comm *comm, size_t bytes, void **memory)
@@ -92,7 +77,6 @@ am_status am_alloc(am_comm *comm, size_t bytes, void **memory)
     if (memory)
         *memory = NULL;
     AM__TRY(am__check_handle(comm));
-    am__arena_sweep(comm->link.arena);
     struct allocation own = {0}, *kept = malloc(sizeof *kept);
     struct am__poll poll = {.comm = comm, .purpose = "alloc", .own.number = bytes};
     poll.own.memory = comm->link.local_rank == 0 ? am__memory_bytes() : 0; /* one verdict a host */
@@ -103,9 +87,8 @@ am_status am_alloc(am_comm *comm, size_t bytes, void **memory)
                                 &own);
     free(poll.answers);
     if (status != AM_OK || !memory || !kept) {
-        /* Unless the communicator failed, which not all need have seen, no rank keeps its part. */
         if (own.mapping)
-            give_up_part(comm->link.arena, &own, !am__has_failed(&comm->link, AM__ANY_CALL));
+            give_up_part(comm->link.arena, &own);
         free(kept);
         return status;
     }
@@ -120,7 +103,7 @@ am_status am_alloc(am_comm *comm, size_t bytes, void **memory)
 static void release(am_comm *comm, struct allocation *allocation)
 {
     am__list_remove(&allocation->node);
-    give_up_part(comm->link.arena, allocation, false);
+    give_up_part(comm->link.arena, allocation);
     free(allocation);
 }
 

@@ -109,10 +109,12 @@ am_status am_comm_init_threads(int size, const am_options *options, am_comm **co
     struct am__arena *arena;
     AM__TRY(am__read_settings(options, true, &settings, &ticket));
     struct am__site site = {.facts = ticket.facts, .size = size, .local_size = size};
-    AM__TRY(am__arena_create(&arena));
-    am_status status = am__site_create(&site, arena, NULL);
+    AM__TRY(am__arena_create(1, &arena));
+    struct am__mapping *segment;
+    am_status status = am__site_create(&site, arena, NULL, &segment);
     for (int rank = 0; rank < size && status == AM_OK; rank++)
         status = create_thread_rank(arena, &site, rank, &settings, &comms[rank]);
+    am__arena_unmap(arena, segment);
     am__arena_drop(arena);
     for (int rank = 0; rank < size && status == AM_OK; rank++)
         am__link_settle(&comms[rank]->link);

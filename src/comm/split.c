@@ -36,7 +36,8 @@ am_status am__create_offspring(am_comm *parent, const struct am__offspring *offs
     return am__comm_create(&link, &parent->settings, parent, offspring, comm);
 }
 
-static am_status split(struct am__poll *poll, am_status status, am_comm **comm)
+static am_status split(struct am__poll *poll, am_status status, struct am__mapping **segment,
+                       am_comm **comm)
 {
     const struct am__link *parent = &poll->comm->link;
     bool joins = poll->own.color != AM_NO_COLOR;
@@ -46,7 +47,7 @@ static am_status split(struct am__poll *poll, am_status status, am_comm **comm)
     find_group(&group, poll);
     int first = am__first_on_host(parent, &group);
     if (joins && first == parent->rank)
-        status = am__offspring_site(&poll->own.site, parent, &group);
+        status = am__offspring_site(&poll->own.site, parent, &group, segment);
     AM__TRY(am__poll(poll, status));
 
     if (joins)
@@ -68,7 +69,9 @@ am_status am_comm_split(am_comm *comm, int color, int key, am_comm **result)
     struct am__poll poll = {.comm = comm, .purpose = "split", .own = {.color = color, .key = key}};
     poll.own.id = am__draw_id(comm->job_ranks[comm->link.rank]);
     am_comm *group = NULL;
-    status = split(&poll, status, &group);
+    struct am__mapping *segment = NULL;
+    status = split(&poll, status, &segment, &group);
+    am__arena_unmap(comm->link.arena, segment);
     free(poll.answers);
     if (status == AM_OK && result)
         *result = group;
@@ -95,8 +98,10 @@ am_status am__split_threads(am_comm *const *parents, int size, am_comm **comms)
         group.parents[rank] = am_rank(parents[rank]);
         comms[rank] = NULL;
     }
-    am_status status = am__offspring_site(&site, &parents[0]->link, &group);
+    struct am__mapping *segment;
+    am_status status = am__offspring_site(&site, &parents[0]->link, &group, &segment);
     for (; group.rank < size && status == AM_OK; group.rank++)
         status = am__create_offspring(parents[group.rank], &group, &site, &comms[group.rank]);
+    am__arena_unmap(parents[0]->link.arena, segment);
     return am__keep_if_ok(comms, size, status);
 }

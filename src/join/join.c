@@ -90,10 +90,12 @@ static am_status attach(struct am__link *link, const struct am__ticket *ticket, 
         .facts = ticket->facts, .size = ticket->size, .local_size = ticket->size};
     if (ticket->rank)
         return am__knock(ticket, deadline, link);
-    AM__TRY(am__arena_create(&arena));
-    am_status status = am__site_create(&site, arena, NULL);
+    AM__TRY(am__arena_create(ticket->size, &arena));
+    struct am__mapping *segment;
+    am_status status = am__site_create(&site, arena, NULL, &segment);
     if (status == AM_OK)
         status = am__link_attach(link, arena, &site, ticket->rank, NULL);
+    am__arena_unmap(arena, segment);
     am__arena_drop(arena);
     return status;
 }

@@ -1,34 +1,22 @@
 #include "link/arena.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/descriptor.h"
 #include "base/error.h"
-
-enum { BACKING_STEP = 2 << 20 };
-
-/* The file's first page. */
-struct ledger {
-    _Atomic uint64_t claimed;
-    _Atomic uint32_t processes;
-};
+#include "link/range_table.h"
 
 struct am__arena {
     int descriptor;
     ino_t inode;
-    uint32_t process;
     int holders;
-    struct ledger *ledger;
+    struct am__range_table table;
     struct am__mapping *mappings;
-    /* Closing any descriptor of a file drops the process's locks on it. So when two ranks of one
-     * process each receive the file, the second descriptor stays open as long as the first. */
+    /* Closing any descriptor of a file drops the process's POSIX locks on it. So when two ranks of
+     * one process each receive the file, the second descriptor stays open as long as the first. */
     int *spares;
     size_t spare_count;
     struct am__arena *next;
@@ -36,7 +24,7 @@ struct am__arena {
 
 unsigned am__forks;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* all lists and holder counts */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* all lists, counts and range tables */
 static struct am__arena *arenas;
 
 static void take_lock(void)
@@ -49,8 +37,9 @@ static void drop_lock(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void close_descriptors(struct am__arena *arena)
+static void close_file(struct am__arena *arena)
 {
+    am__range_table_close(&arena->table);
     while (arena->spare_count)
         close(arena->spares[--arena->spare_count]);
     close(arena->descriptor);
@@ -69,7 +58,8 @@ static void disown_in_child(void)
                      MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, arena->descriptor,
                      (off_t)mapping->offset) == MAP_FAILED)
                 munmap(mapping->base, mapping->bytes);
-        close_descriptors(arena);
+        arena->table.anchor = NULL; /* which a child does not inherit */
+        close_file(arena);
     }
     drop_lock();
 }
@@ -77,55 +67,6 @@ static void disown_in_child(void)
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(take_lock, drop_lock, disown_in_child);
-}
-
-size_t am__page_bytes(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
-static am_status back(int descriptor, uint64_t offset, size_t bytes)
-{
-    struct rlimit limit; /* passing it would raise SIGXFSZ */
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + bytes > limit.rlim_cur)
-        return am__fail(AM_ERR_SYSTEM,
-                        "the file size limit (ulimit -f) leaves no room for shared memory");
-    /* In steps, because a signal undoes the whole of an interrupted call. */
-    for (size_t done = 0; done < bytes;) {
-        size_t step = am__min(bytes - done, BACKING_STEP);
-        if (fallocate(descriptor, 0, (off_t)(offset + done), (off_t)step) == 0) {
-            done += step;
-        } else if (errno != EINTR) {
-            am__say_errno("cannot reserve %zu bytes of shared memory", bytes);
-            return errno == ENOSPC || errno == ENOMEM ? AM_ERR_MEMORY : AM_ERR_SYSTEM;
-        }
-    }
-    return AM_OK;
-}
-
-static am_status map_locked(struct am__arena *arena, uint64_t offset, size_t bytes, uint64_t lender,
-                            struct am__mapping **result)
-{
-    struct am__mapping *mapping = arena->mappings;
-    while (mapping && mapping->offset != offset)
-        mapping = mapping->next;
-    if (!mapping) {
-        char *base =
-            mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, arena->descriptor, (off_t)offset);
-        if (base == MAP_FAILED)
-            return am__fail_errno("cannot map %zu bytes of shared memory", bytes);
-        mapping = malloc(sizeof *mapping);
-        if (!mapping) {
-            munmap(base, bytes);
-            return am__fail(AM_ERR_MEMORY, "out of memory");
-        }
-        /* The arena itself holds am_alloc memory, until a sweep. */
-        *mapping = (struct am__mapping){base, offset, bytes, lender, lender != 0, arena->mappings};
-        arena->mappings = mapping;
-    }
-    mapping->holders++;
-    *result = mapping;
-    return AM_OK;
 }
 
 /* Removes the mapping that `place` points to. */
@@ -141,26 +82,9 @@ static void destroy(struct am__arena *arena)
 {
     while (arena->mappings)
         unmap_at(&arena->mappings);
-    close_descriptors(arena);
+    close_file(arena);
     free(arena->spares);
     free(arena);
-}
-
-static struct flock presence_of(uint32_t process)
-{
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = process, .l_len = 1};
-}
-
-static am_status enter(struct am__arena *arena)
-{
-    struct am__mapping *first_page;
-    AM__TRY(map_locked(arena, 0, am__page_bytes(), 0, &first_page));
-    arena->ledger = (struct ledger *)first_page->base;
-    arena->process = atomic_fetch_add(&arena->ledger->processes, 1);
-    struct flock presence = presence_of(arena->process);
-    if (fcntl(arena->descriptor, F_SETLK, &presence) != 0)
-        return am__fail_errno("cannot lock the job's shared memory");
-    return AM_OK;
 }
 
 static am_status share(struct am__arena *arena, int spare)
@@ -187,7 +111,7 @@ static am_status adopt_locked(int descriptor, ino_t inode, struct am__arena **re
     }
     *arena =
         (struct am__arena){.descriptor = descriptor, .inode = inode, .holders = 1, .next = arenas};
-    am_status status = enter(arena);
+    am_status status = am__range_table_open(&arena->table, descriptor);
     if (status == AM_OK)
         *result = arenas = arena;
     else
@@ -209,12 +133,11 @@ am_status am__arena_adopt(int descriptor, struct am__arena **arena)
     return status;
 }
 
-am_status am__arena_create(struct am__arena **arena)
+am_status am__arena_create(int processes, struct am__arena **arena)
 {
-    int descriptor = am__avoid_standard_streams(memfd_create("allmesh", MFD_CLOEXEC));
-    if (descriptor < 0)
-        return am__fail_errno("cannot create shared memory");
-    am_status status = back(descriptor, 0, am__page_bytes());
+    int descriptor;
+    AM__TRY(am__memfd_create(&descriptor));
+    am_status status = am__range_table_format(descriptor, processes);
     if (status == AM_OK)
         return am__arena_adopt(descriptor, arena);
     close(descriptor);
@@ -248,39 +171,89 @@ int am__arena_descriptor(const struct am__arena *arena)
 
 uint32_t am__arena_process(const struct am__arena *arena)
 {
-    return arena->process;
+    return arena->table.process;
 }
 
 bool am__arena_alive(const struct am__arena *arena, uint32_t process)
 {
-    struct flock presence = presence_of(process);
-    return process == arena->process || fcntl(arena->descriptor, F_GETLK, &presence) != 0 ||
-           presence.l_type != F_UNLCK;
+    return am__process_is_alive(&arena->table, process);
 }
 
-uint64_t am__arena_claim(struct am__arena *arena, size_t bytes)
+/* Removes the unheld mappings that nobody can lend from. */
+static void prune(struct am__arena *arena)
 {
-    size_t page = am__page_bytes();
-    return page + atomic_fetch_add(&arena->ledger->claimed, am__round_up(bytes, page));
+    for (struct am__mapping **place = &arena->mappings; *place;) {
+        struct am__mapping *mapping = *place;
+        if (mapping->holders ||
+            (mapping->lender && am__range_exists(&arena->table, mapping->range)))
+            place = &mapping->next;
+        else
+            unmap_at(place);
+    }
 }
 
-am_status am__arena_back(struct am__arena *arena, uint64_t offset, size_t bytes)
+/* Takes over the process's hold on the range. */
+static am_status add_mapping(struct am__arena *arena, uint64_t range, uint64_t lender,
+                             struct am__mapping **result)
 {
-    return back(arena->descriptor, offset, bytes);
+    prune(arena); /* so that no two mappings have one offset */
+    uint64_t offset = am__range_offset(&arena->table, range);
+    size_t bytes = am__range_bytes(&arena->table, range);
+    struct am__mapping *mapping = malloc(sizeof *mapping);
+    char *base = mapping ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, arena->descriptor,
+                                (off_t)offset)
+                         : MAP_FAILED;
+    if (base == MAP_FAILED) {
+        am_status status = mapping ? am__fail_errno("cannot map %zu bytes of shared memory", bytes)
+                                   : am__fail(AM_ERR_MEMORY, "out of memory");
+        free(mapping);
+        am__range_release(&arena->table, range);
+        return status;
+    }
+    *mapping = (struct am__mapping){base, range, offset, bytes, lender, 1, arena->mappings};
+    *result = arena->mappings = mapping;
+    return AM_OK;
 }
 
-void am__arena_discard(struct am__arena *arena, uint64_t offset, size_t bytes)
+am_status am__arena_claim(struct am__arena *arena, size_t bytes, uint64_t lender,
+                          struct am__mapping **mapping)
 {
-    if (bytes)
-        fallocate(arena->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
-                  (off_t)bytes);
+    uint64_t range;
+    take_lock();
+    am_status status = am__range_claim(&arena->table, bytes, &range);
+    if (status == AM_OK)
+        status = add_mapping(arena, range, lender, mapping);
+    drop_lock();
+    return status;
 }
 
-am_status am__arena_map(struct am__arena *arena, uint64_t offset, size_t bytes, uint64_t lender,
+static bool hold(struct am__arena *arena, struct am__mapping *mapping)
+{
+    if (!mapping->holders && !am__range_hold(&arena->table, mapping->range))
+        return false;
+    mapping->holders++;
+    return true;
+}
+
+static am_status map_locked(struct am__arena *arena, uint64_t range, uint64_t lender,
+                            struct am__mapping **result)
+{
+    struct am__mapping *mapping = arena->mappings;
+    while (mapping && mapping->range != range)
+        mapping = mapping->next;
+    if (mapping ? !hold(arena, mapping) : !am__range_hold(&arena->table, range))
+        return am__fail(AM_ERR_DEAD, "the rank that set up the shared memory has failed or exited");
+    if (!mapping)
+        return add_mapping(arena, range, lender, result);
+    *result = mapping;
+    return AM_OK;
+}
+
+am_status am__arena_map(struct am__arena *arena, uint64_t range, uint64_t lender,
                         struct am__mapping **mapping)
 {
     take_lock();
-    am_status status = map_locked(arena, offset, bytes, lender, mapping);
+    am_status status = map_locked(arena, range, lender, mapping);
     drop_lock();
     return status;
 }
@@ -288,11 +261,9 @@ am_status am__arena_map(struct am__arena *arena, uint64_t offset, size_t bytes, 
 void am__arena_unmap(struct am__arena *arena, struct am__mapping *mapping)
 {
     take_lock();
-    if (--mapping->holders == 0) {
-        struct am__mapping **place = &arena->mappings;
-        while (*place != mapping)
-            place = &(*place)->next;
-        unmap_at(place);
+    if (mapping && --mapping->holders == 0) {
+        am__range_release(&arena->table, mapping->range);
+        prune(arena);
     }
     drop_lock();
 }
@@ -303,10 +274,8 @@ static struct am__mapping *find(struct am__arena *arena, uint64_t position, bool
     struct am__mapping *mapping = arena->mappings;
     for (; mapping; mapping = mapping->next) {
         uint64_t start = by_address ? (uintptr_t)mapping->base : mapping->offset;
-        if (mapping->lender && position - start < mapping->bytes) {
-            mapping->holders++;
+        if (mapping->lender && position - start < mapping->bytes && hold(arena, mapping))
             break;
-        }
     }
     drop_lock();
     return mapping;
@@ -322,17 +291,22 @@ struct am__mapping *am__arena_find_offset(struct am__arena *arena, uint64_t offs
     return find(arena, offset, false);
 }
 
-void am__arena_sweep(struct am__arena *arena)
+am_status am__arena_back(struct am__arena *arena, const struct am__mapping *mapping, size_t start,
+                         size_t bytes)
+{
+    return am__range_back(&arena->table, mapping->range, start, bytes);
+}
+
+void am__arena_discard(struct am__arena *arena, const struct am__mapping *mapping, size_t start,
+                       size_t bytes)
+{
+    am__memfd_discard(arena->descriptor, mapping->offset + start, bytes);
+}
+
+void am__arena_pin(struct am__arena *arena, const struct am__mapping *mapping,
+                   const struct am__mapping *keeper)
 {
     take_lock();
-    for (struct am__mapping **place = &arena->mappings; *place;) {
-        struct am__mapping *mapping = *place;
-        if (mapping->lender && mapping->holders == 1 && atomic_load(am__owners(mapping)) == 0) {
-            am__arena_discard(arena, mapping->offset, mapping->bytes);
-            unmap_at(place);
-        } else {
-            place = &mapping->next;
-        }
-    }
+    am__range_pin(&arena->table, mapping->range, keeper ? keeper->range : 0);
     drop_lock();
 }

@@ -1,24 +1,25 @@
-/* A job's shared memory: one sparse memfd, from which every communicator and every am_alloc takes
- * a range that is never used again. An offset thus means the same in all processes, a process
- * needs one descriptor however many ranks there are, and nothing outlives the last of them.
+/* A job's shared memory on one host: one sparse memfd, from which every communicator and every
+ * am_alloc takes a range. An offset thus means the same in all processes, a process needs one
+ * descriptor however many ranks there are, and nothing outlives the last of them.
  *
- * The file also tells who is alive. Each process locks one byte of it; the kernel drops such a
- * lock when its process ends, and a forked child does not inherit it. */
+ * This file keeps a process's mappings of the ranges, and is thread-safe. A range lasts while any
+ * living process holds a mapping of it. */
 #ifndef AM_LINK_ARENA_H
 #define AM_LINK_ARENA_H
 
 #include <stdatomic.h>
 
-#include "allmesh/status.h"
+#include "link/memfd.h"
 
 struct am__arena;
 
 /* Ranks in one process share a range's mapping, so they see it at one address. */
 struct am__mapping {
     char *base;
+    uint64_t range; /* its handle, which other processes can map it by */
     uint64_t offset;
     size_t bytes;
-    uint64_t lender; /* for am_alloc memory, the communicator that made it; otherwise 0 */
+    uint64_t lender; /* for am_alloc memory, the range of the communicator that made it; else 0 */
     int holders;
     struct am__mapping *next;
 };
@@ -26,7 +27,7 @@ struct am__mapping {
 /* Counts the forks that led to this process. Handles made under another count are a parent's. */
 extern unsigned am__forks;
 
-am_status am__arena_create(struct am__arena **arena);
+am_status am__arena_create(int processes, struct am__arena **arena);
 am_status am__arena_adopt(int descriptor, struct am__arena **arena); /* always takes it over */
 void am__arena_hold(struct am__arena *arena);
 void am__arena_drop(struct am__arena *arena);
@@ -36,28 +37,27 @@ int am__arena_descriptor(const struct am__arena *arena);
 uint32_t am__arena_process(const struct am__arena *arena);
 bool am__arena_alive(const struct am__arena *arena, uint32_t process);
 
-size_t am__page_bytes(void);
-
-/* A range is claimed, then backed with pages by the ranks that use them, and last discarded. */
-uint64_t am__arena_claim(struct am__arena *arena, size_t bytes);
-am_status am__arena_back(struct am__arena *arena, uint64_t offset, size_t bytes);
-void am__arena_discard(struct am__arena *arena, uint64_t offset, size_t bytes);
-
-am_status am__arena_map(struct am__arena *arena, uint64_t offset, size_t bytes, uint64_t lender,
+/* Both hold the mapping. A new range is all zeros, and has no pages until it is backed. */
+am_status am__arena_claim(struct am__arena *arena, size_t bytes, uint64_t lender,
+                          struct am__mapping **mapping);
+am_status am__arena_map(struct am__arena *arena, uint64_t range, uint64_t lender,
                         struct am__mapping **mapping);
+/* Lets go of a mapping, or of NULL. That of am_alloc memory can be found again for as long as
+ * another process holds the range, since that one may still lend from it. */
 void am__arena_unmap(struct am__arena *arena, struct am__mapping *mapping);
 
 /* Holds and returns the am_alloc mapping that has an address, or an offset; NULL if none does. */
 struct am__mapping *am__arena_find_address(struct am__arena *arena, const void *address);
 struct am__mapping *am__arena_find_offset(struct am__arena *arena, uint64_t offset);
 
-/* An am_alloc range starts with a count of the ranks that have yet to free their part. Until it
- * is zero the arena keeps the mapping, as a peer may still lend from it; a sweep then drops it. */
-static inline _Atomic int *am__owners(const struct am__mapping *mapping)
-{
-    return (_Atomic int *)mapping->base;
-}
+/* Each rank backs the part of a range that it uses with pages, and may discard them early. */
+am_status am__arena_back(struct am__arena *arena, const struct am__mapping *mapping, size_t start,
+                         size_t bytes);
+void am__arena_discard(struct am__arena *arena, const struct am__mapping *mapping, size_t start,
+                       size_t bytes);
 
-void am__arena_sweep(struct am__arena *arena);
+/* Keeps a range, even unheld, for as long as any process holds `keeper`; NULL undoes that. */
+void am__arena_pin(struct am__arena *arena, const struct am__mapping *mapping,
+                   const struct am__mapping *keeper);
 
 #endif

@@ -29,31 +29,45 @@ static int count_on_host(const struct am__link *parent, const struct am__offspri
     return count;
 }
 
+static struct am__site describe_site(const struct am__link *parent,
+                                     const struct am__offspring *offspring)
+{
+    return (struct am__site){.facts = parent->site.facts,
+                             .size = offspring->size,
+                             .local_size = count_on_host(parent, offspring),
+                             .id = offspring->id};
+}
+
 am_status am__offspring_site(struct am__site *site, const struct am__link *parent,
-                             const struct am__offspring *offspring)
+                             const struct am__offspring *offspring, struct am__mapping **segment)
 {
     const struct am__member *known[AM_MAX_RANKS];
     for (int rank = 0; rank < offspring->size; rank++) {
         int before = offspring->parents[rank];
         known[rank] = shares_host(parent, before) ? &parent->members[before] : NULL;
     }
-    *site = (struct am__site){.facts = parent->site.facts,
-                              .size = offspring->size,
-                              .local_size = count_on_host(parent, offspring),
-                              .id = offspring->id};
-    return am__site_create(site, parent->arena, known);
+    *site = describe_site(parent, offspring);
+    return am__site_create(site, parent->arena, known, segment);
 }
 
 am_status am__successor_site(struct am__site *site, const struct am__link *parent,
                              const struct am__offspring *offspring)
 {
     uint64_t first = 0;
-    AM__TRY(am__offspring_site(site, parent, offspring));
-    if (!atomic_compare_exchange_strong(&parent->board->successor, &first, site->offset)) {
-        am__site_discard(site, parent->arena);
-        site->offset = first;
+    struct am__mapping *segment = NULL;
+    am_status status = AM_OK;
+    if (!atomic_load(&parent->board->successor))
+        status = am__offspring_site(site, parent, offspring, &segment);
+    if (segment && status == AM_OK) {
+        /* Ranks come to it at any time for as long as they are attached to the parent. */
+        am__arena_pin(parent->arena, segment, parent->segment);
+        if (!atomic_compare_exchange_strong(&parent->board->successor, &first, site->range))
+            am__arena_pin(parent->arena, segment, NULL);
     }
-    return AM_OK;
+    am__arena_unmap(parent->arena, segment);
+    *site = describe_site(parent, offspring);
+    site->range = atomic_load(&parent->board->successor);
+    return site->range ? AM_OK : status;
 }
 
 static am_status inherit(struct am__link *link, const struct am__link *parent)
@@ -64,7 +78,7 @@ static am_status inherit(struct am__link *link, const struct am__link *parent)
         return am__fail(AM_ERR_MEMORY, "out of memory");
     for (size_t i = 0; i < parent->ancestor_count; i++)
         link->ancestors[i] = parent->ancestors[i];
-    link->ancestors[parent->ancestor_count] = parent->site.offset;
+    link->ancestors[parent->ancestor_count] = parent->site.range;
     link->ancestor_count = parent->ancestor_count + 1;
     return AM_OK;
 }

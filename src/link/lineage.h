@@ -21,9 +21,9 @@ uint64_t am__draw_id(int job_rank);
 int am__first_on_host(const struct am__link *parent, const struct am__offspring *offspring);
 
 /* Lays out this host's segment, with its ranks known as arrived, so that a death is never missed.
- */
+ * `segment` is as in am__site_create. */
 am_status am__offspring_site(struct am__site *site, const struct am__link *parent,
-                             const struct am__offspring *offspring);
+                             const struct am__offspring *offspring, struct am__mapping **segment);
 
 /* The same when the ranks cannot talk: each lays one out, and the first holds. A link has one. */
 am_status am__successor_site(struct am__site *site, const struct am__link *parent,

@@ -49,33 +49,24 @@ static void introduce(struct am__member *member, uint32_t process, int pid,
 }
 
 am_status am__site_create(struct am__site *site, struct am__arena *arena,
-                          const struct am__member *const *known)
+                          const struct am__member *const *known, struct am__mapping **segment)
 {
     struct plan plan;
     lay_out(&plan, site);
-    site->offset = am__arena_claim(arena, plan.bytes);
+    *segment = NULL;
+    AM__TRY(am__arena_claim(arena, plan.bytes, 0, segment));
+    site->range = (*segment)->range;
 
-    struct am__mapping *segment;
     size_t page = am__page_bytes();
     /* The file must reach the end, so that a look at a late rank's slots cannot fault. */
-    AM__TRY(am__arena_back(arena, site->offset + plan.bytes - page, page));
-    AM__TRY(
-        am__arena_back(arena, site->offset, site->size == site->local_size ? plan.areas : page));
-    AM__TRY(am__arena_map(arena, site->offset, plan.bytes, 0, &segment));
-    atomic_store(&((struct am__board *)segment->base)->failed_from, AM__NO_CALL);
-    struct am__member *members = (struct am__member *)(segment->base + plan.members);
+    AM__TRY(am__arena_back(arena, *segment, plan.bytes - page, page));
+    AM__TRY(am__arena_back(arena, *segment, 0, site->size == site->local_size ? plan.areas : page));
+    atomic_store(&((struct am__board *)(*segment)->base)->failed_from, AM__NO_CALL);
+    struct am__member *members = (struct am__member *)((*segment)->base + plan.members);
     for (int rank = 0; known && rank < site->size; rank++)
         if (known[rank])
             introduce(&members[rank], known[rank]->process, known[rank]->pid, &known[rank]->cpus);
-    am__arena_unmap(arena, segment);
     return AM_OK;
-}
-
-void am__site_discard(const struct am__site *site, struct am__arena *arena)
-{
-    struct plan plan;
-    lay_out(&plan, site);
-    am__arena_discard(arena, site->offset, plan.bytes);
 }
 
 /* Writer and reader are counted among the ranks of this host. */
@@ -123,7 +114,7 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
     lay_out(&plan, site);
     *link = (struct am__link){
         .rank = rank, .size = site->size, .tuning = plan.tuning, .site = *site, .arena = arena};
-    AM__TRY(am__arena_map(arena, site->offset, plan.bytes, 0, &link->segment));
+    AM__TRY(am__arena_map(arena, site->range, 0, &link->segment));
     am__arena_hold(arena);
     pthread_mutex_init(&link->report_lock, NULL);
     link->board = (struct am__board *)link->segment->base;
@@ -147,9 +138,8 @@ am_status am__link_back(struct am__link *link)
 {
     struct plan plan;
     lay_out(&plan, &link->site);
-    return am__arena_back(
-        link->arena, link->site.offset + plan.areas + (size_t)link->local_rank * plan.area_bytes,
-        plan.area_bytes);
+    return am__arena_back(link->arena, link->segment,
+                          plan.areas + (size_t)link->local_rank * plan.area_bytes, plan.area_bytes);
 }
 
 void am__link_settle(struct am__link *link)
@@ -172,8 +162,6 @@ void am__link_detach(struct am__link *link)
     am__link_ring_all(link);
     if (link->far)
         am__far_destroy(link);
-    if (atomic_fetch_add(&link->board->detached, 1) == link->site.local_size - 1)
-        am__site_discard(&link->site, link->arena);
     am__arena_unmap(link->arena, link->segment);
     am__arena_drop(link->arena);
     pthread_mutex_destroy(&link->report_lock);

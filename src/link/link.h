@@ -53,15 +53,15 @@ struct am__link {
     bool always_copy;
     struct am__arena *arena;
     struct am__mapping *segment;
-    uint64_t *ancestors; /* segment offsets of the communicators that this one was split from */
+    uint64_t *ancestors; /* the ranges of the communicators that this one was split from */
     size_t ancestor_count;
     pthread_mutex_t report_lock; /* abort may race with a failing call */
 };
 
-/* Gives a site its offset. `known`, if not NULL, has for each rank an earlier record or NULL. */
+/* Gives a site its range. `known`, if not NULL, has for each rank an earlier record or NULL. The
+ * caller unmaps `segment`, after a failure too, but not before it has attached a rank. */
 am_status am__site_create(struct am__site *site, struct am__arena *arena,
-                          const struct am__member *const *known);
-void am__site_discard(const struct am__site *site, struct am__arena *arena);
+                          const struct am__member *const *known, struct am__mapping **segment);
 
 /* Each rank attaches, and settles once all have arrived. `span` is NULL on one host. */
 am_status am__link_attach(struct am__link *link, struct am__arena *arena,

@@ -8,7 +8,7 @@ static bool mapped_by_all(const struct am__link *link, const struct am__mapping 
     for (size_t i = 0; i < link->ancestor_count; i++)
         if (link->ancestors[i] == mapping->lender)
             return true;
-    return link->site.offset == mapping->lender;
+    return link->site.range == mapping->lender;
 }
 
 uint64_t am__lend(struct am__link *link, const void *base, size_t bytes)
@@ -34,8 +34,13 @@ am_status am__borrow(struct am__link *link, int owner, uint64_t token, struct am
         return AM_OK;
     }
     loan->held = am__arena_find_offset(link->arena, token);
-    if (!loan->held)
+    /* If the owner has died, its range may have gone to an allocation made without it. */
+    if (loan->held && !mapped_by_all(link, loan->held))
+        am__give_back(link, loan);
+    if (!loan->held) {
+        am__look_for_deaths(link); /* which free memory too, and would be the better cause */
         return am__fail(AM_ERR_ARGUMENT, "rank %d passed memory that has been freed", owner);
+    }
     loan->base = loan->held->base + (token - loan->held->offset);
     return AM_OK;
 }

@@ -27,9 +27,8 @@ struct am__board {
     _Atomic uint64_t failed_from; /* the first collective that must fail; AM__NO_CALL if none */
     _Atomic int reporter;         /* 1 + the index of the cause that came first */
     _Atomic int departures;
-    _Atomic int detached;       /* ranks that will never touch the segment again */
     _Atomic int decider;        /* 1 + the rank whose set of survivors holds */
-    _Atomic uint64_t successor; /* the offset of the survivors' segment */
+    _Atomic uint64_t successor; /* the range of the survivors' segment */
 };
 
 enum am__fate {
@@ -69,7 +68,7 @@ struct am__decision {
 
 /* Where a segment lies in the arena, and all that is needed to lay it out. */
 struct am__site {
-    uint64_t offset;
+    uint64_t range;
     struct am__facts facts;
     int size, local_size; /* ranks in all, and on this host */
     uint64_t id;          /* of the communicator: 0 if it was joined, else from am__draw_id */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/machine.h"
+#include "base/memory_limit.h"
 #include "base/module.h"
 #include "base/sized.h"
 #include "tensor/backend.h"

@@ -1,4 +1,5 @@
-/* The limits that containers set: a full /dev/shm, denied system calls, few descriptors. */
+/* The limits that containers set: little memory, a full /dev/shm, denied system calls, few
+ * descriptors. */
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -8,6 +9,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -105,6 +107,84 @@ static void no_file_is_left_after_kill(void **state)
     }
 }
 
+/* The mock cgroup has a limit of 32 MiB. */
+static void fills_the_limit_and_is_refused(struct rank *self)
+{
+    enum { LIMIT = 32 << 20, MOST = 100 };
+    void *parts[MOST];
+    am_comm *groups[MOST];
+    int count = 0;
+    while (count < MOST - 1 && am_alloc(self->comm, LIMIT / 10, &parts[count]) == AM_OK)
+        count++;
+    CHECK_SAYS(self->comm, "memory limit");
+    CHECK(count >= 3 && count <= 4);
+    while (count)
+        am_free(self->comm, parts[--count]);
+    while (count < MOST - 1 && am_comm_split(self->comm, 0, 0, &groups[count]) == AM_OK)
+        count++;
+    CHECK_SAYS(self->comm, "memory limit");
+    CHECK(count > 0);
+    CHECK_BELOW(shared_file_bytes(), LIMIT + (1 << 16));
+    while (count)
+        am_comm_destroy(groups[--count]);
+    check_usable(self->comm);
+}
+
+static void counts_what_else_the_cgroup_holds(struct rank *self)
+{
+    void *part;
+    CHECK_STATUS(am_alloc(self->comm, 8 << 20, &part), AM_ERR_MEMORY);
+    CHECK_OK(am_alloc(self->comm, 1 << 20, &part));
+}
+
+static void memory_limit(void **state)
+{
+    (void)state;
+    mount_private("/sys/fs/cgroup", "size=64k");
+    CHECK(chdir("/sys/fs/cgroup") == 0 && mkdir("memory", 0700) == 0);
+    CHECK(write_file("memory.max", "33554432\n") && write_file("memory.swap.max", "0\n") &&
+          write_file("memory/memory.limit_in_bytes", "33554432\n") &&
+          write_file("memory/memory.memsw.limit_in_bytes", "33554432\n"));
+    run_job(&(struct job){fills_the_limit_and_is_refused, .sizes = {2}});
+    CHECK(write_file("memory.stat", "anon 26000000\nfile 7000000\nshmem 0\n") &&
+          write_file("memory/memory.stat", "total_cache 7000000\ntotal_rss 26000000\n"));
+    run_job(&(struct job){counts_what_else_the_cgroup_holds, .sizes = {2}});
+    CHECK(chdir("/") == 0 && umount("/sys/fs/cgroup") == 0);
+}
+
+static void install_filter(struct sock_fprog filter)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0)
+        skip_because("seccomp filters are not available here");
+}
+
+/* As gVisor does: fallocate takes no flags. */
+static void deny_hole_punching(struct rank *self)
+{
+    (void)self;
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fallocate, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    install_filter((struct sock_fprog){COUNT(rules), rules});
+}
+
+static void memory_is_reused_without_holes(struct rank *self)
+{
+    for (int cycle = 0; cycle < 40; cycle++) {
+        am_comm *group = split(self->comm, 0, 0);
+        memset(share(group, 1 << 20), 0xFF, 1 << 20);
+        check_usable(group);
+        am_comm_destroy(group);
+    }
+    CHECK_BELOW(shared_file_bytes(), 32 << 20);
+}
+
 static void deny(long call)
 {
     struct sock_filter rules[] = {
@@ -113,9 +193,7 @@ static void deny(long call)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}) != 0)
-        skip_because("seccomp filters are not available here");
+    install_filter((struct sock_fprog){COUNT(rules), rules});
     CHECK(syscall(call, 0, 0, 0, 0, 0, 0) == -1 && errno == EPERM);
 }
 
@@ -149,6 +227,16 @@ static void works_and_notices_a_death(struct rank *self)
     CHECK_BELOW(now() - moment(), 1);
 }
 
+static void without_proc(void **state)
+{
+    (void)state;
+    if (SANITIZED)
+        skip_because("a sanitizer needs /proc");
+    mount_private("/proc", "size=64k");
+    run_job(&(struct job){works_and_notices_a_death, .sizes = {2}});
+    CHECK(umount("/proc") == 0);
+}
+
 static void limit_descriptors(struct rank *self)
 {
     (void)self;
@@ -176,6 +264,9 @@ int main(void)
         ON_PROCESSES(works_and_notices_a_death, .sizes = {2}, .configure = deny_recent_calls),
         ON_BOTH(many_ranks_split_and_allocate, .sizes = {SANITIZED ? 20 : 64},
                 .configure = limit_descriptors, .options.chunk_bytes = 128),
+        ON_PROCESSES(memory_is_reused_without_holes, .sizes = {2}, .configure = deny_hole_punching),
+        cmocka_unit_test(memory_limit),
+        cmocka_unit_test(without_proc),
         cmocka_unit_test(full_dev_shm),
         cmocka_unit_test(no_file_is_left_after_kill),
     };

@@ -147,12 +147,14 @@ static void open_host(struct simulation *simulation, struct am__arena *arena,
                             .local_size = ranks};
     struct am__span span = {&simulation->network, seats};
     struct am__settings settings = {.timeout = AM__NEVER};
-    CHECK_OK(am__site_create(&site, arena, NULL));
+    struct am__mapping *segment;
+    CHECK_OK(am__site_create(&site, arena, NULL, &segment));
     for (int rank = first; rank < first + ranks; rank++) {
         struct am__link link;
         CHECK_OK(am__link_attach(&link, arena, &site, rank, &span));
         CHECK_OK(am__comm_create(&link, &settings, NULL, NULL, &simulation->comms[rank]));
     }
+    am__arena_unmap(arena, segment);
 }
 
 struct simulation *simulation_open(struct scenario scenario)
@@ -166,7 +168,7 @@ struct simulation *simulation_open(struct scenario scenario)
     for (int rank = 0; rank < scenario.size; rank++)
         seats[rank] = (struct am__seat){.process = rank, .host = rank / scenario.ranks_per_host};
     struct am__arena *arena;
-    CHECK_OK(am__arena_create(&arena));
+    CHECK_OK(am__arena_create(1, &arena));
     for (int first = 0; first < scenario.size; first += scenario.ranks_per_host)
         open_host(simulation, arena, seats, first);
     am__arena_drop(arena);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "support/check.h"
 
@@ -19,6 +21,24 @@ int count_entries(const char *folder)
         count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
     closedir(listing);
     return count;
+}
+
+int shared_file(void)
+{
+    for (int descriptor = 0;; descriptor++) {
+        char path[32], target[32] = "";
+        CHECK_BELOW(descriptor, 4096);
+        snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+        if (readlink(path, target, sizeof target - 1) > 0 && strstr(target, "/memfd:allmesh"))
+            return descriptor;
+    }
+}
+
+size_t shared_file_bytes(void)
+{
+    struct stat file;
+    CHECK(fstat(shared_file(), &file) == 0);
+    return (size_t)file.st_blocks * 512;
 }
 
 static size_t status_bytes(const char *field)

@@ -16,6 +16,10 @@ struct usage {
 
 struct usage usage_now(void);
 
+/* The descriptor of the process's one job's shared-memory file, and the bytes of its pages. */
+int shared_file(void);
+size_t shared_file_bytes(void);
+
 /* Apart from "." and "..". */
 int count_entries(const char *folder);
 
