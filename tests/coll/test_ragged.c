@@ -1,120 +1,28 @@
 /* Ragged gathers and the exchange: receivers learn the lengths, and a shortfall moves nothing. */
-#include "support/cut.h"
-#include "support/sweep.h"
+#include "support/scene.h"
 
-enum { TURNS = 48, MOST_SENDERS = 9 };
+enum { TURNS = 48 };
 
-/* What one rank is due: each sender's part, to be joined along dim. */
-struct delivery {
-    am_call call;
-    struct canvas in;
-    struct array parts[MOST_SENDERS];
-    bool receives;
-    int short_rank; /* whose output is too small, or -1 */
-};
-
-static size_t roll_capacity(struct draw *draw, size_t needed, bool too_small)
+static void play(struct draw *draw, void (*prepare)(struct draw *, struct scene *))
 {
-    if (too_small)
-        return one_in(&draw->own, 2) ? needed - 1 : (size_t)roll(&draw->own, (int)needed);
-    return needed + (one_in(&draw->own, 2) ? 0 : roll(&draw->own, 4));
-}
-
-static void check_outcome(struct draw *draw, const struct delivery *delivery)
-{
-    bool fits = delivery->short_rank < 0;
-    CHECK_STATUS(draw_run(draw, &delivery->call), fits ? AM_OK : AM_ERR_CAPACITY);
-    if (!fits) {
-        CHECK_SAYS(draw->comm, "rank %d", delivery->short_rank);
+    struct scene scene;
+    prepare(draw, &scene);
+    CHECK_STATUS(draw_run(draw, &scene.call), scene.falls_short ? AM_ERR_CAPACITY : AM_OK);
+    if (scene.falls_short) {
+        CHECK_SAYS(draw->comm, "rank %d", scene.short_rank);
         check_usable(draw->comm);
     }
-}
-
-/* Spare capacity stays untouched, and after a shortfall all of the output does. */
-static void deliver(struct draw *draw, struct delivery *delivery)
-{
-    am_call *call = &delivery->call;
-    size_t lengths[MOST_SENDERS], told[MOST_SENDERS];
-    for (int rank = 0; rank < draw->size; rank++) {
-        struct shape part = delivery->parts[rank].shape;
-        lengths[rank] = part.lengths[call->dim] * shape_unit(part, call->dim);
-        told[rank] = SIZE_MAX;
-    }
-    struct array result = array_join(delivery->parts, draw->size, call->dim);
-    size_t needed = result.shape.lengths[call->dim];
-    size_t capacity = roll_capacity(draw, needed, draw->rank == delivery->short_rank);
-    struct canvas out = draw_canvas(draw, with_length(result.shape, call->dim, capacity));
-    am_range filled = {0, delivery->receives && delivery->short_rank < 0 ? needed : 0};
-    canvas_expect(&out, narrow(out.view, call->dim, filled), array_cut(result, call->dim, filled));
-
-    call->in = delivery->in.view;
-    call->out = delivery->receives ? out.view : (am_tensor){0};
-    call->recv_counts = one_in(&draw->own, 5) ? NULL : told;
-    check_outcome(draw, delivery);
-    if (call->recv_counts && delivery->receives)
-        CHECK_BYTES(told, lengths, draw->size * sizeof *told);
-    call->recv_counts = NULL;
-    canvas_verify(&delivery->in);
-    canvas_verify(&out);
-}
-
-static void place_input(struct draw *draw, struct delivery *delivery, struct array input)
-{
-    delivery->in = draw_canvas(draw, input.shape);
-    canvas_fill(&delivery->in, delivery->in.view, input);
+    scene_verify(&scene);
 }
 
 static void gather(struct draw *draw)
 {
-    am_op op;
-    struct cut cut;
-    am_kind kind = one_in(&draw->all, 2) ? AM_GATHER : AM_ALL_GATHER;
-    struct shape shape = draw_shape(draw, kind, 1, &op);
-    int dim = roll(&draw->all, shape.ndim), root = roll(&draw->all, draw->size);
-    roll_cut(&draw->all, &cut, shape, dim, draw->size);
-    uint64_t seed = roll_bits(&draw->all);
-    struct delivery delivery = {
-        .call = *CALL(kind, .root = root, .dim = dim, .ragged = true),
-        .receives = kind == AM_ALL_GATHER || draw->rank == root,
-        .short_rank = one_in(&draw->all, 5) && shape.lengths[dim] ? root : -1,
-    };
-    for (int rank = 0; rank < draw->size; rank++)
-        delivery.parts[rank] = array_cut(array_input(shape, op, seed, 0), dim, cut.ranges[rank]);
-    place_input(draw, &delivery,
-                array_cut(array_input(shape, op, seed, 0), dim, cut.ranges[draw->rank]));
-    deliver(draw, &delivery);
-}
-
-/* Budgets differ between calls, but always hold a row. */
-static size_t roll_budget(struct dice *dice, struct shape shape)
-{
-    size_t row = shape_blocks(with_length(shape, 0, 1)) * am_dtype_size(shape.dtype);
-    return one_in(dice, 2) ? 0 : row + roll(dice, 300);
+    play(draw, scene_ragged_gather);
 }
 
 static void exchange(struct draw *draw)
 {
-    am_op op;
-    struct shape shape = draw_shape(draw, AM_EXCHANGE, 1, &op);
-    int unlucky = roll(&draw->all, draw->size);
-    bool falls_short = one_in(&draw->all, 5);
-    uint64_t seed = roll_bits(&draw->all);
-    struct delivery delivery = {*CALL(AM_EXCHANGE, .budget = roll_budget(&draw->all, shape)),
-                                .receives = true, .short_rank = -1};
-    struct cut cuts[MOST_SENDERS];
-    for (int rank = 0; rank < draw->size; rank++) {
-        size_t rows = one_in(&draw->all, 5) ? 0 : roll(&draw->all, 2 * (int)shape.lengths[0] + 1);
-        struct shape sent = with_length(shape, 0, rows);
-        roll_cut(&draw->all, &cuts[rank], sent, 0, draw->size);
-        delivery.parts[rank] =
-            array_cut(array_input(sent, op, seed, rank), 0, cuts[rank].ranges[draw->rank]);
-        if (falls_short && cuts[rank].counts[unlucky])
-            delivery.short_rank = unlucky;
-        if (rank == draw->rank)
-            place_input(draw, &delivery, array_input(sent, op, seed, rank));
-    }
-    delivery.call.send_counts = cuts[draw->rank].counts;
-    deliver(draw, &delivery);
+    play(draw, scene_exchange);
 }
 
 static void gather_equals_oracle(struct rank *self)
