@@ -49,7 +49,6 @@ static bool rows_differ(struct am__text *text, const struct am__row *first,
         int64_t ours, theirs;
     } fields[] = {
         {"index in the model", row->index, first->index},
-        {"index in order of application", (int64_t)row->order, (int64_t)first->order},
         {"number of collectives", (int64_t)row->collectives, (int64_t)first->collectives},
         {"number of group-wide exchanges", (int64_t)row->exchanges, (int64_t)first->exchanges},
     };

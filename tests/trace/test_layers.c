@@ -96,6 +96,23 @@ static void a_difference_names_layer_rank_and_values(struct rank *self)
     am_comm_destroy(alone);
 }
 
+/* As after a failure, which finds some ranks in a layer that others have not begun. */
+static void a_difference_does_not_fail_later_traces(struct rank *self)
+{
+    am_trace *trace;
+    CHECK_OK(am_trace_start(self->comm, 0));
+    if (self->index == 1) {
+        begin(self->comm, 0);
+        end(self->comm);
+    }
+    CHECK_STATUS(am_trace_take(self->comm, &trace), AM_ERR_MISMATCH);
+    begin(self->comm, 1);
+    end(self->comm);
+    trace = take(self->comm, 1);
+    CHECK_EQUAL(am_trace_get_layer(trace, 0)->order, 0);
+    am_trace_destroy(trace);
+}
+
 static void a_pipeline_takes_a_trace_for_each_stage(struct rank *self)
 {
     int stage = self->index / 2, partner = self->index ^ 2;
@@ -185,6 +202,7 @@ int main(void)
         ON_BOTH(summaries, .sizes = {2}),
         ON_BOTH(named_values, .sizes = {2}),
         ON_BOTH(a_difference_names_layer_rank_and_values, .sizes = {3}),
+        ON_BOTH(a_difference_does_not_fail_later_traces, .sizes = {2}),
         ON_BOTH(a_pipeline_takes_a_trace_for_each_stage, .sizes = {4}),
         ON_BOTH(memory_is_bounded_and_drops_are_counted, .sizes = {1, 3}),
         ON_THREADS(off_records_nothing_and_misuse_is_refused, .sizes = {1}),
