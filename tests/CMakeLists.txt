@@ -66,6 +66,10 @@ if(ALLMESH_TRANSFER)
   endforeach()
 endif()
 
+if(ALLMESH_NETWORK AND ALLMESH_TRANSFER AND ALLMESH_TRACE_FILES)
+  include(random/random.cmake)
+endif()
+
 if(ALLMESH_UCX)
   add_dependencies(test_net_ucx allmesh_ucx)
   target_compile_definitions(test_net_ucx PRIVATE UCX_MODULE="$<TARGET_FILE:allmesh_ucx>")

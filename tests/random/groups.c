@@ -1,0 +1,151 @@
+#include "random/groups.h"
+
+int roll_slot(const struct state *state, struct dice *dice)
+{
+    int slot;
+    do
+        slot = roll(dice, SLOTS);
+    while (!state->groups[slot].used);
+    return slot;
+}
+
+static void destroy_split(struct state *state, int slot)
+{
+    am_comm_destroy(state->groups[slot].comm);
+    state->groups[slot] = (struct group){0};
+}
+
+static void destroy_mesh(struct state *state)
+{
+    am_place_destroy(state->place);
+    state->place = NULL;
+    for (int slot = TP; slot <= DP; slot++)
+        state->groups[slot] = (struct group){0};
+}
+
+static void free_memory(struct group *group)
+{
+    am_free(group->comm, group->memory.base);
+    group->memory = (struct arena){0};
+}
+
+void destroy_groups(struct state *state)
+{
+    destroy_mesh(state);
+    for (int slot = FIRST_SPLIT; slot < SLOTS; slot++)
+        destroy_split(state, slot);
+    free_memory(&state->groups[WORLD]);
+}
+
+static int roll_divisor(struct dice *dice, int number)
+{
+    int divisor;
+    do
+        divisor = 1 + roll(dice, number);
+    while (number % divisor);
+    return divisor;
+}
+
+/* The ranks along an axis lie `stride` apart in the world. */
+static void add_axis(struct state *state, int slot, am_comm *comm, int stride, int length)
+{
+    const struct group *world = &state->groups[WORLD];
+    struct group *group = &state->groups[slot];
+    int rank = am_rank(world->comm), first = rank - rank / stride % length * stride;
+    *group = (struct group){.used = true, .comm = comm, .size = length};
+    for (int index = 0; index < length; index++)
+        group->ranks[index] = world->ranks[first + index * stride];
+    check_membership(state, group);
+}
+
+void step_mesh(struct state *state, struct dice *dice)
+{
+    const struct group *world = &state->groups[WORLD];
+    int tp = roll_divisor(dice, world->size), pp = roll_divisor(dice, world->size / tp);
+    am_mesh mesh = {sizeof mesh, .tp = tp, .pp = pp, .dp = world->size / tp / pp};
+    note(state, "mesh", WORLD);
+    destroy_mesh(state);
+    if (!succeeded(state, world, am_place_init(world->comm, &mesh, &state->place)))
+        return;
+    add_axis(state, TP, state->place->tp, 1, tp);
+    add_axis(state, PP, state->place->pp, tp, pp);
+    add_axis(state, DP, state->place->dp, tp * pp, mesh.dp);
+}
+
+/* Colours as programs choose them: small, and mostly by rank. */
+static void roll_colors(struct dice *dice, int *colors, int *keys)
+{
+    enum { BLOCKS, STRIDES, ANY, ALL, PATTERNS } pattern = roll(dice, PATTERNS);
+    int width = 2 + roll(dice, 3), direction = roll(dice, 3) - 1;
+    bool shuffled = one_in(dice, 4);
+    for (int rank = 0; rank < MOST_JOB_RANKS; rank++) {
+        colors[rank] = pattern == BLOCKS    ? rank / width
+                       : pattern == STRIDES ? rank % width
+                       : pattern == ANY     ? AM_NO_COLOR + roll(dice, width + 1)
+                                            : 0;
+        keys[rank] = shuffled ? roll(dice, 4) : direction * rank;
+    }
+}
+
+static void list_members(struct group *group, const struct group *parent, const int *colors,
+                         const int *keys)
+{
+    int color = colors[am_rank(parent->comm)];
+    for (int key = -MOST_JOB_RANKS; key <= MOST_JOB_RANKS; key++)
+        for (int rank = 0; rank < parent->size; rank++)
+            if (colors[rank] == color && keys[rank] == key)
+                group->ranks[group->size++] = parent->ranks[rank];
+}
+
+/* The new group may take the slot of its parent, and so outlive it. */
+void step_split(struct state *state, struct dice *dice)
+{
+    int from = one_in(dice, 2) ? WORLD : roll_slot(state, dice);
+    int slot = FIRST_SPLIT + roll(dice, SLOTS - FIRST_SPLIT);
+    int colors[MOST_JOB_RANKS], keys[MOST_JOB_RANKS];
+    roll_colors(dice, colors, keys);
+    const struct group *parent = &state->groups[from];
+    struct group group = {.used = true};
+    note(state, "split", from);
+    if (parent->comm) {
+        int rank = am_rank(parent->comm);
+        if (!succeeded(state, parent,
+                       am_comm_split(parent->comm, colors[rank], keys[rank], &group.comm)))
+            return;
+        CHECK((group.comm == NULL) == (colors[rank] == AM_NO_COLOR));
+    }
+    if (group.comm) {
+        list_members(&group, parent, colors, keys);
+        check_membership(state, &group);
+    }
+    destroy_split(state, slot);
+    state->groups[slot] = group;
+}
+
+void step_destroy(struct state *state, struct dice *dice)
+{
+    int slot = roll_slot(state, dice);
+    note(state, "destroy", slot);
+    if (slot >= FIRST_SPLIT)
+        destroy_split(state, slot);
+    else if (slot != WORLD)
+        destroy_mesh(state);
+}
+
+void step_allocate(struct state *state, struct dice *dice)
+{
+    int slot = one_in(dice, 2) ? WORLD : roll_slot(state, dice);
+    struct group *group = &state->groups[slot];
+    size_t bytes = (one_in(dice, 4) ? 4 << 20 : 256 << 10) + 1000 * (size_t)state->rank;
+    void *memory;
+    if (!group->comm)
+        return;
+    note(state, "am_alloc", slot);
+    free_memory(group);
+    if (!succeeded(state, group, am_alloc(group->comm, bytes, &memory)))
+        return;
+    group->memory = (struct arena){memory, bytes};
+    CHECK(group->memory.base[0] == 0);
+    CHECK_BYTES(group->memory.base + 1, memory, bytes - 1); /* so all of it is zero */
+    state->results++;
+}

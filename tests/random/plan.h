@@ -1,0 +1,60 @@
+/* What a seed decides about a job before it starts: where its ranks run, their options, and the
+ * faults that they meet. */
+#ifndef TESTS_RANDOM_PLAN_H
+#define TESTS_RANDOM_PLAN_H
+
+#include <stdio.h>
+
+#include "support/check.h"
+
+enum { MOST_JOB_RANKS = 12, MOST_LOSSES = 4, MOST_PAUSES = 2 };
+
+enum placement { THREADS, PROCESSES, LOOPBACK, HOSTS };
+enum tracing { NO_TRACE, TRACE_IN_MEMORY, TRACE_TO_FILE };
+
+enum fault_kind {
+    KILL,
+    STALL, /* stopped past the deadline, and resumed once the others have gone on */
+    LEAVE, /* aborts and destroys its communicators */
+    PAUSE, /* stopped briefly, which must fail nothing */
+    FAULT_KINDS
+};
+
+struct fault {
+    enum fault_kind kind;
+    int rank;       /* in the job as it started */
+    int step;       /* counted from the last shrink */
+    double delay;   /* seconds from the start of that step */
+    double seconds; /* of a pause */
+    bool in_shrink; /* counts from the shrink that the loss before it causes, not from a step */
+};
+
+struct plan {
+    uint64_t seed;
+    int size;
+    enum placement placement;
+    int hosts[MOST_JOB_RANKS];
+    bool ucx;
+    size_t chunk_bytes;
+    bool progress_thread, always_copy;
+    enum tracing tracing;
+    int steps; /* after the last loss */
+
+    /* Each loss takes a rank out of the job. They come one after another. */
+    struct fault losses[MOST_LOSSES], pauses[MOST_PAUSES];
+    int loss_count, pause_count;
+};
+
+/* What the machine offers. A plan does without what is missing, and is otherwise the same. */
+struct abilities {
+    bool hosts, ucx;
+    bool ucx_survives_kills;
+};
+
+struct plan make_plan(uint64_t seed, struct abilities abilities);
+void print_plan(FILE *file, const struct plan *plan);
+
+/* NULL if the rank stays to the end. */
+const struct fault *loss_of(const struct plan *plan, int rank);
+
+#endif

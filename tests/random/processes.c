@@ -1,0 +1,301 @@
+#include "random/processes.h"
+
+#include <ftw.h>
+#include <jansson.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "random/leaks.h"
+#include "random/program.h"
+#include "support/hosts.h"
+#include "support/launch.h"
+
+static const double hang_seconds = SLOW_BUILD ? 180 : 60;
+
+/* The job at hand, in memory that its ranks share with their parent. */
+static struct running_job {
+    struct plan plan;
+    struct address address;
+    char folder[PATH_MAX / 2], trace_file[PATH_MAX];
+    struct rank_record {
+        char where[128], description[256];
+        _Atomic double pause_seconds;
+        atomic_bool killed, may_resume;
+        size_t memory_at_start;
+        struct outcome outcome;
+    } ranks[MOST_JOB_RANKS];
+} * job;
+
+/* A timer lands the signal at any instruction, inside a call or outside. */
+static void inject(int rank, const struct fault *fault)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,
+                             .sigev_signo = fault->kind == KILL ? SIGKILL : SIGSTOP};
+    struct itimerspec once = {.it_value = to_timespec(now() + fault->delay)};
+    if (fault->kind == KILL)
+        job->ranks[rank].killed = true;
+    else
+        job->ranks[rank].pause_seconds = fault->kind == PAUSE ? fault->seconds : hang_seconds;
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, TIMER_ABSTIME, &once, NULL) == 0);
+}
+
+static void resume(int rank)
+{
+    job->ranks[rank].may_resume = true;
+}
+
+struct thread {
+    pthread_t handle;
+    int rank;
+    void (*function)(void *);
+    void *argument;
+};
+
+static void *start_thread(void *argument)
+{
+    const struct thread *thread = argument;
+    check_as_rank(thread->rank, NULL, NULL, 0);
+    thread->function(thread->argument);
+    return NULL;
+}
+
+static void run_threads(int rank, void (*function)(void *), void *const *arguments, int count)
+{
+    struct thread threads[MOST_JOB_RANKS];
+    for (int i = 0; i < count; i++) {
+        threads[i] = (struct thread){.rank = rank, .function = function, .argument = arguments[i]};
+        CHECK(pthread_create(&threads[i].handle, NULL, start_thread, &threads[i]) == 0);
+    }
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i].handle, NULL);
+}
+
+static void note(int rank, const char *where)
+{
+    snprintf(job->ranks[rank].where, sizeof job->ranks[rank].where, "%s", where);
+}
+
+static void measure_memory(int rank, bool is_start)
+{
+    if (is_start)
+        job->ranks[rank].memory_at_start = shared_file_bytes();
+    else if (job->plan.placement != THREADS) /* which take all their pages on first use */
+        check_shared_memory_within(job->ranks[rank].memory_at_start);
+}
+
+static const struct driver driver = {inject, resume, run_threads, pause_for, note, measure_memory};
+
+static void run_rank(void *comm)
+{
+    struct rank_record *record = &job->ranks[am_rank(comm)];
+    check_as_rank(am_rank(comm), NULL, record->description, sizeof record->description);
+    record->outcome = run_program(&job->plan, &driver, comm);
+}
+
+static void run_ranks_as_threads(const am_options *options)
+{
+    am_comm *comms[MOST_JOB_RANKS];
+    void *arguments[MOST_JOB_RANKS];
+    CHECK_OK(am_comm_init_threads(job->plan.size, options, comms));
+    for (int rank = 0; rank < job->plan.size; rank++)
+        arguments[rank] = comms[rank];
+    run_threads(-1, run_rank, arguments, job->plan.size);
+}
+
+static void run_rank_as_process(am_options options, int rank)
+{
+    const struct plan *plan = &job->plan;
+    am_comm *comm;
+    options.rank = rank;
+    options.size = plan->size;
+    options.address = job->address.text;
+    if (plan->placement == LOOPBACK) {
+        options.link = plan->ucx ? "ucx" : "tcp";
+        CHECK(setenv("UCX_NET_DEVICES", "lo", 1) == 0);
+    } else if (plan->placement == HOSTS) {
+        enter_host(plan->hosts[rank]);
+        options.link = plan->ucx ? "memory,ucx" : NULL;
+        options.address = "10.77.0.1:7000";
+        options.secret = "open sesame";
+    }
+    note(rank, "joining");
+    CHECK_OK(am_comm_init(&options, &comm));
+    for (int peer = 0; peer < plan->size; peer++) {
+        bool is_near = plan->placement != LOOPBACK && plan->hosts[peer] == plan->hosts[rank];
+        if (peer != rank)
+            CHECK_TEXT(am_comm_link(comm, peer), is_near ? "memory" : plan->ucx ? "ucx" : "tcp");
+    }
+    run_rank(comm);
+    if (job->ranks[rank].outcome.exits_at_once)
+        _exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void run_child(int rank)
+{
+    const struct plan *plan = &job->plan;
+    am_options options = {sizeof options, .timeout = AM_FOREVER, .chunk_bytes = plan->chunk_bytes,
+                          .progress_thread = plan->progress_thread,
+                          .always_copy = plan->always_copy};
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    check_as_rank(rank, NULL, NULL, 0);
+    CHECK(setenv("UCX_TLS", "tcp", 1) == 0);
+    CHECK(setenv("ALLMESH_TRACE", job->trace_file, 1) == 0);
+    struct usage before = usage_at_start();
+    if (plan->placement == THREADS)
+        run_ranks_as_threads(&options);
+    else
+        run_rank_as_process(options, rank);
+    note(rank, "ended");
+    check_no_leaks(before, plan->ucx);
+    exit(EXIT_SUCCESS); /* not _exit: the leak checker runs here */
+}
+
+struct child {
+    pid_t pid;        /* 0 once it is reaped */
+    double resume_at; /* 0 unless it is stopped */
+};
+
+/* Resumes or reaps the child if it is time. False if it has failed. */
+static bool tend(struct child *child, int rank, struct tally *tally)
+{
+    const struct rank_record *record = &job->ranks[rank];
+    int status;
+    if (child->resume_at && (now() > child->resume_at || record->may_resume)) {
+        kill(child->pid, SIGCONT);
+        child->resume_at = 0;
+    }
+    if (waitpid(child->pid, &status, WNOHANG | WUNTRACED) != child->pid)
+        return true;
+    if (WIFSTOPPED(status)) {
+        child->resume_at = now() + record->pause_seconds;
+        tally->faults[record->pause_seconds < hang_seconds ? PAUSE : STALL]++;
+        return true;
+    }
+    child->pid = 0;
+    bool killed = record->killed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    tally->faults[KILL] += killed;
+    if (WIFSIGNALED(status) && !killed)
+        fprintf(stderr, "process %d ended by signal %d\n", rank, WTERMSIG(status));
+    return killed || status == 0;
+}
+
+static bool watch(struct child *children, int count, struct tally *tally)
+{
+    for (double end = now() + hang_seconds; now() < end; pause_for(2e-3)) {
+        int running = 0;
+        for (int rank = 0; rank < count; rank++) {
+            if (children[rank].pid && !tend(&children[rank], rank, tally))
+                return false;
+            running += children[rank].pid != 0;
+        }
+        if (!running)
+            return true;
+    }
+    fprintf(stderr, "the job hangs: it has not ended in %g s\n", hang_seconds);
+    return false;
+}
+
+static bool run_children(struct tally *tally)
+{
+    struct child children[MOST_JOB_RANKS] = {0};
+    int count = job->plan.placement == THREADS ? 1 : job->plan.size;
+    fflush(NULL);
+    for (int rank = 0; rank < count; rank++) {
+        children[rank].pid = fork();
+        CHECK(children[rank].pid >= 0);
+        if (children[rank].pid == 0)
+            run_child(rank);
+    }
+    bool passed = watch(children, count, tally);
+    for (int rank = 0; rank < count; rank++)
+        if (children[rank].pid)
+            kill(children[rank].pid, SIGKILL);
+    for (int rank = 0; rank < count; rank++)
+        if (children[rank].pid)
+            waitpid(children[rank].pid, NULL, 0);
+    return passed;
+}
+
+static void make_trace_folder(void)
+{
+    const char *temporary = getenv("TMPDIR");
+    snprintf(job->folder, sizeof job->folder, "%s/allmesh-XXXXXX", temporary ? temporary : "/tmp");
+    CHECK(mkdtemp(job->folder));
+    snprintf(job->trace_file, sizeof job->trace_file, "%s/trace.json", job->folder);
+}
+
+static bool trace_parses(const char *path)
+{
+    json_error_t error;
+    json_t *trace = json_load_file(path, 0, &error);
+    bool has_events = json_array_size(json_object_get(trace, "traceEvents")) > 0;
+    if (!has_events)
+        fprintf(stderr, "the trace file is bad: %s\n", trace ? "it has no events" : error.text);
+    json_decref(trace);
+    return has_events;
+}
+
+/* After a failure each survivor may have saved its own part instead. */
+static bool traces_are_saved(void)
+{
+    if (!job->plan.loss_count || access(job->trace_file, F_OK) == 0)
+        return trace_parses(job->trace_file);
+    for (int rank = 0; rank < job->plan.size; rank++) {
+        char part[sizeof job->trace_file + 32];
+        snprintf(part, sizeof part, "%s.rank%d", job->trace_file, rank);
+        if (!loss_of(&job->plan, rank) && !trace_parses(part))
+            return false;
+    }
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static void count_outcomes(struct tally *tally)
+{
+    for (int rank = 0; rank < job->plan.size; rank++) {
+        const struct outcome *outcome = &job->ranks[rank].outcome;
+        const struct fault *loss = loss_of(&job->plan, rank);
+        tally->results += outcome->results;
+        tally->faults[LEAVE] += loss && loss->kind == LEAVE;
+        if (!loss)
+            tally->shrinks = outcome->shrinks;
+    }
+}
+
+bool run_on_processes(const struct plan *plan, struct tally *tally)
+{
+    job = mmap(NULL, sizeof *job, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(job != MAP_FAILED);
+    job->plan = *plan;
+    address_reserve(&job->address);
+    if (plan->tracing == TRACE_TO_FILE)
+        make_trace_folder();
+    bool passed = run_children(tally);
+    if (passed && plan->tracing == TRACE_TO_FILE)
+        passed = traces_are_saved();
+    count_outcomes(tally);
+    for (int rank = 0; !passed && rank < plan->size; rank++)
+        fprintf(stderr, "rank %d%s was at %s; its last case: %s\n", rank,
+                job->ranks[rank].killed ? " (killed)" : "", job->ranks[rank].where,
+                job->ranks[rank].description);
+    if (plan->tracing == TRACE_TO_FILE)
+        CHECK(nftw(job->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);
+    address_release(&job->address);
+    munmap(job, sizeof *job);
+    return passed;
+}

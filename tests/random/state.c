@@ -1,0 +1,110 @@
+#include "random/state.h"
+
+enum { SMALL_BYTES = 2000, LARGE_BYTES = 200000 };
+
+static struct dice mix(uint64_t seed, uint64_t more)
+{
+    return (struct dice){roll_bits(&(struct dice){seed}) + more};
+}
+
+struct dice step_dice(const struct state *state)
+{
+    return mix(state->plan->seed, (uint64_t)state->shrinks << 32 | (uint64_t)state->step);
+}
+
+/* Large tensors reach the algorithms for long vectors. In tiny chunks they would take too long. */
+static int roll_bytes(struct dice *dice, size_t chunk_bytes)
+{
+    bool can_be_large = chunk_bytes == 0 || chunk_bytes > SMALL_BYTES;
+    return can_be_large && one_in(dice, SLOW_BUILD ? 24 : 6) ? LARGE_BYTES : SMALL_BYTES;
+}
+
+struct turn begin_turn(struct state *state, int slot, uint64_t seed, int number)
+{
+    struct group *group = &state->groups[slot];
+    /* The groups of one slot make different calls, so that crossed traffic shows. */
+    struct draw draw = {group->comm, am_rank(group->comm), group->size,
+                        .all = mix(seed, (uint64_t)group->ranks[0])};
+    draw.turn = roll(&draw.all, 30);
+    draw.own = mix(roll_bits(&draw.all), (uint64_t)state->rank);
+    draw.bytes = roll_bytes(&draw.all, state->plan->chunk_bytes);
+    struct arena memory = group->memory.base ? group->memory : state->groups[WORLD].memory;
+    size_t part = memory.bytes / MOST_AT_ONCE;
+    if (!one_in(&draw.all, 4) && !one_in(&draw.own, 12) && memory.base)
+        draw.arena = (struct arena){memory.base + number * part, part};
+    return (struct turn){state, group, draw, 0};
+}
+
+void note(const struct state *state, const char *what, int slot)
+{
+    char where[128];
+    snprintf(where, sizeof where, "step %d after %d shrinks: %s in slot %d", state->step,
+             state->shrinks, what, slot);
+    state->driver->note(state->rank, where);
+}
+
+int rank_in(const struct group *group, int job_rank)
+{
+    for (int rank = 0; rank < group->size; rank++)
+        if (group->ranks[rank] == job_rank)
+            return rank;
+    return -1;
+}
+
+void check_membership(const struct state *state, const struct group *group)
+{
+    CHECK_EQUAL(am_size(group->comm), group->size);
+    CHECK_EQUAL(am_rank(group->comm), rank_in(group, state->rank));
+}
+
+static bool names_a_killed_rank(const struct plan *plan, const struct group *group)
+{
+    for (int rank = 0; rank < group->size; rank++) {
+        const struct fault *loss = loss_of(plan, group->ranks[rank]);
+        char words[32];
+        snprintf(words, sizeof words, "rank %d (pid", rank);
+        if (loss && loss->kind == KILL && strstr(am_error(group->comm), words))
+            return true;
+    }
+    return false;
+}
+
+static bool is_explained(const struct state *state, const struct group *group, am_status status)
+{
+    if (!state->loss)
+        return false;
+    if (state->loss->kind == STALL && state->doomed) /* it wakes to whatever the others left */
+        return true;
+    switch (status) {
+    case AM_ERR_DEAD:
+    case AM_ERR_UNREACHABLE:
+        return names_a_killed_rank(state->plan, group);
+    case AM_ERR_TIMEOUT:
+        return state->loss->kind == STALL;
+    case AM_ERR_ABORTED:
+    case AM_ERR_LEFT: /* by a rank that failed first; a kill must reach the world before that */
+        return state->loss->kind != KILL || group != &state->groups[WORLD];
+    default:
+        return false;
+    }
+}
+
+/* A group that holds a killed rank is spared, as it must fail by itself. */
+void abort_groups(struct state *state)
+{
+    for (const struct group *group = state->groups; group < state->groups + SLOTS; group++)
+        if (group->comm && (state->loss->kind != KILL || rank_in(group, state->loss->rank) < 0))
+            am_comm_abort(group->comm, "the job is losing a rank");
+}
+
+bool succeeded(struct state *state, const struct group *group, am_status status)
+{
+    if (status == AM_OK)
+        return true;
+    if (!is_explained(state, group, status))
+        check_failed(HERE, "nothing in the plan explains %s in slot %d: %s", am_status_name(status),
+                     (int)(group - state->groups), am_error(group->comm));
+    if (!atomic_exchange(&state->failed, true))
+        abort_groups(state);
+    return false;
+}
