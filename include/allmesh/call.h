@@ -79,7 +79,8 @@ AM_API am_status am_wait_for(am_request *request, double seconds, bool *finished
 /* Waits for all, on any communicators, skipping NULLs. Returns the first failure in the array. */
 AM_API am_status am_wait_all(am_request *const *requests, size_t count);
 
-/* Of the last call that succeeded on this communicator. */
+/* Of the last call that succeeded on this communicator. With a progress thread, of this thread's
+ * last, if it has made one; am_error does likewise. */
 AM_API am_status am_last_stats(const am_comm *comm, am_stats *stats);
 
 AM_API const char *am_kind_name(am_kind kind); /* "all_reduce", "invalid" */

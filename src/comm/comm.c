@@ -1,14 +1,13 @@
 /* Making, asking, aborting and destroying communicators. */
 #include "comm/comm.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "base/sized.h"
 #include "comm/alloc.h"
 #include "comm/binding.h"
 #include "comm/drive.h"
 #include "comm/family.h"
+#include "comm/last_call.h"
 #include "comm/posters.h"
 #include "comm/progress.h"
 #include "comm/run.h"
@@ -167,6 +166,7 @@ void am_comm_destroy(am_comm *comm)
         free(request);
     }
     am__free_allocations(comm);
+    am__free_thread_records(comm);
     am__mail_release(&comm->mail);
     am__collectives_release(&comm->collectives);
     am__link_detach(&comm->link);
@@ -179,7 +179,7 @@ void am_comm_destroy(am_comm *comm)
 am_status am__remember(am_comm *comm, am_status status)
 {
     pthread_mutex_lock(&comm->lock);
-    snprintf(comm->error, sizeof comm->error, "%s", am__message());
+    am__set_last_error(comm);
     comm->failure_told |= am__has_failed(&comm->link, AM__ANY_CALL);
     pthread_mutex_unlock(&comm->lock);
     if (comm->tracer->job && am__has_failed(&comm->link, AM__ANY_CALL))
@@ -194,33 +194,6 @@ am_status am_comm_check(am_comm *comm)
     if (!am__has_failed(&comm->link, AM__ANY_CALL))
         return AM_OK;
     return am__remember(comm, am__tell_cause(&comm->link, 0));
-}
-
-const char *am_error(const am_comm *comm)
-{
-    static _Thread_local char copy[AM__MESSAGE_BYTES];
-    if (!comm || comm->forks != am__forks)
-        return am__message();
-    pthread_mutex_t *lock = (pthread_mutex_t *)&comm->lock;
-    pthread_mutex_lock(lock);
-    memcpy(copy, comm->error, sizeof copy);
-    pthread_mutex_unlock(lock);
-    return copy;
-}
-
-am_status am_last_stats(const am_comm *comm, am_stats *stats)
-{
-    AM__TRY(am__check_handle(comm));
-    if (!stats)
-        return am__fail(AM_ERR_ARGUMENT, "stats is NULL");
-    pthread_mutex_t *lock = (pthread_mutex_t *)&comm->lock;
-    pthread_mutex_lock(lock);
-    am_stats last = comm->last;
-    pthread_mutex_unlock(lock);
-    if (!last.name)
-        return am__fail(AM_ERR_ARGUMENT, "no call has succeeded on the communicator yet");
-    am__write_sized(stats, &last, sizeof last, AM__SIZE_THROUGH(am_stats, zero_copy));
-    return AM_OK;
 }
 
 int am_rank(const am_comm *comm)

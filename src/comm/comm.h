@@ -42,6 +42,7 @@ struct am_comm {
     bool shrunk;
     bool failure_told; /* to the user */
     char error[AM__MESSAGE_BYTES];
+    struct am__thread_record *thread_records; /* of last_call.c, under the lock */
 
     bool bound;
     struct am__binding *binding; /* NULL while device tensors are staged */

@@ -8,6 +8,7 @@
 #include "base/sized.h"
 #include "comm/binding.h"
 #include "comm/drive.h"
+#include "comm/last_call.h"
 #include "comm/posters.h"
 #include "comm/progress.h"
 #include "comm/tracing.h"
@@ -41,7 +42,7 @@ static void read_call(struct am__task *task, const am_call *call)
 /* These two need the right to touch the communicator. */
 static void set_stats(am_comm *comm, const am_stats *stats, am_stats *callers)
 {
-    comm->last = *stats;
+    am__set_last_stats(comm, stats);
     if (callers)
         am__write_sized(callers, stats, sizeof *stats, AM__SIZE_THROUGH(am_stats, zero_copy));
 }

@@ -133,6 +133,29 @@ static void threads_take_turns(struct rank *self)
 
 #define PROGRESS .options = {.progress_thread = true, .chunk_bytes = 1024}
 
+static void *receive_and_fail_otherwise(void *argument)
+{
+    am_comm *comm = ((struct worker *)argument)->comm;
+    CHECK_OK(am_recv(comm, NULL, 0, AM_U8, AM_ANY_SOURCE, 2));
+    CHECK_STATUS(am_recv(comm, NULL, 0, AM_U8, 2, 0), AM_ERR_LEFT);
+    return NULL;
+}
+
+static void each_thread_has_its_own_last_call(struct rank *self)
+{
+    if (self->index > 0) {
+        CHECK_OK(am_send(self->comm, NULL, 0, AM_U8, 0, self->index));
+        return;
+    }
+    am_stats stats = {.struct_size = sizeof stats};
+    CHECK_OK(am_recv(self->comm, NULL, 0, AM_U8, AM_ANY_SOURCE, 1));
+    CHECK_STATUS(am_recv(self->comm, NULL, 0, AM_U8, 1, 0), AM_ERR_LEFT);
+    run_workers(&(struct worker){.comm = self->comm}, 1, receive_and_fail_otherwise);
+    CHECK_OK(am_last_stats(self->comm, &stats));
+    CHECK_EQUAL(stats.peer, 1);
+    CHECK_SAYS(self->comm, "rank 1 has destroyed");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -143,6 +166,7 @@ int main(void)
         ON_BOTH(other_threads_wait_for_requests, .sizes = {3}, PROGRESS),
         ON_BOTH(threads_share_a_communicator, .sizes = {2}, .rounds = 3, PROGRESS),
         ON_BOTH(each_thread_has_its_own_communicator, .sizes = {3}, .rounds = 3),
+        ON_BOTH(each_thread_has_its_own_last_call, .sizes = {3}, PROGRESS),
         ON_BOTH(threads_take_turns, .sizes = {2}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

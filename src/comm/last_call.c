@@ -1,0 +1,103 @@
+#include "comm/last_call.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/sized.h"
+
+struct am__thread_record {
+    struct am__thread_record *next;
+    /* A new thread may get the address of one that has ended, and then takes over its record. So
+     * there are about as many records as threads that ever ran at once. */
+    const uint64_t *address;
+    uint64_t thread;
+    am_stats stats;
+    char error[AM__MESSAGE_BYTES];
+};
+
+static _Thread_local uint64_t this_thread; /* a number that no other has had; 0 until needed */
+
+static struct am__thread_record *record_at_own_address(const am_comm *comm)
+{
+    struct am__thread_record *record = comm->thread_records;
+    while (record && record->address != &this_thread)
+        record = record->next;
+    return record;
+}
+
+static const struct am__thread_record *find_record(const am_comm *comm)
+{
+    const struct am__thread_record *record = record_at_own_address(comm);
+    return record && record->thread == this_thread ? record : NULL;
+}
+
+/* NULL if the communicator's own record is enough, or if there is no memory. */
+static struct am__thread_record *take_record(am_comm *comm)
+{
+    static _Atomic uint64_t threads;
+    if (!comm->settings.progress_thread)
+        return NULL;
+    if (!this_thread)
+        this_thread = atomic_fetch_add(&threads, 1) + 1;
+    struct am__thread_record *record = record_at_own_address(comm);
+    if (!record && (record = calloc(1, sizeof *record))) {
+        record->next = comm->thread_records;
+        comm->thread_records = record;
+    }
+    if (record && record->thread != this_thread)
+        *record = (struct am__thread_record){record->next, &this_thread, .thread = this_thread};
+    return record;
+}
+
+void am__set_last_stats(am_comm *comm, const am_stats *stats)
+{
+    struct am__thread_record *own = take_record(comm);
+    comm->last = *stats;
+    if (own)
+        own->stats = *stats;
+}
+
+void am__set_last_error(am_comm *comm)
+{
+    struct am__thread_record *own = take_record(comm);
+    snprintf(comm->error, sizeof comm->error, "%s", am__message());
+    if (own)
+        memcpy(own->error, comm->error, sizeof own->error);
+}
+
+void am__free_thread_records(am_comm *comm)
+{
+    for (struct am__thread_record *record; (record = comm->thread_records);) {
+        comm->thread_records = record->next;
+        free(record);
+    }
+}
+
+const char *am_error(const am_comm *comm)
+{
+    static _Thread_local char copy[AM__MESSAGE_BYTES];
+    if (!comm || comm->forks != am__forks)
+        return am__message();
+    pthread_mutex_t *lock = (pthread_mutex_t *)&comm->lock;
+    pthread_mutex_lock(lock);
+    const struct am__thread_record *own = find_record(comm);
+    memcpy(copy, own && *own->error ? own->error : comm->error, sizeof copy);
+    pthread_mutex_unlock(lock);
+    return copy;
+}
+
+am_status am_last_stats(const am_comm *comm, am_stats *stats)
+{
+    AM__TRY(am__check_handle(comm));
+    if (!stats)
+        return am__fail(AM_ERR_ARGUMENT, "stats is NULL");
+    pthread_mutex_t *lock = (pthread_mutex_t *)&comm->lock;
+    pthread_mutex_lock(lock);
+    const struct am__thread_record *own = find_record(comm);
+    am_stats last = own && own->stats.name ? own->stats : comm->last;
+    pthread_mutex_unlock(lock);
+    if (!last.name)
+        return am__fail(AM_ERR_ARGUMENT, "no call has succeeded on the communicator yet");
+    am__write_sized(stats, &last, sizeof last, AM__SIZE_THROUGH(am_stats, zero_copy));
+    return AM_OK;
+}
