@@ -41,6 +41,10 @@ static unsigned lend(struct am__collectives *all, struct am__terms *terms)
     /* In place, an all-to-all overwrites the very parts that peers would read. */
     if (!plan->in.dense || (plan->in_place && plan->traits->cuts && plan->traits->joins))
         return 0;
+    /* All then copy. A device can keep a reader in its fence for ever, and a thread that fails
+     * waits for its readers. */
+    if (plan->has_out && plan->out.stage && all->link->one_process)
+        return 0;
     terms->in = am__lend(all->link, plan->in.base, plan->in.bytes);
     all->lent = terms->in;
     if (!terms->in)

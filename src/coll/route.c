@@ -89,10 +89,12 @@ void am__deliver(struct am__mail *mail, struct am__task *receive, int sender,
         if (receive->errand)
             receive->errand->agreed = envelope->on_device;
         receive->offer = envelope->offer;
-        receive->token = envelope->token;
-        receive->stats.zero_copy = envelope->token;
-        receive->stage = envelope->token ? AM__TAKEN : AM__ACCEPT;
-        move_to(envelope->token ? &route->pulling : &route->outbox, receive);
+        /* A device can keep a reader in its fence for ever, and a thread that fails waits for the
+         * readers of its buffer. */
+        receive->token = receive->view.stage && mail->link->one_process ? 0 : envelope->token;
+        receive->stats.zero_copy = receive->token;
+        receive->stage = receive->token ? AM__TAKEN : AM__ACCEPT;
+        move_to(receive->token ? &route->pulling : &route->outbox, receive);
     }
 }
 

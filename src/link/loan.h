@@ -20,8 +20,8 @@ uint64_t am__lend(struct am__link *link, const void *base, size_t bytes);
 am_status am__borrow(struct am__link *link, int owner, uint64_t token, struct am__loan *loan);
 void am__give_back(struct am__link *link, struct am__loan *loan);
 
-/* Around each bounded read. False means that `collective` has failed: do not read, or do not
- * trust what was read. */
+/* Around each bounded read, which may not call a device. False means that `collective` has failed:
+ * do not read, or do not trust what was read. */
 bool am__begin_read(struct am__link *link, uint64_t collective);
 bool am__end_read(struct am__link *link, uint64_t collective);
 

@@ -1,5 +1,6 @@
 /* Devices that have only a driver. The sweeps of coll/ run on this one too, as device/tensors and
  * device/ragged. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,6 +60,38 @@ static void a_failing_sender_sends_nothing(struct rank *self)
                  AM_ERR_DEVICE);
     CHECK_SAYS(self->comm, "on fire");
     release(&data);
+}
+
+static am_comm *_Atomic owner;
+static _Atomic bool owner_returned;
+
+static void abort_and_outlast_the_owner(void)
+{
+    if (!atomic_load(&owner_returned))
+        am_comm_abort(atomic_load(&owner), "enough");
+    for (double start = now(); !atomic_load(&owner_returned); pause_for(0.001))
+        CHECK_BELOW(now() - start, 20);
+}
+
+/* Rank 0's input is host memory that a thread could read in place. Rank 1's device stalls. */
+static void a_stalled_device_holds_up_no_other_thread(struct rank *self)
+{
+    am_tensor in = am_vector(allocate(sizeof(float) * LONG), LONG, AM_F32);
+    am_tensor out = self->index ? on_device(1, LONG, AM_F32) : in;
+    am_kind kind = self->round ? AM_ALL_REDUCE : self->index ? AM_RECV : AM_SEND;
+    if (self->index == 0) {
+        atomic_store(&owner, self->comm);
+        atomic_store(&owner_returned, false);
+    }
+    meet(self);
+    hidden_device_on_fence(self->index ? abort_and_outlast_the_owner : NULL);
+    CHECK_STATUS(am_run(self->comm, CALL(kind, AM_SUM, in, out, .peer = !self->index)),
+                 AM_ERR_ABORTED);
+    atomic_store(&owner_returned, true);
+    meet(self);
+    if (self->index)
+        release(&out);
+    free(in.data);
 }
 
 struct arrival {
@@ -165,6 +198,8 @@ int main(void)
         ON_BOTH(long_calls_mix_devices_and_hosts, .sizes = {3}),
         ON_BOTH(a_failing_device_is_named, .sizes = {3}, .rounds = 6, .options.chunk_bytes = 4096),
         ON_BOTH(a_failing_sender_sends_nothing, .sizes = {2}, .rounds = 2),
+        ON_THREADS(a_stalled_device_holds_up_no_other_thread, .sizes = {2}, .rounds = 2,
+                   .options.chunk_bytes = 4096),
         ON_BOTH(weights_are_reported_once_on_the_device, .sizes = {2}),
         ON_THREADS(only_device_ranks_have_device_counters, .sizes = {3}),
         cmocka_unit_test(a_group_may_sit_on_several_kinds),

@@ -19,6 +19,9 @@ void hidden_device_register(void);
 /* This thread's next copy but so many fails. */
 void hidden_device_fail_after(int copies);
 
+/* Runs at the start of each fence on this thread; NULL for nothing. */
+void hidden_device_on_fence(void (*hook)(void));
+
 /* A call whose tensors, with 32 bytes around them, have been copied to the rank's device. */
 struct mirror {
     am_call call;

@@ -10,6 +10,7 @@ enum { MOST_QUEUED = 8 };
 
 static am_device_kind kinds[2];
 static _Thread_local int copies_until_failure = -1, queued;
+static _Thread_local void (*on_fence)(void);
 static _Thread_local struct {
     am_device_runs runs;
     bool in;
@@ -23,6 +24,8 @@ static char *toggle(void *address)
 static const char *fence(void *context, int index, void *stream)
 {
     (void)context, (void)index, (void)stream;
+    if (on_fence && queued)
+        on_fence();
     for (int i = 0; i < queued; i++) {
         const am_device_runs *runs = &queue[i].runs;
         for (size_t run = 0; run < runs->count; run++) {
@@ -69,6 +72,11 @@ static const char *describe_one(void *context, int index, am_device_info *info)
 void hidden_device_fail_after(int copies)
 {
     copies_until_failure = copies;
+}
+
+void hidden_device_on_fence(void (*hook)(void))
+{
+    on_fence = hook;
 }
 
 static am_device of_rank(int rank)
