@@ -54,9 +54,10 @@ AM_API am_status am_comm_init_threads(int size, const am_options *options, am_co
  * *group is NULL. */
 AM_API am_status am_comm_split(am_comm *comm, int color, int key, am_comm **group);
 
-/* Local, and never waits for a peer, except to write ALLMESH_TRACE's file; NULL is fine. Frees the
- * communicator's requests and am_alloc memory. If calls other than unmatched receives are
- * unfinished, it aborts first. A bound communicator waits for its GPU: see docs/devices.md. */
+/* Local: needs no call from a peer, except to write ALLMESH_TRACE's file; NULL is fine. Waits until
+ * other hosts have what was sent, or for 2 s without progress. Frees the communicator's requests
+ * and am_alloc memory. If calls other than unmatched receives are unfinished, it aborts first. A
+ * bound communicator waits for its GPU: see docs/devices.md. */
 AM_API void am_comm_destroy(am_comm *comm);
 
 /* Fails the calls in progress, and all later ones, on every rank. `reason` may be NULL. */

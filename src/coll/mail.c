@@ -154,24 +154,40 @@ static void fail_all(struct am__mail *mail)
     }
 }
 
+/* Of a peer that has left and from which nothing more can arrive. One that leaves with a send
+ * unfinished fails the communicator, so a message that is half received was lost on the way. */
+static bool messages_were_lost(const struct am__mail *mail, int peer)
+{
+    const struct am__wire *wire = mail->link->channels[peer].in[AM__ENVELOPES].wire;
+    return wire && (mail->routes[peer].tasks || mail->from_anyone) &&
+           (am__wire_truncated(wire) || !am__list_empty(&mail->routes[peer].receiving));
+}
+
 /* Who has left is noted before the last look for data, which a rank publishes before leaving. */
 static bool step_after_departures(struct am__mail *mail)
 {
-    const struct am__link *link = mail->link;
+    struct am__link *link = mail->link;
     bool gone[AM_MAX_RANKS], needed = false;
-    int departures = 0;
+    int departures = 0, lost = -1;
     for (int peer = 0; peer < link->size; peer++) {
         departures += gone[peer] = am__has_left(link, peer) &&
                                    am__all_arrived(link, AM__ENVELOPES, peer) &&
                                    (am__list_empty(&mail->routes[peer].receiving) ||
                                     am__all_arrived(link, AM__STREAM, peer));
         needed |= gone[peer] && mail->routes[peer].tasks;
+        lost = gone[peer] && messages_were_lost(mail, peer) ? peer : lost;
     }
     bool alone = departures == link->size - 1;
     if (step_routes(mail))
         return true;
+    if (lost >= 0)
+        am__report_now(link,
+                       am__fail(AM_ERR_UNREACHABLE,
+                                "messages from rank %d to rank %d were lost: their connection "
+                                "broke as rank %d left",
+                                lost, link->rank, lost));
     if (!(needed || (alone && mail->from_anyone)) || am__has_failed(link, AM__ANY_CALL))
-        return false;
+        return lost >= 0;
     AM__EACH (node, mail->unfinished) {
         struct am__task *task = AM__ITEM(node, struct am__task, unfinished);
         int peer = task->stats.peer;

@@ -8,6 +8,9 @@
 
 /* By then the network has told of a peer that has left or exited. */
 #define EXPLANATION_TIME (2 * AM__SECOND)
+/* How long a rank that leaves waits while none of what it has sent arrives. */
+#define DELIVERY_PATIENCE (2 * AM__SECOND)
+#define LONGEST_DELIVERY_NAP (5 * AM__MILLISECOND)
 
 /* Both ends know when they need a collective's or a matched message's wire, so those two carry
  * both directions, and the lower rank opens them. Envelopes come unannounced: each writer opens
@@ -55,6 +58,50 @@ void am__far_enrol(struct am__link *link)
     far->network->ops->enrol(far->network, link);
 }
 
+static size_t undelivered_bytes(const struct am__link *link)
+{
+    size_t bytes = 0;
+    for (const struct am__wire *wire = link->far->used; wire; wire = wire->next_used) {
+        struct am__stream *stream = atomic_load(&wire->stream);
+        if (wire->out.frames && !wire->ended && stream->ops->finish &&
+            !am__has_left(link, wire->peer))
+            bytes += stream->ops->finish(stream);
+    }
+    return bytes;
+}
+
+/* Sends have succeeded whose bytes are still in this host's kernel. The peers have been told that
+ * this rank leaves, so their networks take the bytes, whether or not they are in a call. */
+static void await_delivery(struct am__link *link)
+{
+    size_t least = SIZE_MAX;
+    int64_t deadline = 0, nap = 50 * AM__MICROSECOND;
+    for (size_t bytes; !am__has_failed(link, AM__ANY_CALL) && (bytes = undelivered_bytes(link));) {
+        if (bytes < least)
+            deadline = am__now() + DELIVERY_PATIENCE;
+        else if (am__now() >= deadline)
+            return;
+        least = am__min(least, bytes);
+        struct am__bells bells = {0};
+        am__bell_arm(&bells, &link->bells[link->rank]);
+        am__bells_sleep(&bells, nap);
+        nap += nap < LONGEST_DELIVERY_NAP ? nap / 2 : 0;
+    }
+}
+
+void am__absorb_from_leavers(struct am__link *link)
+{
+    for (int peer = 0; am__anyone_left(link) && peer < link->size; peer++) {
+        for (int lane = AM__DIRECT; lane < AM__LANES && am__has_left(link, peer); lane++) {
+            const struct am__wire *wire = link->channels[peer].in[lane].wire;
+            struct am__stream *stream = wire ? atomic_load(&wire->stream) : NULL;
+            if (stream && stream->ops->absorb)
+                stream->ops->absorb(stream);
+        }
+    }
+    am__bell_wake(&link->bells[link->rank]);
+}
+
 void am__far_destroy(struct am__link *link)
 {
     struct am__far *far = link->far;
@@ -63,6 +110,7 @@ void am__far_destroy(struct am__link *link)
         if (am__has_failed(link, AM__ANY_CALL))
             am__tell(link, (struct am__notice){.kind = AM__FAILURE});
         am__tell(link, (struct am__notice){.kind = AM__MEMBER});
+        await_delivery(link);
         far->network->ops->withdraw(far->network, link);
     }
     free(far->seats);
@@ -83,7 +131,7 @@ void am__connect(struct am__wire *wire, struct am__stream *stream)
 {
     atomic_store(&wire->stream, stream);
     atomic_store(&wire->dialing, false);
-    am__bell_wake(&wire->link->bells[wire->link->rank]);
+    am__absorb_from_leavers(wire->link);
 }
 
 bool am__flush_lane(struct am__link *link, enum am__lane lane)

@@ -67,6 +67,10 @@ void am__close_wires(struct am__link *link);
 struct am__wire *am__wire_dialed_by(struct am__link *link, int peer, int lane);
 void am__connect(struct am__wire *wire, struct am__stream *stream);
 
+/* For the network, at each event of a link's streams: takes in what ranks that have left are still
+ * sending, and wakes the link's rank. */
+void am__absorb_from_leavers(struct am__link *link);
+
 /* Returns whether a wire that was behind has caught up. */
 bool am__flush_lane(struct am__link *link, enum am__lane lane);
 

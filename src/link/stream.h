@@ -11,6 +11,7 @@ enum { AM__ENDED = -1 }; /* the other end has closed and all that it sent is rea
 
 struct am__stream {
     const struct am__stream_ops *ops;
+    bool truncated; /* it has ended by breaking, so bytes that were sent may be missing */
 };
 
 struct am__stream_ops {
@@ -19,7 +20,7 @@ struct am__stream_ops {
     ssize_t (*send)(struct am__stream *stream, const struct iovec *pieces, int count);
     ssize_t (*receive)(struct am__stream *stream, void *to, size_t room);
 
-    /* Whether what has been sent will arrive though this process closes and exits now. That must
+    /* Whether what has been sent needs no more steps from this process but `finish`. That must
      * come true without the other rank's calling the library. NULL: always. */
     bool (*settled)(struct am__stream *stream);
 
@@ -29,6 +30,14 @@ struct am__stream_ops {
 
     /* Frees the stream, and never waits for the other end. The bell is not touched afterwards. */
     void (*close)(struct am__stream *stream);
+
+    /* Both are NULL where settled bytes have arrived already. The first ends the sending, and gives
+     * the bytes that have yet to reach the other host. The second is for a stream whose other end
+     * is leaving: it takes all that comes into this process's memory, so that the other end need
+     * not wait for a reader. Any thread may call it, and must again at each of the stream's events.
+     */
+    size_t (*finish)(struct am__stream *stream);
+    void (*absorb)(struct am__stream *stream);
 };
 
 #endif

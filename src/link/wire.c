@@ -196,6 +196,11 @@ bool am__wire_exhausted(const struct am__wire *wire)
     return wire->ended || (!atomic_load(&wire->dialing) && !atomic_load(&wire->stream));
 }
 
+bool am__wire_truncated(const struct am__wire *wire)
+{
+    return wire->ended && atomic_load(&wire->stream)->truncated;
+}
+
 void am__wire_close(struct am__wire *wire)
 {
     struct am__stream *stream = atomic_load(&wire->stream);

@@ -48,6 +48,9 @@ bool am__wire_flush(struct am__wire *wire);
 /* Of a peer that has left: whether nothing more can arrive. */
 bool am__wire_exhausted(const struct am__wire *wire);
 
+/* Whether it is exhausted because it broke, so that frames may have been lost. */
+bool am__wire_truncated(const struct am__wire *wire);
+
 void am__wire_close(struct am__wire *wire);
 
 #endif

@@ -83,6 +83,8 @@ static void learn(struct am__station *station, struct am__link *link,
     if (!take_news(station, link, notice, source))
         return;
     am__hear(link, notice);
+    if (notice->kind == AM__MEMBER && notice->member.left)
+        am__absorb_from_leavers(link);
     /* A loss fails this rank's current call, which ranks nearer to the lost one may still expect
      * to finish. */
     if (notice->kind == AM__GONE && am__has_failed(link, AM__ANY_CALL))

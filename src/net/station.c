@@ -39,7 +39,7 @@ static void handle(struct am__station *station, uint64_t tag)
     uint64_t value = am__tag(0, tag);
     struct am__link *link = event == AM__WIRE_EVENT ? am__find_link(station, value) : NULL;
     if (link)
-        am__bell_wake(&link->bells[link->rank]);
+        am__absorb_from_leavers(link);
     else if (event == AM__POST_EVENT)
         am__read_post(station, (int)(value >> 1), (int)(value & 1));
     else if (event == AM__NUDGED)

@@ -84,8 +84,9 @@ static inline struct end *open_to(struct side *side, int line, const char *addre
     static const struct am__stream_ops line_ops = {
         .receive = line_receive, .arm = line_arm, .close = line_close};
     struct end *end = &side->ends[line];
-    *end = (struct end){
-        .line = {&line_ops}, .socket = side->sockets[line], .rings = eventfd(0, EFD_NONBLOCK)};
+    *end = (struct end){.line = {.ops = &line_ops},
+                        .socket = side->sockets[line],
+                        .rings = eventfd(0, EFD_NONBLOCK)};
     end->stream =
         side->module->open(side->fabric, &(struct am__fabric_end){address, tag_out, tag_in,
                                                                   &end->line, &end->bell, ring});

@@ -95,9 +95,11 @@ static void keep_open(struct am__stream *stream)
 
 static struct end *open_end(struct simulation *simulation, struct am__wire *wire)
 {
-    static const struct am__stream_ops ops = {send_to_other, receive, NULL, never_arm, keep_open};
+    static const struct am__stream_ops ops = {
+        .send = send_to_other, .receive = receive, .arm = never_arm, .close = keep_open};
     struct end *end = allocate(sizeof *end);
-    *end = (struct end){{&ops}, simulation, .next = simulation->ends, .rank = wire->link->rank};
+    *end =
+        (struct end){{.ops = &ops}, simulation, .next = simulation->ends, .rank = wire->link->rank};
     simulation->ends = end;
     simulation->usage[end->rank].sockets++;
     am__connect(wire, &end->stream);

@@ -164,8 +164,11 @@ static void stream_close(struct am__stream *stream)
     line->ops->close(line);
 }
 
-static const struct am__stream_ops ops = {stream_send, stream_receive, stream_settled, stream_arm,
-                                          stream_close};
+static const struct am__stream_ops ops = {.send = stream_send,
+                                          .receive = stream_receive,
+                                          .settled = stream_settled,
+                                          .arm = stream_arm,
+                                          .close = stream_close};
 
 static struct am__stream *open_channel(struct worker *worker, const struct am__fabric_end *end)
 {
