@@ -56,7 +56,7 @@ static void overlapping_groups_keep_their_data_apart(struct rank *self)
     for (int i = 0; i < self->round; i++)
         CHECK_OK(am_barrier(self->comm));
     for (int i = 0; i < GROUPS; i++)
-        groups[i] = split(self->comm, i % 2 ? self->index % 2 : self->index / 2, 0);
+        groups[i] = split(self->comm, i % 2 ? self->index % 2 : self->index / 2 * 2, 0);
     for (int i = 0; i < GROUPS; i++) {
         sums[i] = 100 * i + self->index;
         am_tensor sum = am_vector(&sums[i], 1, AM_I32);
