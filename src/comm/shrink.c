@@ -86,11 +86,24 @@ static struct view look_around(struct am__link *link, int64_t now, int64_t patie
     return view;
 }
 
-/* Of two ranks that cannot reach each other only one can go on: the lower, if it is there. */
-static bool must_yield(const struct am__link *link, const struct view *view)
+/* A lower rank whose connection with this one is lost, or -1; and since when that is known. */
+struct lost_peer {
+    int rank;
+    int64_t since;
+};
+
+/* Of two ranks that cannot reach each other only one can go on: the lower, if it is there. The
+ * ballot of a rank that has died lingers, so until the lower casts another, or fades, this rank
+ * neither yields nor votes. */
+static uint64_t choose_vote(const struct am__link *link, const struct view *view, bool is_ready,
+                            struct lost_peer *lost, int64_t now)
 {
     int lower = link->far ? atomic_load(&link->far->estranged) - 1 : -1;
-    return lower >= 0 && holds(view->ranks, lower);
+    if (lower != lost->rank)
+        *lost = (struct lost_peer){lower, now};
+    if (lower >= 0 && holds(view->ranks, lower))
+        return am__seen_waiting(link, lower, lost->since + REPEAT) ? YIELDED : PRESENT;
+    return is_ready && holds(view->ranks, link->rank) ? hash_of(view->ranks) : PRESENT;
 }
 
 static bool may_decide(const struct am__link *link, const struct view *view)
@@ -119,6 +132,7 @@ static am_status agree(am_comm *comm, int64_t patience, struct am__decision *dec
 {
     struct am__link *link = &comm->link;
     int64_t start = am__now(), repeat = start + REPEAT;
+    struct lost_peer lost = {.rank = -1};
     am__show_waiting(link, start, -1);
     cast(link, PRESENT);
     for (;;) {
@@ -147,9 +161,7 @@ static am_status agree(am_comm *comm, int64_t patience, struct am__decision *dec
         if (now - start > 2 * patience + SETTLING)
             return withdraw(link, am__fail(AM_ERR_TIMEOUT, "the survivors did not come to agree"));
 
-        uint64_t vote = must_yield(link, &view)                              ? YIELDED
-                        : votes && suffices && holds(view.ranks, link->rank) ? hash_of(view.ranks)
-                                                                             : PRESENT;
+        uint64_t vote = choose_vote(link, &view, votes && suffices, &lost, now);
         if (vote != vote_of(link, link->rank) || now >= repeat) {
             cast(link, vote);
             repeat = now + REPEAT;

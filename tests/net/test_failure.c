@@ -88,6 +88,31 @@ static void leaving_is_not_a_death(struct rank *self)
     check_failed_ranks(self->comm, 0);
 }
 
+/* Rank 0 dies with ballots unread, which resets its connections, and its own ballot counts for 2 s
+ * more. The stops make the last rank the one that reports the reset, and keep it from voting as
+ * that ballot fades. */
+static void nobody_gives_way_to_a_dead_rank(struct rank *self)
+{
+    pause_for(0.3); /* until each pair has one connection; a second, idle one would end in order */
+    meet(self);
+    if (self->index == 0)
+        set_moment(now());
+    double start = moment();
+    bool is_last = self->index == self->size - 1;
+    if (self->index == 0) {
+        doom(self);
+        signal_self_at(SIGSTOP, start + 0.2);
+        signal_self_at(SIGKILL, start + 0.8);
+    } else {
+        signal_self_at(SIGSTOP, start + (is_last ? 1.3 : 0.7));
+        signal_self_at(SIGCONT, start + (is_last ? 2.8 : 1.4));
+        pause_for(0.4);
+    }
+    am_comm *shrunk = shrink_without(self->comm, 1 << 0, 30);
+    check_usable(shrunk);
+    am_comm_destroy(shrunk);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +122,7 @@ int main(void)
         ON_HOSTS(stopped_rank_is_named_at_the_deadline, "00011"),
         ON_HOSTS(abort_reaches_sleepers, "0123456"),
         ON_HOSTS(leaving_is_not_a_death, "0123456"),
+        ON_HOSTS(nobody_gives_way_to_a_dead_rank, "01234"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

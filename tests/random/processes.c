@@ -37,16 +37,11 @@ static struct running_job {
 /* A timer lands the signal at any instruction, inside a call or outside. */
 static void inject(int rank, const struct fault *fault)
 {
-    timer_t timer;
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,
-                             .sigev_signo = fault->kind == KILL ? SIGKILL : SIGSTOP};
-    struct itimerspec once = {.it_value = to_timespec(now() + fault->delay)};
     if (fault->kind == KILL)
         job->ranks[rank].killed = true;
     else
         job->ranks[rank].pause_seconds = fault->kind == PAUSE ? fault->seconds : hang_seconds;
-    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    CHECK(timer_settime(timer, TIMER_ABSTIME, &once, NULL) == 0);
+    signal_self_at(fault->kind == KILL ? SIGKILL : SIGSTOP, now() + fault->delay);
 }
 
 static void resume(int rank)

@@ -54,6 +54,11 @@ void doom_by_signal(const struct rank *self, int signal, double delay)
         raise(signal);
         return;
     }
+    signal_self_at(signal, time);
+}
+
+void signal_self_at(int signal, double time)
+{
     timer_t timer;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal};
     struct itimerspec once = {.it_value = to_timespec(time)};

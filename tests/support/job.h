@@ -77,6 +77,8 @@ double moment(void);
 void doom(const struct rank *self);
 /* Dooms the rank, has the kernel signal it after the delay, and records that moment. */
 void doom_by_signal(const struct rank *self, int signal, double delay);
+/* Has the kernel signal this process at that time of now(), even if it is stopped. */
+void signal_self_at(int signal, double time);
 void signal_rank(int index, int signal);
 
 #endif
