@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "console.h"
+#include "join/run_marker.h"
 
 static void export_text(const char *name, const char *value)
 {
@@ -41,6 +42,13 @@ const char *export_secret(void)
     return getenv("ALLMESH_SECRET");
 }
 
+static void export_marker(const struct job *job)
+{
+    struct am__run_marker run = {job->node, job->nodes * job->ranks, job->meeting.port, ""};
+    snprintf(run.host, sizeof run.host, "%s", job->meeting.host);
+    export_text(AM__RUN_MARKER, am__spell_run_marker(&run, (char[AM__RUN_MARKER_BYTES]){0}));
+}
+
 void export_job(const struct job *job)
 {
     char address[ADDRESS_BYTES];
@@ -51,6 +59,7 @@ void export_job(const struct job *job)
     export_number("LOCAL_WORLD_SIZE", job->ranks);
     export_text("MASTER_ADDR", job->meeting.host);
     export_number("MASTER_PORT", job->meeting.port + 1);
+    export_marker(job);
 }
 
 void export_rank(const struct job *job, int local_rank)

@@ -278,6 +278,25 @@ void am__end_cluster(void *keeper)
     am__station_drop(keeper);
 }
 
+void am__cluster_tell_of_exit(const struct am__ticket *ticket, int wait_status)
+{
+    struct am__porter porter;
+    if (am__porter_open(&porter, ticket->secret, 0) == AM_OK)
+        am__star_tell_of_exit(ticket, &porter, wait_status);
+    am__porter_close(&porter);
+}
+
+void am__cluster_stand_in(const struct am__ticket *ticket, am_status status)
+{
+    struct am__text refusal = {0};
+    am__append(&refusal, "%s", am__message());
+    struct am__porter porter;
+    if (am__porter_open(&porter, ticket->secret, 0) == AM_OK &&
+        am__listen_as_hub(&porter, ticket) == AM_OK)
+        am__star_stand_in(ticket, &porter, am__fail(status, "%s", refusal.chars));
+    am__porter_close(&porter);
+}
+
 const char *am__links(void)
 {
     return am__has_ucx() ? "memory tcp ucx" : "memory tcp";

@@ -10,6 +10,10 @@
 am_status am__join_cluster(struct am__link *link, const struct am__ticket *ticket, void **keeper);
 void am__end_cluster(void *keeper);
 
+/* As am__tell_of_exit and am__stand_in, at rank 0's port. */
+void am__cluster_tell_of_exit(const struct am__ticket *ticket, int wait_status);
+void am__cluster_stand_in(const struct am__ticket *ticket, am_status status);
+
 const char *am__links(void);
 
 #endif

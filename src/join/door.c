@@ -14,6 +14,8 @@
 struct hello {
     int32_t version, rank, size;
     char secret[AM__SECRET_BYTES];
+    int32_t exited, wait_status; /* from a launcher, whose rank never came */
+    int32_t uses_network;
 };
 
 struct answer {
@@ -41,8 +43,12 @@ am_status am__door_open(struct am__door *door, const struct am__ticket *ticket,
                         ticket->job);
     if (listener < 0)
         return am__fail_errno("cannot open the job's socket");
-    *door =
-        (struct am__door){ticket, link, 1, {true}, 1, {{.fd = listener, .events = POLLIN}}, {0}};
+    *door = (struct am__door){.ticket = ticket,
+                              .link = link,
+                              .admitted = 1,
+                              .taken = {true},
+                              .socket_count = 1,
+                              .sockets = {{.fd = listener, .events = POLLIN}}};
     return AM_OK;
 }
 
@@ -57,6 +63,13 @@ static am_status check_member(const struct am__door *door, const struct hello *h
     if (hello->size != door->ticket->size || hello->rank < 0 || hello->rank >= hello->size)
         return am__fail(AM_ERR_MISMATCH, "sizes differ: rank %d was given size %d, rank 0 size %d",
                         hello->rank, hello->size, door->ticket->size);
+    if (hello->exited)
+        return am__fail_by_exit(hello->rank, hello->wait_status);
+    if (hello->uses_network || !door->link)
+        return am__fail(AM_ERR_MISMATCH,
+                        "only one of rank %d and rank 0 joins over the network: they differ in "
+                        "ALLMESH_LINK, or in what their launchers say of the hosts",
+                        hello->rank);
     if (door->taken[hello->rank])
         return am__fail(AM_ERR_MISMATCH, "duplicate rank: two processes are both rank %d",
                         hello->rank);
@@ -74,13 +87,20 @@ static am_status admit(struct am__door *door, const struct hello *hello)
         return am__fail(AM_ERR_MISMATCH,
                         "rank 0 of the job at %.100s has another secret (ALLMESH_SECRET)",
                         door->ticket->job);
+    if (door->status != AM_OK)
+        return am__fail(door->status, "%s", door->refusal.chars);
+    if (hello->exited && hello->size != door->ticket->size)
+        return am__fail(AM_ERR_MISMATCH, "the launcher's job is another");
     am_status status = check_member(door, hello);
-    if (status != AM_OK) {
+    if (status == AM_OK) {
+        door->taken[hello->rank] = true;
+    } else if (door->link) {
         am__report(door->link, status, 0, "", 0);
-        return status;
+    } else {
+        door->status = status;
+        am__append(&door->refusal, "%s", am__message());
     }
-    door->taken[hello->rank] = true;
-    return AM_OK;
+    return status;
 }
 
 static void dismiss(struct am__door *door, int index)
@@ -104,9 +124,12 @@ static bool answer_caller(struct am__door *door, int index)
     if (rank && !atomic_load(&door->link->members[rank].arrived))
         am__report(door->link,
                    am__fail(AM_ERR_DEAD, "rank %d failed or exited while joining", rank), 0, "", 0);
-    if (rank || received <= 0)
+    bool will_call_port = hello.uses_network && !door->link && door->status == AM_OK;
+    if (rank || received <= 0 || will_call_port)
         return true;
-    struct answer answer = {AM__WIRE_VERSION, admit(door, &hello), "", door->link->site};
+    struct answer answer = {.version = AM__WIRE_VERSION, .status = admit(door, &hello)};
+    if (door->link)
+        answer.site = door->link->site;
     if (answer.status == AM_OK)
         door->ranks[index] = hello.rank;
     else
@@ -119,7 +142,7 @@ static bool answer_caller(struct am__door *door, int index)
 static void take_caller(struct am__door *door)
 {
     int caller = am__unix_accept(door->sockets[0].fd);
-    if (caller < 0 && (errno == EMFILE || errno == ENFILE))
+    if (caller < 0 && door->link && (errno == EMFILE || errno == ENFILE))
         am__report(door->link, am__fail_errno("rank 0 cannot accept a rank"), 0, "", 0);
     if (caller < 0)
         return;
@@ -144,13 +167,15 @@ void am__door_serve(struct am__door *door, int64_t patience)
 }
 
 /* Leaves answer->version at 0 if rank 0 hangs up or stays silent. */
-static am_status ask(int door, const struct am__ticket *ticket, int64_t deadline,
-                     struct answer *answer, int *memory)
+static am_status ask(int door, const struct am__ticket *ticket, struct hello hello,
+                     int64_t deadline, struct answer *answer, int *memory)
 {
     if (!am__unix_is_own_user(door))
         return am__fail(AM_ERR_SYSTEM, "another user holds the socket of the job at %s",
                         ticket->job);
-    struct hello hello = {AM__WIRE_VERSION, ticket->rank, ticket->size, ""};
+    hello.version = AM__WIRE_VERSION;
+    hello.rank = ticket->rank;
+    hello.size = ticket->size;
     memcpy(hello.secret, ticket->secret, sizeof hello.secret);
     if (!am__unix_send(door, &hello, sizeof hello, -1))
         return AM_OK;
@@ -175,7 +200,8 @@ static am_status enter(const struct answer *answer, int memory, int rank, struct
     return status;
 }
 
-am_status am__knock(const struct am__ticket *ticket, int64_t deadline, struct am__link *link)
+static am_status knock(const struct am__ticket *ticket, struct hello hello, int64_t deadline,
+                       struct am__link *link)
 {
     for (int64_t pause = 50 * AM__MICROSECOND;; pause += pause < LONGEST_RETRY ? pause / 2 : 0) {
         int door = am__unix_connect(ticket->job), memory = -1;
@@ -183,7 +209,7 @@ am_status am__knock(const struct am__ticket *ticket, int64_t deadline, struct am
             return am__fail_errno("cannot reach the job's socket");
         if (door >= 0) {
             struct answer answer = {0};
-            am_status status = ask(door, ticket, deadline, &answer, &memory);
+            am_status status = ask(door, ticket, hello, deadline, &answer, &memory);
             if (status == AM_OK && answer.version)
                 status = enter(&answer, memory, ticket->rank, link);
             close(door);
@@ -196,4 +222,45 @@ am_status am__knock(const struct am__ticket *ticket, int64_t deadline, struct am
         AM__TRY(am__check_interruption(&ticket->interruption, ticket->rank));
         wait_for(NULL, 0, pause);
     }
+}
+
+am_status am__knock(const struct am__ticket *ticket, int64_t deadline, struct am__link *link)
+{
+    return knock(ticket, (struct hello){0}, deadline, link);
+}
+
+am_status am__check_no_door(const struct am__ticket *ticket)
+{
+    int door = am__unix_connect(ticket->job);
+    if (door < 0)
+        return AM_OK;
+    struct answer answer = {0};
+    am_status status = am__unix_is_own_user(door)
+                           ? ask(door, ticket, (struct hello){.uses_network = true},
+                                 am__now() + AM__SECOND, &answer, NULL)
+                           : AM_OK;
+    close(door);
+    return answer.status == AM_OK ? status
+                                  : am__fail((am_status)answer.status, "%.255s", answer.refusal);
+}
+
+void am__door_tell_of_exit(const struct am__ticket *ticket, int wait_status)
+{
+    struct am__link unused; /* rank 0 refuses, once it has heard */
+    knock(ticket, (struct hello){.exited = true, .wait_status = wait_status},
+          am__now() + ticket->timeout, &unused);
+}
+
+void am__door_stand_in(const struct am__ticket *ticket, am_status status)
+{
+    struct am__text refusal = {0};
+    am__append(&refusal, "%s", am__message());
+    struct am__door door;
+    if (am__door_open(&door, ticket, NULL) != AM_OK)
+        return;
+    door.status = status;
+    door.refusal = refusal;
+    for (int64_t end = am__now() + ticket->timeout; am__now() < end;)
+        am__door_serve(&door, AM__SECOND);
+    am__door_close(&door);
 }

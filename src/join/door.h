@@ -12,15 +12,19 @@ enum { AM__MOST_CALLERS = 64 };
 
 struct am__door {
     const struct am__ticket *ticket;
-    struct am__link *link;
-    int admitted; /* and seen to take their place; rank 0 included */
+    struct am__link *link; /* NULL if there is no memory to hand out: then all are refused */
+    int admitted;          /* and seen to take their place; rank 0 included */
     bool taken[AM_MAX_RANKS];
     int socket_count; /* the listener, then callers */
     struct pollfd sockets[1 + AM__MOST_CALLERS];
     int ranks[1 +
               AM__MOST_CALLERS]; /* of callers that have been let in, and are attaching; else 0 */
+    am_status status;            /* without a link: what all are told, once there is a failure */
+    struct am__text refusal;
 };
 
+/* Without a link it is for a rank 0 that listens on the network. A member that calls here instead
+ * sets the door's status. */
 am_status am__door_open(struct am__door *door, const struct am__ticket *ticket,
                         struct am__link *link);
 /* Answers those who call within `patience`. A caller that contradicts the job fails the link. */
@@ -29,5 +33,12 @@ void am__door_close(struct am__door *door);
 
 /* Asks rank 0 for the job's memory, and attaches to it. */
 am_status am__knock(const struct am__ticket *ticket, int64_t deadline, struct am__link *link);
+
+/* For a rank that calls rank 0 over the network: fails if rank 0 waits here instead. */
+am_status am__check_no_door(const struct am__ticket *ticket);
+
+/* As am__tell_of_exit and am__stand_in, at rank 0's socket. */
+void am__door_tell_of_exit(const struct am__ticket *ticket, int wait_status);
+void am__door_stand_in(const struct am__ticket *ticket, am_status status);
 
 #endif

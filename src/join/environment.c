@@ -9,23 +9,13 @@
 
 #include "base/error.h"
 #include "base/words.h"
+#include "join/run_marker.h"
 
 enum { LAST_PORT = 65535, FIRST_SLURM_PORT = 20000, SLURM_PORTS = 10000 };
 
-/* In order: a launcher may run inside one that is further down. */
-static const struct launcher {
-    const char *rank, *size, *local_size;
-} launchers[] = {
-    {"ALLMESH_RANK", "ALLMESH_SIZE", NULL},
-    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"}, /* torchrun, and allmesh run */
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},    /* MPICH */
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL}, /* srun; a batch script has no step */
-};
-
 const char *am__setting(const char *name)
 {
-    const char *value = getenv(name);
+    const char *value = name ? getenv(name) : NULL;
     return value && !am__is_word(value, "") ? value : NULL;
 }
 
@@ -35,56 +25,10 @@ am_status am__bad_setting(const char *name, const char *wanted)
                     wanted);
 }
 
-static int number_in(const char *name)
+int am__number_in(const char *name)
 {
     int number;
-    return name && am__setting(name) && am__parse_int(am__setting(name), &number) ? number : 0;
-}
-
-static enum am__spread spread_of(int size)
-{
-    for (size_t i = 0; i < AM__COUNT(launchers); i++) {
-        int local_size = number_in(launchers[i].local_size);
-        if (local_size && number_in(launchers[i].size) == size)
-            return local_size == size ? AM__ONE_HOST : AM__MANY_HOSTS;
-    }
-    if (number_in("SLURM_STEP_NUM_TASKS") == size && number_in("SLURM_STEP_NUM_NODES"))
-        return number_in("SLURM_STEP_NUM_NODES") == 1 ? AM__ONE_HOST : AM__MANY_HOSTS;
-    return AM__UNKNOWN_HOSTS;
-}
-
-static am_status check_place(struct am__ticket *ticket, const char *rank, const char *size)
-{
-    if (ticket->size < 1 || ticket->size > AM_MAX_RANKS)
-        return am__fail(AM_ERR_ARGUMENT, "%s is %d, but must be 1 to %d", size, ticket->size,
-                        AM_MAX_RANKS);
-    if (ticket->rank < 0 || ticket->rank >= ticket->size)
-        return am__fail(AM_ERR_ARGUMENT, "%s is %d, but must be 0 to %d", rank, ticket->rank,
-                        ticket->size - 1);
-    ticket->spread = spread_of(ticket->size);
-    return AM_OK;
-}
-
-am_status am__read_place(const am_options *options, struct am__ticket *ticket)
-{
-    ticket->rank = options->size ? options->rank : 0;
-    ticket->size = options->size ? options->size : 1;
-    if (options->size)
-        return check_place(ticket, "the rank", "the size");
-    if (!am__setting("ALLMESH_RANK") != !am__setting("ALLMESH_SIZE"))
-        return am__fail(AM_ERR_ARGUMENT, "set both ALLMESH_RANK and ALLMESH_SIZE, or neither");
-    for (const struct launcher *names = launchers; names < launchers + AM__COUNT(launchers);
-         names++) {
-        if (!am__setting(names->rank) || !am__setting(names->size))
-            continue;
-        if (!am__parse_int(am__setting(names->rank), &ticket->rank))
-            return am__bad_setting(names->rank, "a whole number");
-        if (!am__parse_int(am__setting(names->size), &ticket->size))
-            return am__bad_setting(names->size, "a whole number");
-        return check_place(ticket, names->rank, names->size);
-    }
-    return options->all_gather ? am__fail(AM_ERR_ARGUMENT, "with all_gather, set rank and size too")
-                               : AM_OK;
+    return am__setting(name) && am__parse_int(am__setting(name), &number) ? number : 0;
 }
 
 /* Spells it in one way, so that all ranks find the same name for the job. */
@@ -135,32 +79,6 @@ static bool first_slurm_host(const char *list, char host[AM__HOST_BYTES])
     return copy_host(host, name.chars, name.length);
 }
 
-static am_status read_address(const am_options *options, struct am__ticket *ticket)
-{
-    const char *address = options->address ? options->address : am__setting("ALLMESH_ADDR");
-    const char *master = am__setting("MASTER_ADDR"), *nodes = am__setting("SLURM_STEP_NODELIST");
-    size_t length;
-    if (address) {
-        if (!am__parse_endpoint(address, true, ticket->host, &ticket->port))
-            return am__fail(AM_ERR_ARGUMENT, "%s is \"%.64s\", but must be host:port",
-                            options->address ? "the address" : "ALLMESH_ADDR", address);
-    } else if (master && am__setting("MASTER_PORT")) {
-        master = am__trim(master, &length);
-        if (!copy_host(ticket->host, master, length))
-            return am__bad_setting("MASTER_ADDR", "a host's name or address");
-        if (!parse_port(am__setting("MASTER_PORT"), &ticket->port))
-            return am__bad_setting("MASTER_PORT", "a port number");
-        ticket->port += ticket->port < LAST_PORT ? 1 : -1; /* PyTorch's store holds that one */
-    } else if (nodes && ticket->spread == AM__MANY_HOSTS) {
-        if (!first_slurm_host(nodes, ticket->host))
-            return am__bad_setting("SLURM_STEP_NODELIST", "a list of hosts");
-        unsigned step =
-            61 * (unsigned)number_in("SLURM_JOB_ID") + (unsigned)number_in("SLURM_STEP_ID");
-        ticket->port = FIRST_SLURM_PORT + (int)(step % SLURM_PORTS);
-    }
-    return AM_OK;
-}
-
 static bool is_loopback(const char *host)
 {
     struct in_addr four;
@@ -170,27 +88,94 @@ static bool is_loopback(const char *host)
            (inet_pton(AF_INET6, host, &six) == 1 && IN6_IS_ADDR_LOOPBACK(&six));
 }
 
+/* Under a launcher inside `allmesh run`, that one's addresses belong to another job. */
+static void forget_outer_address(struct am__ticket *ticket, int offset)
+{
+    struct am__run_marker run;
+    if (ticket->nested && am__read_run_marker(&run) && strcmp(ticket->host, run.host) == 0 &&
+        ticket->port == run.port + offset) {
+        *ticket->host = '\0';
+        ticket->port = 0;
+    }
+}
+
+static am_status read_own_address(const am_options *options, struct am__ticket *ticket)
+{
+    const char *address = options->address ? options->address : am__setting("ALLMESH_ADDR");
+    ticket->port_origin = options->address ? "the address" : "ALLMESH_ADDR";
+    if (address && !am__parse_endpoint(address, true, ticket->host, &ticket->port))
+        return am__fail(AM_ERR_ARGUMENT, "%s is \"%.64s\", but must be host:port",
+                        ticket->port_origin, address);
+    if (!options->address)
+        forget_outer_address(ticket, 0);
+    return AM_OK;
+}
+
+static am_status read_master_address(struct am__ticket *ticket)
+{
+    if (!am__setting("MASTER_ADDR") || !am__setting("MASTER_PORT"))
+        return AM_OK;
+    size_t length;
+    const char *master = am__trim(am__setting("MASTER_ADDR"), &length);
+    if (!copy_host(ticket->host, master, length))
+        return am__bad_setting("MASTER_ADDR", "a host's name or address");
+    if (!parse_port(am__setting("MASTER_PORT"), &ticket->port))
+        return am__bad_setting("MASTER_PORT", "a port number");
+    forget_outer_address(ticket, 1);
+    /* PyTorch's store holds that one. */
+    ticket->port_origin = ticket->port < LAST_PORT ? "MASTER_PORT + 1" : "MASTER_PORT - 1";
+    if (ticket->port)
+        ticket->port += ticket->port < LAST_PORT ? 1 : -1;
+    return AM_OK;
+}
+
+/* srun gives all nodes the same settings, so a loopback address there means the first node. */
+static am_status read_slurm_address(struct am__ticket *ticket)
+{
+    const char *nodes = am__setting("SLURM_STEP_NODELIST"), *own = am__setting("SLURMD_NODENAME");
+    bool spans_nodes = ticket->under_srun && am__number_in("SLURM_STEP_NUM_NODES") > 1;
+    if (!nodes || ticket->spread != AM__MANY_HOSTS ||
+        (ticket->port && !(spans_nodes && is_loopback(ticket->host))))
+        return AM_OK;
+    if (!first_slurm_host(nodes, ticket->host))
+        return am__bad_setting("SLURM_STEP_NODELIST", "a list of hosts");
+    if (spans_nodes && own)
+        ticket->displaced =
+            am__is_word(own, ticket->host) ? ticket->rank && !ticket->local_rank : !ticket->rank;
+    if (ticket->port)
+        return AM_OK;
+    unsigned step =
+        61 * (unsigned)am__number_in("SLURM_JOB_ID") + (unsigned)am__number_in("SLURM_STEP_ID");
+    ticket->port = FIRST_SLURM_PORT + (int)(step % SLURM_PORTS);
+    ticket->port_origin = "chosen from Slurm's job and step";
+    return AM_OK;
+}
+
 /* MPICH's launcher holds the other end of a socket, which still tells it from behind a script. */
 static int starting_process(void)
 {
     struct ucred peer = {0};
-    if (number_in("PMI_FD"))
-        getsockopt(number_in("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    if (am__number_in("PMI_FD"))
+        getsockopt(am__number_in("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &peer,
+                   &(socklen_t){sizeof peer});
     return peer.pid ? peer.pid : getppid();
 }
 
 am_status am__read_job(const am_options *options, struct am__ticket *ticket)
 {
-    AM__TRY(read_address(options, ticket));
+    AM__TRY(read_own_address(options, ticket));
+    if (!ticket->port)
+        AM__TRY(read_master_address(ticket));
+    AM__TRY(read_slurm_address(ticket));
     const char *namespace = am__setting("PMIX_NAMESPACE");
-    ticket->on_loopback = is_loopback(ticket->host);
+    ticket->on_loopback = ticket->names_loopback = is_loopback(ticket->host);
     if (ticket->port)
         snprintf(ticket->job, sizeof ticket->job, "%s:%d", ticket->host, ticket->port);
     else if (namespace)
         snprintf(ticket->job, sizeof ticket->job, "PMIx namespace %.200s", namespace);
-    else if (number_in("SLURM_STEP_NUM_TASKS") == ticket->size)
-        snprintf(ticket->job, sizeof ticket->job, "Slurm step %d.%d", number_in("SLURM_JOB_ID"),
-                 number_in("SLURM_STEP_ID"));
+    else if (am__number_in("SLURM_STEP_NUM_TASKS") == ticket->size)
+        snprintf(ticket->job, sizeof ticket->job, "Slurm step %d.%d", am__number_in("SLURM_JOB_ID"),
+                 am__number_in("SLURM_STEP_ID"));
     else
         snprintf(ticket->job, sizeof ticket->job, "parent process %d", starting_process());
     return AM_OK;

@@ -3,11 +3,14 @@
 #include "base/clock.h"
 #include "join/cluster.h"
 #include "join/door.h"
+#include "join/run_marker.h"
 #include "link/health.h"
 
 #define PATROL (50 * AM__MILLISECOND)
 /* How long rank 0 goes on telling latecomers of a failure. It must itself name a death in 1 s. */
 #define LINGER (500 * AM__MILLISECOND)
+/* How long Slurm's first node tells callers that rank 0 is not there. */
+#define DISPLACED_LINGER (5 * AM__SECOND)
 
 static bool all_ready(const struct am__link *link)
 {
@@ -139,18 +142,55 @@ static am_status check_star(const struct am__ticket *ticket)
     return AM_OK;
 }
 
-/* A job that is on one host has no need to show itself beyond it, whatever address it is given. */
-static am_status join_over_network(struct am__link *link, const struct am__ticket *given,
-                                   void **keeper)
+/* A job that is on one host has no need to show itself beyond it, whatever address it is given. On
+ * several, the first may be told "localhost" while the others call its real address. */
+static struct am__ticket for_network(const struct am__ticket *given)
 {
     struct am__ticket ticket = *given;
     if (!ticket.all_gather && !ticket.on_loopback && ticket.spread == AM__ONE_HOST) {
         strcpy(ticket.host, "127.0.0.1");
         ticket.on_loopback = true;
     }
+    if (ticket.spread == AM__MANY_HOSTS && *ticket.secret)
+        ticket.on_loopback = false;
+    return ticket;
+}
+
+static am_status refuse_displaced(struct am__ticket *ticket)
+{
+    struct am__text why = {0};
+    am__append(&why,
+               "rank 0 is not on the Slurm step's first node, %s; set ALLMESH_ADDR to rank 0's "
+               "host and a free port",
+               ticket->host);
+    ticket->timeout = ticket->timeout < DISPLACED_LINGER ? ticket->timeout : DISPLACED_LINGER;
+    if (ticket->rank)
+        am__cluster_stand_in(ticket, am__fail(AM_ERR_ARGUMENT, "%s", why.chars));
+    return am__fail(AM_ERR_ARGUMENT, "%s", why.chars);
+}
+
+static am_status join_over_network(struct am__link *link, const struct am__ticket *given,
+                                   void **keeper)
+{
+    struct am__ticket ticket = for_network(given);
     if (!ticket.all_gather)
         AM__TRY(check_star(&ticket));
-    return am__join_cluster(link, &ticket, keeper);
+    return ticket.displaced && !ticket.all_gather ? refuse_displaced(&ticket)
+                                                  : am__join_cluster(link, &ticket, keeper);
+}
+
+/* What may be wrong when ranks wait in vain, and none can be sure. */
+static const char *hint_for_timeout(const struct am__ticket *ticket)
+{
+    if (ticket->all_gather)
+        return "";
+    if (!ticket->port)
+        return " (without ALLMESH_ADDR, ranks must have the same parent process)";
+    if (!ticket->names_loopback || ticket->spread == AM__ONE_HOST)
+        return "";
+    return ticket->spread == AM__MANY_HOSTS && !*ticket->secret
+               ? " (ranks on other hosts need ALLMESH_SECRET, and an address beyond loopback)"
+               : " (ranks on other hosts cannot reach a loopback address)";
 }
 
 am_status am__join(struct am__link *link, const struct am__ticket *ticket, void **keeper)
@@ -159,10 +199,27 @@ am_status am__join(struct am__link *link, const struct am__ticket *ticket, void 
     am_status status = needs_no_network(ticket)
                            ? am__join_host(link, ticket, am__now() + ticket->timeout)
                            : join_over_network(link, ticket, keeper);
+    am__report_join(status, false);
     if (status == AM_OK)
         return AM_OK;
-    bool hint = status == AM_ERR_TIMEOUT && !ticket->port && !ticket->all_gather;
     return am__fail(status, "joining as rank %d of %d: %s%s", ticket->rank, ticket->size,
-                    am__message(),
-                    hint ? " (without ALLMESH_ADDR, ranks must have the same parent process)" : "");
+                    am__message(), status == AM_ERR_TIMEOUT ? hint_for_timeout(ticket) : "");
+}
+
+void am__tell_of_exit(const struct am__ticket *ticket, int wait_status)
+{
+    struct am__ticket network = for_network(ticket);
+    if (needs_no_network(ticket))
+        am__door_tell_of_exit(ticket, wait_status);
+    else
+        am__cluster_tell_of_exit(&network, wait_status);
+}
+
+void am__stand_in(const struct am__ticket *ticket, am_status status)
+{
+    struct am__ticket network = for_network(ticket);
+    if (needs_no_network(ticket))
+        am__door_stand_in(ticket, status);
+    else
+        am__cluster_stand_in(&network, status);
 }

@@ -30,9 +30,9 @@ am_status am__listen_as_hub(struct am__porter *porter, const struct am__ticket *
     am_status status = am__porter_listen(porter, &address, 0);
     return status == AM_OK ? AM_OK
                            : am__fail(status,
-                                      "%s; if another job or a duplicate rank 0 is there, give "
-                                      "each job its own ALLMESH_ADDR",
-                                      am__message());
+                                      "%s (%s); if another program, another job or a duplicate "
+                                      "rank 0 is there, give each job its own ALLMESH_ADDR",
+                                      am__message(), ticket->port_origin);
 }
 
 am_status am__listen_as_rank(struct am__porter *porter, const struct am__ticket *ticket,

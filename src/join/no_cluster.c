@@ -15,6 +15,18 @@ void am__end_cluster(void *keeper)
     (void)keeper;
 }
 
+void am__cluster_tell_of_exit(const struct am__ticket *ticket, int wait_status)
+{
+    (void)ticket;
+    (void)wait_status;
+}
+
+void am__cluster_stand_in(const struct am__ticket *ticket, am_status status)
+{
+    (void)ticket;
+    (void)status;
+}
+
 const char *am__links(void)
 {
     return "memory";

@@ -9,6 +9,7 @@
 #include "base/sized.h"
 #include "base/words.h"
 #include "join/environment.h"
+#include "join/place.h"
 #include "tensor/backend.h"
 
 #define DEFAULT_TIMEOUT 600.0

@@ -2,6 +2,8 @@
 #ifndef AM_JOIN_SETTINGS_H
 #define AM_JOIN_SETTINGS_H
 
+#include <sys/wait.h>
+
 #include "allmesh/comm.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -47,15 +49,31 @@ struct am__ticket {
 
     unsigned links;
     enum am__spread spread;
+    int local_rank;  /* among the ranks of its node; -1 if the launcher does not tell */
+    bool under_srun; /* with the rank and size that srun gave */
+    bool nested;     /* another launcher's variables overruled ALLMESH_RANK and ALLMESH_SIZE */
     am_all_gather_function *all_gather;
     void *context;
     struct am__interruption interruption;
     char host[AM__HOST_BYTES]; /* where rank 0 listens; the port is 0 if that is not known */
     int port;
-    bool on_loopback;
+    const char *port_origin; /* for messages */
+    bool names_loopback;     /* the host is localhost, or a loopback address */
+    bool on_loopback;        /* and the job listens nowhere else */
+    bool displaced; /* this rank knows that the host is Slurm's first node, but not rank 0's */
     char interface[AM__HOST_BYTES], advertised_host[AM__HOST_BYTES];
     int first_port, last_port, advertised_port; /* 0: any, and the listener's own */
 };
+
+/* For a rank that its launcher saw end so. Sets this thread's message. */
+static inline am_status am__fail_by_exit(int rank, int wait_status)
+{
+    return WIFSIGNALED(wait_status)
+               ? am__fail(AM_ERR_DEAD, "rank %d was killed by signal %d before joining", rank,
+                          WTERMSIG(wait_status))
+               : am__fail(AM_ERR_DEAD, "rank %d exited with status %d before joining", rank,
+                          WEXITSTATUS(wait_status));
+}
 
 /* Copies a caller's options, or NULL. */
 am_status am__read_options(const am_options *given, am_options *options);

@@ -4,12 +4,18 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "join/probe.h"
+#include "join/run_marker.h"
 #include "link/health.h"
 #include "net/descriptors.h"
 
 #define LINGER (300 * AM__MILLISECOND) /* rank 0 tells latecomers of a failure */
 #define NAMING (60 * AM__SECOND)       /* for a cluster to publish rank 0's name */
 #define ALLOWANCE (2 * AM__SECOND)     /* for rank 0 to say who is missing at a deadline */
+#define RENAMING (2 * AM__SECOND)      /* between lookups: the name may move to a new host */
+
+/* A launcher's errand, for a rank that never came. `lane` holds the rank's wait status. */
+enum { TO_TELL_OF_EXIT = AM__TO_JOIN | 1 << 8 };
 
 /* Before each of rank 0's answers. */
 struct heading {
@@ -30,11 +36,17 @@ static int admit(void *owner, const struct am__purpose *purpose)
 {
     struct am__star *star = owner;
     int rank = purpose->process, size = star->ticket->size;
-    if (purpose->errand != AM__TO_JOIN)
+    bool is_member = purpose->size == size && rank >= 1 && rank < size;
+    bool exited = purpose->errand == TO_TELL_OF_EXIT && is_member;
+    if (purpose->errand != AM__TO_JOIN && !exited)
         return AM__NOT_YET;
+    if (exited)
+        fail(star, am__fail_by_exit(rank, purpose->lane));
+    if (star->status != AM_OK && is_member)
+        star->told[rank] = true;
     if (star->status != AM_OK)
         return fail(star, star->status);
-    if (purpose->size != size || rank < 1 || rank >= size)
+    if (!is_member)
         return fail(star, am__fail(AM_ERR_MISMATCH,
                                    "sizes differ: rank %d was given size %d, rank 0 size %d", rank,
                                    purpose->size, size));
@@ -62,7 +74,7 @@ static bool rebuffed(void *owner, const struct am__rebuff *rebuff)
     struct am__star *star = owner;
     star->failure = (struct am__text){0};
     if (rebuff->status > AM_OK)
-        fail(star, am__fail((am_status)rebuff->status, "rank 0 at %s", am__message()));
+        fail(star, am__fail((am_status)rebuff->status, "refused at %s", am__message()));
     else if (rebuff->status == AM_OK)
         am__append(&star->failure, "%s", am__message());
     return false;
@@ -76,11 +88,23 @@ static am_status doze(const struct am__star *star, struct pollfd *sockets, int c
     return am__check_interruption(&star->ticket->interruption, star->ticket->rank);
 }
 
+/* Leaves the addresses as they were if it fails. */
+static am_status look_up_hub(const struct am__ticket *ticket, struct am__addresses *addresses)
+{
+    struct am__addresses found = {0};
+    AM__TRY(am__resolve(ticket->host, ticket->port, &found));
+    /* A rank 0 that listens beyond loopback does so on the chosen interface alone. */
+    if (ticket->names_loopback && !ticket->on_loopback && *ticket->interface)
+        AM__TRY(am__find_interfaces(ticket->interface, ticket->port, &found));
+    *addresses = found;
+    return AM_OK;
+}
+
 static am_status find_hub(const struct am__star *star, struct am__addresses *addresses)
 {
     int64_t last = am__now() + NAMING;
     for (last = last < star->deadline ? last : star->deadline;;) {
-        am_status status = am__resolve(star->ticket->host, star->ticket->port, addresses);
+        am_status status = look_up_hub(star->ticket, addresses);
         if (status == AM_OK || am__now() + AM__SECOND > last)
             return status;
         for (int64_t next = am__now() + AM__SECOND; am__now() < next;)
@@ -88,27 +112,43 @@ static am_status find_hub(const struct am__star *star, struct am__addresses *add
     }
 }
 
-static am_status call_hub(struct am__star *star)
+/* Dialed afresh each time, so that it tells the patience that is left. */
+static am_status dial_hub(struct am__star *star, const struct am__addresses *addresses)
+{
+    int64_t left = (star->deadline - am__now()) / AM__MILLISECOND;
+    left = left > 0 ? left : 0;
+    struct am__purpose purpose = {.errand = star->exited ? TO_TELL_OF_EXIT : AM__TO_JOIN,
+                                  .process = star->ticket->rank,
+                                  .size = star->ticket->size,
+                                  .lane = star->wait_status,
+                                  .patience = left < UINT32_MAX ? (uint32_t)left : UINT32_MAX};
+    return am__porter_dial(star->porter, 0, addresses, &purpose)
+               ? AM_OK
+               : am__fail(AM_ERR_MEMORY, "out of memory");
+}
+
+static am_status keep_calling(struct am__star *star, struct am__probe *probe)
 {
     const struct am__ticket *ticket = star->ticket;
     struct am__addresses addresses = {0};
     AM__TRY(find_hub(star, &addresses));
+    int64_t next_lookup = am__now() + RENAMING;
     for (int64_t pause = AM__MILLISECOND, next_dial = 0; star->sockets[0] < 0;) {
-        int64_t now = am__now(), left = (star->deadline - now) / AM__MILLISECOND;
+        int64_t now = am__now();
         if (star->status != AM_OK)
             return fail(star, star->status);
         if (now >= star->deadline)
             return am__fail(AM_ERR_TIMEOUT, "waited %g s for rank 0 (%s)",
                             (double)ticket->timeout / 1e9,
                             star->failure.length ? star->failure.chars : ticket->job);
-        /* Dialed afresh each time, so that it tells the patience that is left. */
-        struct am__purpose purpose = {.errand = AM__TO_JOIN,
-                                      .process = ticket->rank,
-                                      .size = ticket->size,
-                                      .patience = left < UINT32_MAX ? (uint32_t)left : UINT32_MAX};
+        if (!star->exited)
+            AM__TRY(am__probe_step(probe, ticket, &addresses));
         if (am__list_empty(&star->porter->dials) && now >= next_dial) {
-            if (!am__porter_dial(star->porter, 0, &addresses, &purpose))
-                return am__fail(AM_ERR_MEMORY, "out of memory");
+            if (now >= next_lookup) {
+                look_up_hub(ticket, &addresses);
+                next_lookup = am__now() + RENAMING;
+            }
+            AM__TRY(dial_hub(star, &addresses));
             next_dial = now + pause;
             pause += pause < 100 * AM__MILLISECOND ? pause / 2 : 0;
         }
@@ -121,6 +161,15 @@ static am_status call_hub(struct am__star *star)
     star->failure = (struct am__text){0};
     star->deadline += ALLOWANCE;
     return AM_OK;
+}
+
+static am_status call_hub(struct am__star *star)
+{
+    struct am__probe probe;
+    am__probe_start(&probe);
+    am_status status = keep_calling(star, &probe);
+    am__probe_end(&probe);
+    return status;
 }
 
 static am_status lose(struct am__star *star, int rank)
@@ -142,6 +191,18 @@ static void blame_absent(struct am__star *star)
                         text.chars));
 }
 
+static void serve_door(struct am__star *star)
+{
+    struct am__door *door = &star->door;
+    if (star->status != AM_OK) {
+        door->status = star->status;
+        door->refusal = star->failure;
+    }
+    am__door_serve(door, 0);
+    if (door->status != AM_OK)
+        fail(star, am__fail(door->status, "%s", door->refusal.chars));
+}
+
 static void wait_for_callers(struct am__star *star, int64_t until)
 {
     struct pollfd sockets[AM_MAX_RANKS] = {{star->porter->epoll, POLLIN, 0}};
@@ -151,6 +212,8 @@ static void wait_for_callers(struct am__star *star, int64_t until)
         fail(star, am__fail_errno("rank 0 cannot accept a rank"));
     if (star->present == star->ticket->size)
         return;
+    if (star->door.socket_count)
+        serve_door(star);
     for (int rank = 1; rank < star->ticket->size && star->status == AM_OK; rank++) {
         ranks[count] = rank;
         sockets[count] = (struct pollfd){star->sockets[rank], POLLRDHUP, 0};
@@ -165,6 +228,7 @@ static void wait_for_callers(struct am__star *star, int64_t until)
 
 static am_status await_callers(struct am__star *star)
 {
+    am__door_open(&star->door, star->ticket, NULL); /* the job can do without it */
     while (star->present < star->ticket->size && star->status == AM_OK) {
         if (am__now() >= star->deadline)
             blame_absent(star);
@@ -175,11 +239,12 @@ static am_status await_callers(struct am__star *star)
                                            star->status != AM_ERR_TIMEOUT &&
                                            star->present < star->ticket->size && am__now() < end;)
         wait_for_callers(star, end);
+    am__door_close(&star->door);
     return star->status == AM_OK ? AM_OK : fail(star, star->status);
 }
 
-am_status am__star_open(struct am__star *star, const struct am__ticket *ticket,
-                        struct am__porter *porter, int64_t deadline)
+static void prepare(struct am__star *star, const struct am__ticket *ticket,
+                    struct am__porter *porter, int64_t deadline)
 {
     static const struct am__porter_ops ops = {admit, arrived, rebuffed};
     *star =
@@ -188,7 +253,34 @@ am_status am__star_open(struct am__star *star, const struct am__ticket *ticket,
         star->sockets[rank] = -1;
     porter->ops = &ops;
     porter->owner = star;
+}
+
+am_status am__star_open(struct am__star *star, const struct am__ticket *ticket,
+                        struct am__porter *porter, int64_t deadline)
+{
+    prepare(star, ticket, porter, deadline);
     return ticket->rank ? call_hub(star) : await_callers(star);
+}
+
+void am__star_tell_of_exit(const struct am__ticket *ticket, struct am__porter *porter,
+                           int wait_status)
+{
+    struct am__star star;
+    prepare(&star, ticket, porter, am__now() + ticket->timeout);
+    star.exited = true;
+    star.wait_status = wait_status;
+    call_hub(&star); /* which rank 0 refuses, once it has heard */
+}
+
+void am__star_stand_in(const struct am__ticket *ticket, struct am__porter *porter, am_status status)
+{
+    struct am__star star;
+    prepare(&star, ticket, porter, am__now() + ticket->timeout);
+    fail(&star, status);
+    star.told[0] = star.told[ticket->rank] = true;
+    while (memchr(star.told, false, (size_t)ticket->size) && am__now() < star.deadline &&
+           am__check_interruption(&ticket->interruption, ticket->rank) == AM_OK)
+        wait_for_callers(&star, star.deadline);
 }
 
 static am_status transfer(struct am__star *star, int rank, void *data, size_t bytes, bool sending)
@@ -232,8 +324,21 @@ am_status am__star_gather(struct am__star *star, const void *card, void *cards, 
     return AM_OK;
 }
 
+/* Whether all who would wait for this rank learn of a failure without its launcher's help. */
+static bool is_failure_known(const struct am__star *star)
+{
+    if (star->ticket->rank)
+        return star->sockets[0] >= 0 || star->status != AM_OK;
+    for (int rank = 1; rank < star->ticket->size; rank++)
+        if (star->sockets[rank] < 0 && !star->told[rank])
+            return false;
+    return true;
+}
+
 void am__star_close(struct am__star *star, am_status status)
 {
+    if (status != AM_OK && is_failure_known(star))
+        am__report_join(status, true);
     struct heading heading = {.status = (int32_t)status};
     snprintf(heading.failure, sizeof heading.failure, "%s", am__message());
     for (int rank = 0; rank < star->ticket->size; rank++) {

@@ -3,6 +3,7 @@
 #ifndef AM_JOIN_STAR_H
 #define AM_JOIN_STAR_H
 
+#include "join/door.h"
 #include "join/settings.h"
 #include "net/porter.h"
 
@@ -15,6 +16,10 @@ struct am__star {
     struct am__address hub, own; /* the ends of this rank's connection to rank 0 */
     am_status status;
     struct am__text failure;
+    struct am__door door; /* for ranks that take the job to be on one host; it may be closed */
+    bool exited;          /* this is a launcher, whose rank ended with `wait_status` */
+    int wait_status;
+    bool told[AM_MAX_RANKS]; /* of the failure */
 };
 
 /* Rank 0 must be listening. Returns once it has all ranks, or this rank has rank 0. */
@@ -24,5 +29,11 @@ am_status am__star_gather(struct am__star *star, const void *card, void *cards, 
 
 /* With a bad status, rank 0 tells the others this thread's message. */
 void am__star_close(struct am__star *star, am_status status);
+
+/* As am__tell_of_exit and am__stand_in. For the second, the porter must be listening. */
+void am__star_tell_of_exit(const struct am__ticket *ticket, struct am__porter *porter,
+                           int wait_status);
+void am__star_stand_in(const struct am__ticket *ticket, struct am__porter *porter,
+                       am_status status);
 
 #endif

@@ -1,15 +1,31 @@
 """A job of several launchers. The ranks here only print: they open no connection."""
 
+import ctypes
 import os
 import re
 import socket
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from hosts import TOOLS
 from program import ALLMESH, PATIENCE, Jobs, allmesh, output, python, read_lines
 
 SECOND_NODE = ["run", "--nodes", "3", "--node-rank", "1", "--addr", "127.0.0.1:7000"]
+CLONE_NEWNET = 0x40000000
+
+
+@pytest.fixture(autouse=True)
+def private_network() -> Iterator[None]:
+    """Launchers call the job's address when their ranks exit. Only root can hide that."""
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as original:
+        is_private = libc.unshare(CLONE_NEWNET) == 0
+        if is_private:
+            subprocess.run(["ip", "link", "set", "lo", "up"], env=TOOLS, check=True)
+        yield
+        assert not is_private or libc.setns(original.fileno(), CLONE_NEWNET) == 0
 
 
 @pytest.fixture
@@ -46,10 +62,14 @@ def test_ranks_are_numbered_across_the_nodes() -> None:
 
 
 @pytest.mark.usefixtures("secret")
-def test_a_failure_names_the_rank_in_the_job() -> None:
-    done = allmesh(*SECOND_NODE, "-n", "2", "sh", "-c", "exit $((LOCAL_RANK * 5))")
-    assert done.returncode == 5
-    assert re.fullmatch(r"allmesh: rank 3 \(pid \d+\) exited with status 5\n", done.stderr)
+def test_a_failure_names_the_rank_in_the_job_and_a_signal_ends_the_telling(jobs: Jobs) -> None:
+    launcher = jobs.start(*SECOND_NODE[1:], "-n", "2", "sh", "-c", "exit $((LOCAL_RANK * 5))")
+    assert launcher.stderr
+    failure = launcher.stderr.readline()
+    assert re.fullmatch(r"allmesh: rank 3 \(pid \d+\) exited with status 5\n", failure)
+    assert launcher.stderr.readline() == "allmesh: waiting up to 10 s to tell the other nodes\n"
+    launcher.terminate()
+    assert launcher.wait(PATIENCE) == 5
 
 
 @pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "[::1]", "[::1%lo]"])

@@ -162,6 +162,14 @@ static void a_local_job_listens_on_loopback_at_most(struct rank *self)
         CHECK_TEXT(own.host, "127.0.0.1");
 }
 
+/* One waits at a Unix socket, and the other at a port. */
+static void differing_links_on_one_host_are_refused(struct rank *self)
+{
+    self->options.link = self->index == self->round ? "tcp" : "auto";
+    self->options.join_timeout = 20;
+    check_join_refused(self, AM_ERR_MISMATCH, "differ in ALLMESH_LINK");
+}
+
 static void many_ranks_join(struct rank *self)
 {
     join(self);
@@ -185,6 +193,8 @@ int main(void)
         UNJOINED(a_second_job_forms_beside_the_first, "001"),
         UNJOINED(cycles_leak_nothing, "0011"),
         ON_PROCESSES(a_local_job_listens_on_loopback_at_most, .sizes = {3}, .rounds = 2,
+                     .unjoined = true),
+        ON_PROCESSES(differing_links_on_one_host_are_refused, .sizes = {2}, .rounds = 2,
                      .unjoined = true),
         ON_PROCESSES(many_ranks_join, .sizes = {SLOW_BUILD ? 16 : MOST_RANKS}, .unjoined = true,
                      .options.link = "tcp"),

@@ -101,6 +101,43 @@ static void timeout_in_any_spelling(struct rank *self)
     am_comm_destroy(comms[1]);
 }
 
+/* As a launcher that is nested in another, or that passes the user's variables on, leaves them. */
+static const struct mixture {
+    const char *settings, *complaint;
+} mixtures[] = {
+    {"RANK=0 WORLD_SIZE=1 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4",
+     "WORLD_SIZE=1, but SLURM_STEP_NUM_TASKS=4; unset RANK and WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 PMI_RANK=0 PMI_SIZE=2", "but PMI_SIZE=2"},
+    {"ALLMESH_RANK=0 ALLMESH_SIZE=1 ALLMESH_RUN=0,1,[localhost]:1 PMI_RANK=0 PMI_SIZE=2",
+     "ALLMESH_SIZE=1, but PMI_SIZE=2"},
+    {"PMI_ID=0 PMI_PORT=localhost:1 MPI_LOCALNRANKS=2", "without -pmi-port"},
+    {"PMIX_RANK=1", "PMIX_RANK=1 means a job of several ranks"},
+    {"WORLD_SIZE=4", "RANK is not set"},
+    {"RANK=2", "WORLD_SIZE is not set"},
+    {"ALLMESH_RANK=0 ALLMESH_SIZE=1 RANK=1 WORLD_SIZE=4", NULL},
+    {"SLURM_PROCID=0 SLURM_NTASKS=4", NULL},
+    {"WORLD_SIZE=1", NULL},
+    {"RANK=0 WORLD_SIZE=1 PMI_RANK=0 PMI_SIZE=1 PMIX_RANK=0", NULL},
+};
+
+static void a_job_of_one_is_meant_or_refused(struct rank *self)
+{
+    const struct mixture *mixture = &mixtures[self->round];
+    char copy[128], *rest = copy;
+    describe("%s", mixture->settings);
+    snprintf(copy, sizeof copy, "%s", mixture->settings);
+    while (rest) {
+        const char *name = strsep(&rest, "=");
+        set(name, strsep(&rest, " "));
+    }
+    if (!mixture->complaint) {
+        check_joins(self, NULL);
+        return;
+    }
+    CHECK_STATUS(am_comm_init(NULL, &self->comm), AM_ERR_ARGUMENT);
+    CHECK_SAYS(NULL, "%s", mixture->complaint);
+}
+
 /* Each replaces one setting of rank 0 of 2; NULL unsets it. */
 static const struct setting {
     const char *name, *value;
@@ -141,6 +178,7 @@ int main(void)
         CLEARED(master_address_and_port_name_the_job, .sizes = {3}),
         CLEARED(options_win, .sizes = {2}),
         CLEARED(timeout_in_any_spelling, .sizes = {1}, .rounds = COUNT(tenths)),
+        CLEARED(a_job_of_one_is_meant_or_refused, .sizes = {1}, .rounds = COUNT(mixtures)),
         CLEARED(a_bad_setting_is_named, .sizes = {1}, .rounds = COUNT(bad_settings)),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

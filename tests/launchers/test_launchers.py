@@ -1,56 +1,26 @@
 """One C program under the real torchrun, Open MPI and MPICH, and under `allmesh run --nodes`."""
 
-import os
 import shlex
-import shutil
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
-from hosts import can_make_hosts, make_hosts
+from launching import (
+    ALLMESH,
+    BUILD,
+    GREETER,
+    ON_ONE_HOST,
+    ON_TWO_HOSTS,
+    PATIENCE,
+    errors_of,
+    lines_of,
+    start,
+    tool,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ["ALLMESH_BUILD"]).resolve()
-GREETER = BUILD / "bin/greeter"
-PATIENCE = 120
-CLEAN = {k: v for k, v in os.environ.items() if not k.startswith("ALLMESH_")}
 OPEN_MPI = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-ON_ONE_HOST = [f"rank {r} of 3: sum 3, memory to the first, memory to the last" for r in range(3)]
-ON_TWO_HOSTS = [
-    *(f"rank {r} of 4: sum 6, memory to the first, tcp to the last" for r in (0, 1)),
-    *(f"rank {r} of 4: sum 6, tcp to the first, memory to the last" for r in (2, 3)),
-]
 ACROSS_HOSTS = {"ALLMESH_SECRET": "open sesame", "ALLMESH_ADDR": "10.77.0.1:7000"}
-
-
-def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
-
-
-def start(*command, **settings):
-    return subprocess.Popen(
-        [str(word) for word in command],
-        env={**CLEAN, "ALLMESH_TIMEOUT": "60", **settings},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-
-
-def lines_of(*jobs):
-    outputs = [job.communicate(timeout=PATIENCE) for job in jobs]
-    assert [job.returncode for job in jobs] == [0] * len(jobs), outputs
-    return sorted(line for out, _ in outputs for line in out.splitlines())
-
-
-@pytest.fixture
-def hosts():
-    if not can_make_hosts():
-        pytest.skip("network namespaces need root and iproute2")
-    with make_hosts(2) as made:
-        yield made
 
 
 @pytest.fixture(params=["openmpi", "mpich"])
@@ -111,6 +81,32 @@ def test_mpirun_on_two_hosts_says_what_to_set(hosts, mpi, tmp_path):
     assert job.returncode != 0
 
 
+def test_mpirun_on_two_hosts_with_a_loopback_address(hosts, tmp_path):
+    settings = ["ALLMESH_SECRET=open sesame", "ALLMESH_ADDR=localhost:7000"]
+    job = start(*mpirun_on(hosts, "openmpi", tmp_path), "env", *settings, GREETER)
+    assert "localhost is a loopback address here" in errors_of(job)
+
+
+def test_mpirun_inside_allmesh_run_makes_jobs_of_its_own(mpi):
+    job = start(ALLMESH, "run", "-n", 2, "--bind", "none", *mpirun(mpi), "-n", 3, GREETER)
+    assert lines_of(job) == sorted(ON_ONE_HOST * 2)
+
+
+def test_mpirun_overrules_inherited_variables(mpi):
+    job = start(*mpirun(mpi), "-n", 3, GREETER, RANK="0", WORLD_SIZE="1")
+    assert lines_of(job) == ON_ONE_HOST
+
+
+def test_allmesh_run_inside_mpirun_makes_jobs_of_its_own(mpi):
+    job = start(*mpirun(mpi), "-n", 2, ALLMESH, "run", "-n", 1, GREETER)
+    assert [line.split(":")[0] for line in lines_of(job)] == ["rank 0 of 1"] * 2
+
+
+def test_mpiexec_with_a_pmi_port_is_refused(hosts):
+    job = start(*hosts[0].enter, *mpirun("mpich"), "-pmi-port", "-n", 2, GREETER)
+    assert "run mpiexec without -pmi-port" in errors_of(job)
+
+
 def test_joining_through_mpi(mpi, tmp_path):
     job = start(*mpirun(mpi), "-n", 3, build_example(mpi, tmp_path))
     assert lines_of(job) == [f"rank {r} of 3: the ranks add up to 3" for r in range(3)]
@@ -138,9 +134,27 @@ def test_torchrun_on_two_hosts_needs_only_the_secret(hosts):
     assert lines_of(*jobs) == ON_TWO_HOSTS
 
 
+def test_torchrun_inside_allmesh_run(hosts):
+    inner = [tool("torchrun"), "--master-addr", "127.0.0.1", "--nproc-per-node", 3, "--no-python"]
+    job = start(*hosts[0].enter, ALLMESH, "run", "-n", 1, *inner, GREETER)
+    assert lines_of(job) == ON_ONE_HOST
+
+
+def test_torchrun_whose_first_node_is_told_localhost(hosts):
+    command = [tool("torchrun"), "--nnodes", 2, "--nproc-per-node", 2, "--no-python"]
+    nodes = [
+        ["--node-rank", i, "--master-addr", a] for i, a in enumerate(["localhost", "10.77.0.1"])
+    ]
+    jobs = [
+        start(*host.enter, *command, *node, GREETER, ALLMESH_SECRET="open sesame")
+        for host, node in zip(hosts, nodes, strict=True)
+    ]
+    assert lines_of(*jobs) == ON_TWO_HOSTS
+
+
 def test_pasting_the_line_that_the_first_node_prints(hosts):
     options = ["--nodes", 2, "--addr", hosts[0].address, "-n", 2]
-    first = start(*hosts[0].enter, BUILD / "bin/allmesh", "run", *options, GREETER)
+    first = start(*hosts[0].enter, ALLMESH, "run", *options, GREETER)
     first.stderr.readline()
     second = start(*hosts[1].enter, "sh", "-c", first.stderr.readline())
     assert lines_of(first, second) == ON_TWO_HOSTS
