@@ -28,6 +28,18 @@ need_packages() (
         -o DPkg::Lock::Timeout=120 $missing >/dev/null
 )
 
+# Debian starts a package's daemons as it installs them, unless policy-rc.d forbids it. A policy that
+# the machine already has is its owner's choice.
+need_packages_without_services() (
+    policy=/usr/sbin/policy-rc.d
+    if command -v apt-get >/dev/null && [ ! -e $policy ] && ! dpkg -s "$@" >/dev/null 2>&1; then
+        trap 'as_root rm -f $policy' EXIT
+        printf '#!/bin/sh\nexit 101\n' | as_root tee $policy >/dev/null
+        as_root chmod +x $policy
+    fi
+    need_packages "$@"
+)
+
 need_test_packages() {
     need_packages build-essential cmake ninja-build pkg-config libhwloc-dev libjansson-dev \
         libxxhash-dev libdlpack-dev libsodium-dev libucx-dev libcmocka-dev python3-pytest \
