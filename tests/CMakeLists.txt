@@ -72,6 +72,9 @@ endif()
 
 if(ALLMESH_UCX)
   add_dependencies(test_net_ucx allmesh_ucx)
+  add_dependencies(test_net_ucx_transports allmesh_ucx)
+  set_tests_properties(net/ucx_transports PROPERTIES ENVIRONMENT
+                       LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/lib)
   target_compile_definitions(test_net_ucx PRIVATE UCX_MODULE="$<TARGET_FILE:allmesh_ucx>")
 endif()
 

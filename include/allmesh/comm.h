@@ -82,4 +82,8 @@ AM_API int am_size(const am_comm *comm);
 /* How this rank reaches a peer: "memory", "tcp" or "ucx". NULL if there is no such rank. */
 AM_API const char *am_comm_link(const am_comm *comm, int peer);
 
+/* The same, but once this rank has connected to the peer over UCX, with the transports and devices
+ * that UCX chose: "ucx:tcp/eth0". The text lasts as long as the communicator. */
+AM_API const char *am_comm_transport(const am_comm *comm, int peer);
+
 #endif

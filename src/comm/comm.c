@@ -210,3 +210,10 @@ const char *am_comm_link(const am_comm *comm, int peer)
 {
     return peer >= 0 && peer < am_size(comm) ? am__link_name(&comm->link, peer) : NULL;
 }
+
+const char *am_comm_transport(const am_comm *comm, int peer)
+{
+    const char *link = am_comm_link(comm, peer);
+    /* In a forked child, a lock of the network may be held for ever. */
+    return link && comm->forks == am__forks ? am__transport_to(&comm->link, peer).name : link;
+}

@@ -163,15 +163,28 @@ static bool is_explained(const struct am__link *link, const struct am__wire *wir
             atomic_load(&link->members[wire->peer].finished) < am__next_collective(link));
 }
 
+struct am__transport am__transport_to(const struct am__link *link, int peer)
+{
+    struct am__transport transport = {0};
+    if (link->far && am__is_far(link, peer) && link->far->network->ops->transport)
+        transport =
+            link->far->network->ops->transport(link->far->network, link->far->seats[peer].process);
+    transport.name = transport.name ? transport.name : am__link_name(link, peer);
+    return transport;
+}
+
 void am__check_wires(struct am__link *link, int64_t now)
 {
     for (struct am__wire *wire = link->far->used; wire; wire = wire->next_used) {
         if (!wire->ended || now - wire->ended < EXPLANATION_TIME || is_explained(link, wire) ||
             am__has_failed(link, AM__ANY_CALL))
             continue;
+        struct am__transport transport = am__transport_to(link, wire->peer);
         am__report_now(link, am__fail(AM_ERR_UNREACHABLE,
-                                      "the %s connection between rank %d and rank %d broke",
-                                      link->far->network->name, link->rank, wire->peer));
+                                      "the %s connection between rank %d and rank %d broke%s%s",
+                                      transport.name, link->rank, wire->peer,
+                                      transport.failure ? ": " : "",
+                                      transport.failure ? transport.failure : ""));
     }
 }
 

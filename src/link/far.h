@@ -32,6 +32,8 @@ struct am__network_ops {
     void (*watch)(struct am__network *network, struct am__link *link, int peer);
     /* Completes the notice with am__compose, and if it is news, brings it to every other rank. */
     void (*tell)(struct am__network *network, struct am__link *link, struct am__notice *notice);
+    /* Optional. */
+    struct am__transport (*transport)(struct am__network *network, int process);
 };
 
 /* What a communicator that spans hosts is made from. */
@@ -84,6 +86,9 @@ static inline void am__watch_peer(struct am__link *link, int peer)
 {
     link->far->network->ops->watch(link->far->network, link, peer);
 }
+
+/* Its name is never NULL. */
+struct am__transport am__transport_to(const struct am__link *link, int peer);
 
 static inline const char *am__link_name(const struct am__link *link, int peer)
 {

@@ -9,6 +9,13 @@
 
 enum { AM__ENDED = -1 }; /* the other end has closed and all that it sent is read; or it broke */
 
+/* What is known of the way that streams take to one process. Either text may be NULL. Both last as
+ * long as the network. */
+struct am__transport {
+    const char *name; /* as am_comm_transport gives it */
+    const char *failure;
+};
+
 struct am__stream {
     const struct am__stream_ops *ops;
     bool truncated; /* it has ended by breaking, so bytes that were sent may be missing */

@@ -8,7 +8,7 @@
 #include "base/bell.h"
 #include "link/stream.h"
 
-enum { AM__FABRIC_VERSION = 1, AM__FABRIC_ADDRESS_BYTES = 2048, AM__FABRIC_ERROR_BYTES = 256 };
+enum { AM__FABRIC_VERSION = 2, AM__FABRIC_ADDRESS_BYTES = 2048, AM__FABRIC_ERROR_BYTES = 256 };
 
 /* One end of a new stream. */
 struct am__fabric_end {
@@ -30,6 +30,7 @@ struct am__fabric {
     struct am__stream *(*open)(void *fabric, const struct am__fabric_end *end);
     /* After all its streams are closed. Takes a bounded time, whatever has become of the peers. */
     void (*stop)(void *fabric);
+    struct am__transport (*transport)(void *fabric, const void *peer_address);
 };
 
 #endif

@@ -145,10 +145,17 @@ static void tell(struct am__network *network, struct am__link *link, struct am__
     pthread_mutex_unlock(&station->lock);
 }
 
+static struct am__transport transport(struct am__network *network, int process)
+{
+    const struct am__module *module = &AM__ITEM(network, struct am__station, network)->module;
+    return module->fabric ? module->fabric->transport(module->state, module->addresses[process])
+                          : (struct am__transport){0};
+}
+
 am_status am__station_create(int self, int size, const char *secret, uint64_t identity,
                              struct am__station **result)
 {
-    static const struct am__network_ops ops = {enrol, withdraw, dial, watch, tell};
+    static const struct am__network_ops ops = {enrol, withdraw, dial, watch, tell, transport};
     struct am__station *station = *result = malloc(sizeof *station);
     if (!station)
         return am__fail(AM_ERR_MEMORY, "out of memory");

@@ -1,5 +1,6 @@
 /* The UCX module's streams, over UCX's tcp transport on loopback. */
 #include <dirent.h>
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -450,6 +451,46 @@ TEST(a_failed_start_says_why)
     run_sides(fail_to_start, fail_to_start, 0);
 }
 
+/* UCX itself would start, on what is left. */
+static void start_without_a_named_part(struct side *side)
+{
+    char error[AM__FABRIC_ERROR_BYTES];
+    setenv("UCX_TLS", side->index ? "all" : "gdr_copy,nonesuch,tcp", 1);
+    setenv("UCX_NET_DEVICES", side->index ? "nonesuch" : "lo", 1);
+    load_module(side);
+    CHECK(!side->module->start(side->address, error));
+    if (!strstr(error, "'nonesuch'"))
+        check_failed(HERE, "%s", error);
+    setenv("UCX_TLS", side->index ? "^nonesuch" : "gdr_copy,tcp,rocm", 1);
+    setenv("UCX_NET_DEVICES", "lo", 1);
+    start_fabric(side);
+}
+
+TEST(a_setting_that_cannot_be_met_is_an_error)
+{
+    run_sides(start_without_a_named_part, start_without_a_named_part, 0);
+}
+
+static void print_to_closed_streams(struct side *side)
+{
+    start_fabric(side); /* so that the test's own descriptors are open before any is closed */
+    struct end *end = open_end(side, 0);
+    char address[AM__FABRIC_ADDRESS_BYTES], error[AM__FABRIC_ERROR_BYTES];
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    void *second = side->module->start(address, error);
+    CHECK(second);
+    greet(end);
+    for (int stream = STDIN_FILENO; stream <= STDOUT_FILENO; stream++)
+        CHECK(write(stream, "12345678", 8) < 0 && errno == EBADF);
+    side->module->stop(second);
+}
+
+TEST(no_descriptor_takes_the_place_of_a_standard_stream)
+{
+    run_sides(print_to_closed_streams, print_to_closed_streams, 0);
+}
+
 /* Clang 14's leak checker misjudges the thread-local storage of loaded libraries, and crashes. */
 const char *__asan_default_options(void)
 {
@@ -486,6 +527,8 @@ int main(void)
         cmocka_unit_test_setup(the_programs_signals_stay_its_own, use_loopback),
         cmocka_unit_test_setup(a_fabric_can_start_again, use_loopback),
         cmocka_unit_test_setup(a_failed_start_says_why, use_loopback),
+        cmocka_unit_test_setup(a_setting_that_cannot_be_met_is_an_error, use_loopback),
+        cmocka_unit_test_setup(no_descriptor_takes_the_place_of_a_standard_stream, use_loopback),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

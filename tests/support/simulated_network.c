@@ -161,7 +161,7 @@ static void open_host(struct simulation *simulation, struct am__arena *arena,
 
 struct simulation *simulation_open(struct scenario scenario)
 {
-    static const struct am__network_ops ops = {enrol, withdraw, dial, watch, tell};
+    static const struct am__network_ops ops = {enrol, withdraw, dial, watch, tell, NULL};
     struct simulation *simulation = allocate(sizeof *simulation);
     simulation->network = (struct am__network){&ops, "simulated"};
     simulation->scenario = scenario;

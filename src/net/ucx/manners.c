@@ -1,6 +1,7 @@
 #include "net/ucx/manners.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -9,9 +10,11 @@
 #include <string.h>
 #include <ucs/debug/debug.h>
 #include <ucs/debug/log_def.h>
+#include <unistd.h>
 
 static _Thread_local char *warnings;
 static _Thread_local size_t warnings_room;
+static bool hides_messages;
 
 void collect_warnings(char *text, size_t room)
 {
@@ -19,7 +22,7 @@ void collect_warnings(char *text, size_t room)
     warnings_room = room;
 }
 
-static ucs_log_func_rc_t hide_message(const char *file, unsigned line, const char *function,
+static ucs_log_func_rc_t note_message(const char *file, unsigned line, const char *function,
                                       ucs_log_level_t level,
                                       const ucs_log_component_config_t *component,
                                       const char *format, va_list arguments)
@@ -27,13 +30,27 @@ static ucs_log_func_rc_t hide_message(const char *file, unsigned line, const cha
     (void)file, (void)line, (void)function, (void)component;
     if (level == UCS_LOG_LEVEL_FATAL)
         return UCS_LOG_FUNC_RC_CONTINUE;
-    if (warnings) {
+    if (warnings && level <= UCS_LOG_LEVEL_WARN) {
         char message[256];
+        va_list copy; /* the next handler needs them too */
         size_t used = strlen(warnings);
-        vsnprintf(message, sizeof message, format, arguments);
+        va_copy(copy, arguments);
+        vsnprintf(message, sizeof message, format, copy);
+        va_end(copy);
         snprintf(warnings + used, warnings_room - used, "; %s", message);
     }
-    return UCS_LOG_FUNC_RC_STOP;
+    return hides_messages ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+/* Reading or writing a descriptor of O_PATH fails with EBADF, as on a closed one. */
+void reserve_standard_streams(void)
+{
+    int descriptor;
+    do
+        descriptor = open("/", O_PATH | O_CLOEXEC);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0)
+        close(descriptor);
 }
 
 static const struct link_map *library_of(const void *symbol)
@@ -57,10 +74,11 @@ static bool ucx_came_with_this_module(void)
 /* Disabling a signal puts back the handler that UCX found. */
 __attribute__((constructor)) static void tame_ucx(void)
 {
-    if (!ucx_came_with_this_module())
+    bool is_ours = ucx_came_with_this_module();
+    hides_messages = is_ours && !getenv("UCX_LOG_LEVEL");
+    ucs_log_push_handler(note_message);
+    if (!is_ours)
         return;
-    if (!getenv("UCX_LOG_LEVEL"))
-        ucs_log_push_handler(hide_message);
     if (!getenv("UCX_DEBUG_SIGNO"))
         ucs_debug_disable_signal(SIGHUP);
     if (getenv("UCX_HANDLE_ERRORS") || getenv("UCX_ERROR_SIGNALS"))

@@ -5,7 +5,12 @@
 
 #include <stddef.h>
 
-/* Until a call with NULL, UCX's hidden warnings in this thread are added to `text`. */
+/* Until a call with NULL, UCX's warnings in this thread are added to `text`. */
 void collect_warnings(char *text, size_t room);
+
+/* UCX opens sockets at any time, on a thread of its own, and one must not get the number of a
+ * closed standard stream, to which the program may still print. This takes those numbers for good.
+ */
+void reserve_standard_streams(void);
 
 #endif

@@ -8,6 +8,7 @@
 #include "net/ucx/manners.h"
 #include "net/ucx/peer.h"
 #include "net/ucx/stream.h"
+#include "net/ucx/transports.h"
 #include "net/ucx/wire.h"
 
 #define LONGEST_STOP (100 * AM__MILLISECOND)
@@ -34,9 +35,7 @@ static ucs_status_t create_worker(struct worker *worker)
 {
     ucp_worker_params_t parameters = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                       .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-    ucs_status_t status = create_context(worker);
-    if (status == UCS_OK)
-        status = ucp_worker_create(worker->context, &parameters, &worker->handle);
+    ucs_status_t status = ucp_worker_create(worker->context, &parameters, &worker->handle);
     if (status == UCS_OK)
         status = ucp_worker_get_efd(worker->handle, &worker->events);
     return status == UCS_OK ? wire_listen(worker) : status;
@@ -62,11 +61,15 @@ static const char *write_address(const struct worker *worker, char *address)
     return NULL;
 }
 
-static const char *set_up(struct worker *worker, char *address)
+static const char *set_up(struct worker *worker, char *address, const char *warnings)
 {
-    ucs_status_t status = create_worker(worker);
+    ucs_status_t status = create_context(worker);
     const char *fault =
-        status == UCS_OK ? write_address(worker, address) : ucs_status_string(status);
+        status == UCS_OK ? check_transports(worker->context, warnings) : ucs_status_string(status);
+    if (fault)
+        return fault;
+    status = create_worker(worker);
+    fault = status == UCS_OK ? write_address(worker, address) : ucs_status_string(status);
     if (fault)
         return fault;
     int error = worker_start_thread(worker);
@@ -74,12 +77,13 @@ static const char *set_up(struct worker *worker, char *address)
 }
 
 /* UCX starts a thread too, and neither may take the program's signals. */
-static const char *set_up_without_signals(struct worker *worker, char *address)
+static const char *set_up_without_signals(struct worker *worker, char *address,
+                                          const char *warnings)
 {
     sigset_t all, callers;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &callers);
-    const char *fault = set_up(worker, address);
+    const char *fault = set_up(worker, address, warnings);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     return fault;
 }
@@ -116,14 +120,16 @@ static void free_worker(struct worker *worker)
 
 static void *start(char address[AM__FABRIC_ADDRESS_BYTES], char error[AM__FABRIC_ERROR_BYTES])
 {
-    char warnings[AM__FABRIC_ERROR_BYTES] = "";
+    char warnings[4096] = ""; /* room for those that do not fit in the error too */
+    reserve_standard_streams();
     struct worker *worker = allocate_worker();
     collect_warnings(warnings, sizeof warnings);
-    const char *fault = worker ? set_up_without_signals(worker, address) : "out of memory";
+    const char *fault =
+        worker ? set_up_without_signals(worker, address, warnings) : "out of memory";
     collect_warnings(NULL, 0);
     if (!fault)
         return worker;
-    snprintf(error, AM__FABRIC_ERROR_BYTES, "%.64s%.190s", fault, warnings);
+    snprintf(error, AM__FABRIC_ERROR_BYTES, "%.80s%.175s", fault, warnings);
     if (worker)
         free_worker(worker);
     return NULL;
@@ -142,4 +148,4 @@ static void stop(void *fabric)
 }
 
 __attribute__((visibility("default")))
-const struct am__fabric am_fabric = {AM__FABRIC_VERSION, start, stream_open, stop};
+const struct am__fabric am_fabric = {AM__FABRIC_VERSION, start, stream_open, stop, peer_transport};

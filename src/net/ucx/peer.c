@@ -1,14 +1,26 @@
 #include "net/ucx/peer.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "net/ucx/channel.h"
+#include "net/ucx/manners.h"
+#include "net/ucx/transports.h"
+
+static void note_failure(struct peer *peer, ucs_status_t status, const char *warnings)
+{
+    const char *devices = getenv("UCX_NET_DEVICES");
+    if (!*peer->failure)
+        snprintf(peer->failure, sizeof peer->failure, "%.48s%s%.48s%.128s",
+                 ucs_status_string(status), devices ? ", with UCX_NET_DEVICES=" : "",
+                 devices ? devices : "", warnings);
+}
 
 static void on_failure(void *argument, ucp_ep_h endpoint, ucs_status_t status)
 {
-    (void)endpoint, (void)status;
+    (void)endpoint;
     struct peer *peer = argument;
-    peer->failed = true;
+    note_failure(peer, status, "");
     for (int bucket = 0; bucket < BUCKETS; bucket++)
         AM__EACH (node, &peer->worker->channels[bucket]) {
             struct channel *channel = AM__ITEM(node, struct channel, node);
@@ -27,20 +39,46 @@ static void connect_to(struct peer *peer)
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
         .err_handler = {on_failure, peer},
     };
-    if (ucp_ep_create(peer->worker->handle, &parameters, &peer->endpoint) != UCS_OK)
-        peer->failed = true;
+    char warnings[AM__FABRIC_ERROR_BYTES] = "";
+    collect_warnings(warnings, sizeof warnings);
+    ucs_status_t status = ucp_ep_create(peer->worker->handle, &parameters, &peer->endpoint);
+    collect_warnings(NULL, 0);
+    if (status == UCS_OK)
+        append_transports(peer->endpoint, peer->transport, sizeof peer->transport);
+    else
+        note_failure(peer, status, warnings);
     worker_stir(peer->worker);
 }
 
-struct peer *peer_at(struct worker *worker, const void *address)
+static struct peer *find_peer(struct worker *worker, const void *address)
 {
     AM__EACH (node, &worker->peers)
         if (AM__ITEM(node, struct peer, node)->address == address)
             return AM__ITEM(node, struct peer, node);
-    struct peer *peer = malloc(sizeof *peer);
+    return NULL;
+}
+
+struct am__transport peer_transport(void *fabric, const void *address)
+{
+    struct worker *worker = fabric;
+    struct am__transport transport = {0};
+    pthread_mutex_lock(&worker->lock);
+    const struct peer *peer = find_peer(worker, address);
+    if (peer)
+        transport = (struct am__transport){peer->transport, *peer->failure ? peer->failure : NULL};
+    pthread_mutex_unlock(&worker->lock);
+    return transport;
+}
+
+struct peer *peer_at(struct worker *worker, const void *address)
+{
+    struct peer *peer = find_peer(worker, address);
+    if (peer)
+        return peer;
+    peer = malloc(sizeof *peer);
     if (!peer)
         return NULL;
-    *peer = (struct peer){.worker = worker, .address = address};
+    *peer = (struct peer){.worker = worker, .address = address, .transport = "ucx"};
     am__list_append(&worker->peers, &peer->node);
     connect_to(peer);
     return peer;

@@ -2,6 +2,7 @@
 #ifndef AM_NET_UCX_PEER_H
 #define AM_NET_UCX_PEER_H
 
+#include "net/fabric.h"
 #include "net/ucx/worker.h"
 
 struct peer {
@@ -9,11 +10,15 @@ struct peer {
     struct worker *worker;
     const void *address;
     ucp_ep_h endpoint; /* NULL if it could not be made */
-    bool failed;
+    char transport[128];
+    char failure[AM__FABRIC_ERROR_BYTES]; /* empty until it fails, and then final */
 };
 
 /* Needs the lock. NULL without memory; a peer that cannot be reached has failed. */
 struct peer *peer_at(struct worker *worker, const void *address);
+
+/* Takes the lock. */
+struct am__transport peer_transport(void *fabric, const void *address);
 
 /* Drops whatever has not left. */
 void peers_close(struct worker *worker);

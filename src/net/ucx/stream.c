@@ -181,7 +181,7 @@ static struct am__stream *open_channel(struct worker *worker, const struct am__f
     channel->stream.ops = &ops;
     channel->end = *end;
     channel->peer = peer;
-    channel->ended |= peer->failed;
+    channel->ended |= *peer->failure != '\0';
     return &channel->stream;
 }
 

@@ -5,6 +5,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
+
 enum { NAP_MILLISECONDS = 1, SLEEP_MILLISECONDS = 1000, MOST_VAIN_ROUNDS = 256 };
 
 static pthread_mutex_t running_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -106,7 +108,7 @@ static void *run(void *argument)
 int worker_start_thread(struct worker *worker)
 {
     worker->process = getpid();
-    worker->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    worker->alarm = am__avoid_standard_streams(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (worker->alarm < 0)
         return errno;
     int error = pthread_create(&worker->thread, NULL, run, worker);
