@@ -78,6 +78,11 @@ if(ALLMESH_UCX)
   target_compile_definitions(test_net_ucx PRIVATE UCX_MODULE="$<TARGET_FILE:allmesh_ucx>")
 endif()
 
+if(ALLMESH_TRANSFER)
+  target_link_options(test_transfer_no_memory PRIVATE
+                      LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup)
+endif()
+
 foreach(source reduce/time_kernels.c trace/time_tracing.c)
   cmake_path(GET source STEM program)
   add_executable(${program} ${source})

@@ -12,13 +12,14 @@ function(rerun link layout)
 endfunction()
 
 set(collectives ${names})
-list(FILTER collectives INCLUDE REGEX "^(coll/|release/|transfer/[cv]|trace/traffic|comm/(split|alloc|posted)$)")
+list(FILTER collectives INCLUDE REGEX "^(coll/|mesh/(mesh|reshard)$|release/|transfer/[cv]|trace/traffic|comm/(split|alloc|posted)$)")
 set(failures comm/abort comm/deadline comm/death comm/fork comm/shrink)
 
 foreach(layout 0011 00011 0123)
   rerun(tcp ${layout} ${collectives} ${failures})
 endforeach()
-rerun(tcp 0120120 coll/moves coll/ragged coll/reductions coll/tensors comm/split comm/shrink)
+rerun(tcp 0120120 coll/moves coll/ragged coll/reductions coll/tensors comm/split comm/shrink
+      mesh/mesh)
 rerun(tcp 0011 link/shared_memory)
 rerun(tcp 011 coll/tensors coll/ragged)
 set_property(TEST hosts/tcp/011/coll/tensors hosts/tcp/011/coll/ragged APPEND PROPERTY ENVIRONMENT

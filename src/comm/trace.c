@@ -76,8 +76,12 @@ static am_status gather_and_assemble(struct am__poll *poll, const void *own, cha
     for (int rank = 0; rank < comm->link.size; total += bytes[rank++])
         rows[rank] = *all + total;
     am_status status = am_trace_assemble(rows, bytes, comm->link.size, trace);
-    return status == AM_OK ? AM_OK
-                           : told(comm, am__fail(status, "%s: %s", poll->purpose, am__message()));
+    struct am__text message = {0}; /* which may be too long for the poll */
+    am__append(&message, "%s", am__message());
+    poll->lenient = true;
+    am_status everywhere = am__poll(poll, status);
+    return status == AM_OK ? everywhere
+                           : told(comm, am__fail(status, "%s: %s", poll->purpose, message.chars));
 }
 
 am_status am_trace_take(am_comm *comm, am_trace **trace)
@@ -91,10 +95,16 @@ am_status am_trace_take(am_comm *comm, am_trace **trace)
     am_status status =
         trace ? am__export_rows(comm->tracer, comm->job_ranks, comm->link.size, &own, &bytes)
               : am__fail(AM_ERR_ARGUMENT, "trace is NULL");
+    if (status != AM_OK) /* the other ranks have given up theirs, and the next taking must match */
+        am__skip_rows(comm->tracer);
     struct am__poll poll = {.comm = comm, .purpose = "trace_take", .own.number = bytes};
     status = am__poll(&poll, status);
     if (status == AM_OK)
         status = gather_and_assemble(&poll, own, &all, trace);
+    if (status != AM_OK && trace) {
+        am_trace_destroy(*trace);
+        *trace = NULL;
+    }
     free(poll.answers);
     free(all);
     free(own);

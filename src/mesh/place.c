@@ -45,6 +45,15 @@ static am_status new_place(am_comm *world, const am_mesh *mesh, am_place **place
     return AM_OK;
 }
 
+/* Binding fails in one group only, so the others must hear of it. */
+static am_status bind_group(am_comm *world, am_comm *group, am_device device)
+{
+    struct am__poll poll = {.comm = world, .purpose = "place_init", .lenient = true};
+    am_status status = am__poll(&poll, am_comm_bind(group, device));
+    free(poll.answers);
+    return status;
+}
+
 am_status am_place_init(am_comm *world, const am_mesh *given, const am_place **result)
 {
     if (result)
@@ -61,7 +70,7 @@ am_status am_place_init(am_comm *world, const am_mesh *given, const am_place **r
         struct am__line line = am__line_of(&mesh, place->rank, axis);
         status = am_comm_split(world, line.first, line.index, am__comm_along(place, axis));
         if (status == AM_OK && am__has_devices(&mesh))
-            status = am_comm_bind(*am__comm_along(place, axis), place->device);
+            status = bind_group(world, *am__comm_along(place, axis), place->device);
     }
     if (status == AM_OK && result)
         *result = place;

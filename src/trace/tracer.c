@@ -236,6 +236,13 @@ static void renumber(struct am__row *row, const int *numbers)
         traffic[i].rank = numbers[traffic[i].rank] - 1;
 }
 
+void am__skip_rows(struct am__tracer *tracer)
+{
+    pthread_mutex_lock(&tracer->lock);
+    tracer->taken = tracer->ended;
+    pthread_mutex_unlock(&tracer->lock);
+}
+
 am_status am__export_rows(struct am__tracer *tracer, const int *ranks, int size, void **rows,
                           size_t *bytes)
 {

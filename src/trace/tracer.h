@@ -85,6 +85,9 @@ void am__count_call(struct am__tracer *tracer, enum am__call_class class);
 void am__record_call(struct am__tracer *tracer, enum am__call_class uncounted,
                      const struct am__call_record *record, const struct am__movement *movement);
 
+/* Counts the rows that are not taken yet as taken. */
+void am__skip_rows(struct am__tracer *tracer);
+
 /* Hands out the rows that are not taken yet, for a communicator with these ranks. */
 am_status am__export_rows(struct am__tracer *tracer, const int *ranks, int size, void **rows,
                           size_t *bytes);

@@ -159,7 +159,8 @@ static void check_group(const am_place *place, am_axis axis, am_comm *comm, int 
 
 static void places_have_the_groups_of_the_mesh(struct rank *self)
 {
-    const am_mesh *meshes[] = {[1] = MESH(0), [6] = MESH(2, 3), [12] = MESH(3, 2, 2)};
+    const am_mesh *meshes[] = {
+        [1] = MESH(0), [4] = MESH(2, 2), [6] = MESH(2, 3), [12] = MESH(3, 2, 2)};
     const am_place *place;
     CHECK_OK(am_place_init(self->comm, meshes[self->size], &place));
     CHECK(place->rank == self->index && place->world == self->comm);
@@ -184,6 +185,16 @@ static void a_place_keeps_its_own_mesh(struct rank *self)
     CHECK_OK(am_mesh_device(place->mesh, place->rank, &info));
     CHECK_TEXT(info.name, planned[self->index].name);
     am_place_destroy(place);
+}
+
+/* Along tp, each rank is a group of its own. */
+static void one_group_cannot_bind(struct rank *self)
+{
+    const am_device devices[] = {{AM_DEVICE_CPU, 0}, {AM_DEVICE_CUDA, 1000}};
+    const am_place *place;
+    CHECK(am_place_init(self->comm, MESH(1, 2, .devices = devices), &place) != AM_OK && !place);
+    CHECK_SAYS(self->comm, "place_init: on rank 1");
+    check_usable(self->comm);
 }
 
 static void ranks_disagree_about_the_mesh(struct rank *self)
@@ -219,8 +230,9 @@ int main(void)
         cmocka_unit_test(bad_questions_are_refused),
         cmocka_unit_test(devices_are_read_from_this_machine),
         cmocka_unit_test(devices_may_be_described),
-        ON_BOTH(places_have_the_groups_of_the_mesh, .sizes = {1, 6, 12}),
+        ON_BOTH(places_have_the_groups_of_the_mesh, .sizes = {1, 4, 6, 12}),
         ON_BOTH(a_place_keeps_its_own_mesh, .sizes = {2}),
+        ON_BOTH(one_group_cannot_bind, .sizes = {2}),
         ON_BOTH(ranks_disagree_about_the_mesh, .sizes = {4}),
         ON_BOTH(a_mesh_of_another_size, .sizes = {3}),
     };
