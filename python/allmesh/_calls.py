@@ -1,8 +1,13 @@
 """The collectives, send and receive, written once for running and for posting."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack
+
+from allmesh import _core
+from allmesh._guard import guarded
 
 Array: TypeAlias = object  # a buffer or a DLPack array
 Counts: TypeAlias = Sequence[int] | None
@@ -39,16 +44,19 @@ class Calls(ABC, Generic[Result]):
 
     rank: int
     size: int
+    _handle: _core.Handle
 
     @abstractmethod
     def _call(self, kind: str, data: Array, out: Array, fields: dict[str, object]) -> Result: ...
 
+    @guarded
     def all_reduce(
         self, data: Array, out: Array = None, *, op: str = "sum", **options: Unpack[Options]
     ) -> Result:
         """Gives every rank the reduction, in `out` or else in place."""
         return self._call("all_reduce", data, data if out is None else out, {"op": op, **options})
 
+    @guarded
     def reduce(
         self,
         data: Array,
@@ -62,6 +70,7 @@ class Calls(ABC, Generic[Result]):
         out = None if root != self.rank else data if out is None else out
         return self._call("reduce", data, out, {"op": op, "root": root, **options})
 
+    @guarded
     def all_gather(
         self,
         data: Array,
@@ -76,6 +85,7 @@ class Calls(ABC, Generic[Result]):
         fields = {"dim": dim, "counts": counts, "ragged": ragged, **options}
         return self._call("all_gather", data, out, fields)
 
+    @guarded
     def gather(
         self,
         data: Array,
@@ -91,6 +101,7 @@ class Calls(ABC, Generic[Result]):
         fields = {"root": root, "dim": dim, "counts": counts, "ragged": ragged, **options}
         return self._call("gather", data, out, fields)
 
+    @guarded
     def reduce_scatter(
         self,
         data: Array,
@@ -105,6 +116,7 @@ class Calls(ABC, Generic[Result]):
         fields = {"op": op, "dim": dim, "counts": counts, **options}
         return self._call("reduce_scatter", data, out, fields)
 
+    @guarded
     def scatter(
         self,
         data: Array,
@@ -119,6 +131,7 @@ class Calls(ABC, Generic[Result]):
         fields = {"root": root, "dim": dim, "counts": counts, **options}
         return self._call("scatter", data, out, fields)
 
+    @guarded
     def all_to_all(
         self,
         data: Array,
@@ -135,24 +148,29 @@ class Calls(ABC, Generic[Result]):
         splits = {"counts": counts, "concat_counts": concat_counts}
         return self._call("all_to_all", data, out, fields | splits)
 
+    @guarded
     def exchange(
         self, data: Array, out: Array, send_counts: Sequence[int], **options: Unpack[Options]
     ) -> Result:
         """Sends the next send_counts[r] rows to each rank r. The receipt tells what has come."""
         return self._call("exchange", data, out, {"send_counts": send_counts, **options})
 
+    @guarded
     def broadcast(self, data: Array, *, root: int = 0, **options: Unpack[Options]) -> Result:
         """Overwrites the other ranks' data with the root's."""
         source, out = (data, None) if root == self.rank else (None, data)
         return self._call("broadcast", source, out, {"root": root, **options})
 
+    @guarded
     def barrier(self, **options: Unpack[Options]) -> Result:
         return self._call("barrier", None, None, {**options})
 
+    @guarded
     def send(self, data: Array, peer: int, *, tag: int = 0, **options: Unpack[Options]) -> Result:
         """May block until its receive is posted."""
         return self._call("send", data, None, {"peer": peer, "tag": tag, **options})
 
+    @guarded
     def recv(
         self, out: Array, peer: int | None = None, *, tag: int = 0, **options: Unpack[Options]
     ) -> Result:

@@ -6,9 +6,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
-from allmesh import _core
+from allmesh import _core, _guard
 from allmesh._calls import Array, Calls, Receipt, receipt_of
 from allmesh._errors import Error, make_error
+from allmesh._guard import guarded
 from allmesh._request import Poster, Request
 from allmesh._trace import Tracer
 
@@ -81,6 +82,7 @@ class Communicator(Calls[Receipt]):
         """Of the last call that succeeded."""
         return Stats(*_core.last_stats(self._handle))
 
+    @guarded
     def broadcast_chunked(
         self,
         data: Array,
@@ -102,13 +104,21 @@ class Communicator(Calls[Receipt]):
             if on_progress:
                 on_progress(Progress(*counts))
 
-        _core.broadcast_chunked(self._handle, data, root, budget, resume, verify, timeout, report)
+        try:
+            _core.broadcast_chunked(
+                self._handle, data, (root, budget, resume, verify, timeout), report
+            )
+        except BaseException as error:
+            _guard.mark_reported(error)
+            raise
 
+    @guarded
     def split(self, color: int | None, key: int = 0) -> Communicator | None:
         """Collective. Ranks of one color form a group, ordered by key; None joins none."""
         seat = _core.split(self._handle, -1 if color is None else color, key)
         return Communicator(seat) if seat else None
 
+    @guarded
     def bind_cuda(self, index: int) -> str:
         """Collective. Tells what then carries CUDA arrays: "nccl", "peer" or "staging"."""
         return _core.bind(self._handle, index)
@@ -127,7 +137,7 @@ class Communicator(Calls[Receipt]):
 
     def abort(self, reason: str = "") -> None:
         """Fails the calls in progress, and all later ones, on every rank."""
-        _core.abort(self._handle, reason.replace("\0", " ").encode(errors="replace"))
+        _guard.abort(self._handle, reason)
 
     def close(self) -> None:
         """Local. If calls other than unmatched receives are unfinished, it aborts first."""

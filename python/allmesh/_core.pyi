@@ -40,12 +40,8 @@ def split_range(
 def broadcast_chunked(
     comm: Handle,
     data: object,
-    root: int,
-    budget: int,
-    resume: int,
-    verify: bool,
-    timeout: float,
-    report: Callable[..., object],
+    terms: tuple[int, int, int, bool, float],  # root, budget, resume, verify, timeout
+    report: Callable[[int, int, int, int, int], None],
     /,
 ) -> None: ...
 def trace_start(comm: Handle, most_bytes: int, /) -> None: ...

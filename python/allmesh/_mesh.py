@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 from allmesh import _core
 from allmesh._comm import Communicator
-from allmesh._errors import make_error
+from allmesh._errors import Error, make_error
 
 Axis = Literal["tp", "pp", "dp"]
 
@@ -65,6 +65,14 @@ class Mesh:
 
     def place(self, world: Communicator) -> "Place":
         """Collective. Gives this rank's coordinates, and a communicator along each axis."""
+        try:
+            return self._place(world)
+        except BaseException as error:
+            if not isinstance(error, Error):  # the other ranks may be at any of its calls
+                world.abort(repr(error))
+            raise
+
+    def _place(self, world: Communicator) -> "Place":
         shapes = array("q", [0, 0, 0] * world.size)
         world.all_gather(array("q", self._shape), shapes, label="mesh")
         for rank in range(world.size):

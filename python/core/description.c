@@ -22,6 +22,7 @@ static bool read_table(struct description *description, int which, PyObject *val
 
 static bool read_text(PyObject *value, PyObject **keeper, const char **text)
 {
+    Py_XDECREF(*keeper);
     *keeper = PyUnicode_AsEncodedString(value, "utf-8", "replace");
     *text = *keeper ? PyBytes_AsString(*keeper) : NULL;
     return *keeper;
@@ -64,6 +65,8 @@ static bool read_field(struct description *description, const char *name, PyObje
                succeeded(am_dtype_parse(word, &description->dtype));
     if (!strcmp(name, "label"))
         return read_text(value, &description->label, &call->label);
+    if (!strcmp(name, "_refusal"))
+        return read_text(value, &description->refusal, &call->refusal);
     if (!strcmp(name, "ragged"))
         return (call->ragged = PyObject_IsTrue(value) > 0) || !PyErr_Occurred();
     if (!strcmp(name, "counts"))
@@ -100,6 +103,8 @@ static bool read_arrays(struct description *description, PyObject *in, PyObject 
 {
     am_call *call = &description->call;
     am_dtype dtype = description->dtype;
+    if (call->refusal)
+        return true;
     if (in == Py_None && out == Py_None && call->kind != AM_BARRIER)
         return refuse_value("the array", Py_None);
     if (out != Py_None && !hold_array(&description->out, out, true, dtype, &call->out))

@@ -53,23 +53,25 @@ static void refuse(struct handle *handle)
     PyErr_Restore(type, error, traceback);
 }
 
+/* Whatever it raises, the other ranks' calls have failed too. */
 static PyObject *broadcast_chunked(UNUSED PyObject *module, PyObject *arguments)
 {
     struct handle *handle;
     am_transfer transfer = {sizeof transfer, .on_progress = report};
-    PyObject *data;
+    PyObject *data, *terms;
     Py_ssize_t budget;
-    int verify;
-    if (!PyArg_ParseTuple(arguments, "O&OinnpdO", to_handle, &handle, &data, &transfer.root,
-                          &budget, &transfer.resume, &verify, &transfer.timeout,
+    int verify = 0;
+    if (!PyArg_ParseTuple(arguments, "O&OOO", to_handle, &handle, &data, &terms,
                           &transfer.context) ||
         !is_open(handle))
         return NULL;
-    transfer.verify = verify;
     struct array array = {0};
     am_tensor view;
-    bool planned = hold_array(&array, data, am_rank(handle->comm) != transfer.root, 0, &view) &&
+    bool planned = PyArg_ParseTuple(terms, "innpd", &transfer.root, &budget, &transfer.resume,
+                                    &verify, &transfer.timeout) &&
+                   hold_array(&array, data, am_rank(handle->comm) != transfer.root, 0, &view) &&
                    plan(&transfer, &view, budget);
+    transfer.verify = verify;
     if (!planned)
         refuse(handle);
     bool success = planned && VISIT(handle, am_broadcast_chunked(handle->comm, &transfer));

@@ -171,3 +171,60 @@ def test_a_mismatch_has_the_librarys_words(comm):
         with pytest.raises(allmesh.MismatchError, match=r"rank 1 passed 4 x f32") as caught:
             ask()
         assert caught.value.status == "AM_ERR_MISMATCH"
+
+
+class Interrupting:
+    def __dlpack__(self, **options):
+        raise KeyboardInterrupt
+
+
+# For each, a right call and one that raises in Python, before it reaches the library.
+MISTAKES = {
+    "no output": (
+        lambda comm: comm.all_gather(np.zeros(1), np.zeros(2)),
+        lambda comm: comm.all_gather(np.zeros(1)),
+    ),
+    "posted": (
+        lambda comm: comm.post.all_reduce(np.zeros(1)).wait(),
+        lambda comm: comm.post.all_reduce(np.zeros(1), None, "sum"),
+    ),
+    "an array as root": (
+        lambda comm: comm.reduce(np.zeros(1)),
+        lambda comm: comm.reduce(np.zeros(1), root=np.zeros(2)),
+    ),
+    "a color": (lambda comm: comm.split(0), lambda comm: comm.split("red")),
+    "a budget": (
+        lambda comm: comm.broadcast_chunked(bytearray(9)),
+        lambda comm: comm.broadcast_chunked(bytearray(9), budget=1e6),
+    ),
+    "a misspelt option": (
+        lambda comm: comm.broadcast_chunked(bytearray(9)),
+        lambda comm: comm.broadcast_chunked(bytearray(9), buget=4),
+    ),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_what_python_refuses_fails_on_every_rank(mistake):
+    right, wrong = MISTAKES[mistake]
+
+    def run(comm):
+        with pytest.raises((TypeError, ValueError)):
+            wrong(comm)
+        right(comm)  # as all ranks made the mistake
+        with pytest.raises((TypeError, ValueError) if comm.rank else allmesh.ArgumentError):
+            (wrong if comm.rank else right)(comm)
+        if comm.rank and mistake != "a budget":  # which leaves the communicator usable
+            with pytest.raises(allmesh.ArgumentError):
+                right(comm)
+
+    on_threads(2, run)
+
+
+@on_ranks(2)
+def test_any_other_exception_in_a_call_aborts(comm):
+    if comm.rank:
+        with pytest.raises(KeyboardInterrupt):
+            comm.all_reduce(Interrupting())
+    with pytest.raises(allmesh.AbortedError, match="rank 1 aborted: KeyboardInterrupt"):
+        comm.all_reduce(np.zeros(1))
