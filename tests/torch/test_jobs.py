@@ -67,6 +67,54 @@ def test_ddp_on_two_hosts_names_a_killed_rank():
     assert re.match(r"alike\n.*rank 1 \(pid \d+ on \S+\) exited", out, re.S), out + errors
 
 
+def test_a_device_mesh_on_four_hosts():
+    if not can_make_hosts():
+        pytest.skip("network namespaces need root and iproute2")
+    with make_hosts(4) as hosts:
+        job = {"MASTER_ADDR": hosts[0].address, "MASTER_PORT": 7000, "WORLD_SIZE": 4}
+        ranks = [
+            start(*host.enter, sys.executable, HERE / "device_mesh.py", RANK=rank, **job)
+            for rank, host in enumerate(hosts)
+        ]
+        assert [output_of(rank) for rank in ranks] == ["right\n"] * 4
+
+
+@pytest.mark.parametrize("crashed", [0, 1])
+def test_a_restart_ignores_what_a_crash_left_in_the_store(crashed):
+    script = """
+import multiprocessing, sys, time, torch, torch.distributed as dist, allmesh.torch
+from datetime import timedelta
+crashed, fork = int(sys.argv[1]), multiprocessing.get_context("fork")
+store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+
+def run(rank):
+    own = dist.TCPStore("127.0.0.1", store.port)
+    dist.init_process_group("allmesh", store=own, rank=rank, world_size=2, timeout=timedelta(0, 60))
+    total = torch.ones(1)
+    dist.all_reduce(total)
+    assert total == 2
+
+def start_joining(rank):
+    keys, process = store.num_keys(), fork.Process(target=run, args=[rank])
+    process.start()
+    while store.num_keys() == keys and process.is_alive():
+        time.sleep(0.01)
+    return process
+
+victim = start_joining(crashed)
+victim.kill()
+victim.join()
+early = start_joining(1 - crashed)
+time.sleep(0.5)  # in which it finds only stale keys
+late = fork.Process(target=run, args=[crashed])
+late.start()
+for process in (early, late):
+    process.join()
+    print(process.exitcode)
+"""
+    assert output_of(start(sys.executable, "-c", script, crashed)).split() == ["0", "0"]
+
+
 def test_groups_come_and_go_on_one_store():
     script = """
 import os, sys, time, torch, torch.distributed as dist, allmesh.torch

@@ -1,9 +1,17 @@
 // Joining through PyTorch's store.
+//
+// A store outlives its groups, and torchrun's outlives crashed processes, so any fixed key may be
+// stale. Cards therefore go under a prefix that rank 0 draws for this attempt. Each other rank asks
+// for it with a random nonce of its own, and so can get no earlier attempt's answer.
 #pragma once
+
+#include <numeric>
+#include <random>
+#include <thread>
 
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
-#include "caller.hpp"
+#include "channel.hpp"
 
 namespace allmesh
 {
@@ -29,9 +37,8 @@ class Joining
         am_status status = am_comm_init(&options, &comm);
         if (status != AM_OK && trouble.empty())
             fail(am_error(nullptr)); // the keys stay, as they may tell other ranks why
-        // A store outlives its groups, and their names come again. After the barrier no rank can
-        // read a stale key; and the secret is no longer in the store.
-        erase_own_keys();
+        // After the barrier, the secret is no longer in the store.
+        erase_keys(status == AM_OK);
         if (status != AM_OK)
             fail(trouble);
         if (am_barrier(comm) == AM_OK)
@@ -47,33 +54,105 @@ class Joining
     const std::chrono::milliseconds timeout;
     int rounds = 0;
     std::string trouble;
+    std::string prefix;
+    std::vector<std::string> written; // keys of cards and answers
 
-    static std::string key(int round, int owner)
+    static std::string draw_nonce()
     {
-        return c10::str("allmesh/1/", round, "/", owner);
+        std::random_device random;
+        return c10::str(random(), "-", random(), "-", random(), "-", random());
     }
 
+    static std::string request_key(int owner)
+    {
+        return c10::str("allmesh/2/request/", owner);
+    }
+
+    static std::string answer_key(const std::string &nonce)
+    {
+        return "allmesh/2/answer/" + nonce;
+    }
+
+    std::string card_key(int round, int owner) const
+    {
+        return c10::str("allmesh/2/", prefix, "/", round, "/", owner);
+    }
+
+    void write(const std::string &key, const std::string &value)
+    {
+        written.push_back(key);
+        store.set(key, value);
+    }
+
+    void fail_if_any(const std::vector<int> &absent) const
+    {
+        TORCH_CHECK(absent.empty(), "waited ", to_seconds(timeout), " s for rank ",
+                    c10::Join(", rank ", absent));
+    }
+
+    std::string request_prefix()
+    {
+        std::string nonce = draw_nonce();
+        store.set(request_key(rank), nonce);
+        await({answer_key(nonce)});
+        return store.get_to_str(answer_key(nonce));
+    }
+
+    // Gives whether the rank has taken an answer. Until then its request may be a stale one.
+    bool answer(int peer, std::string &answered)
+    {
+        if (!answered.empty() && store.check({card_key(0, peer)}))
+            return true;
+        if (!store.check({request_key(peer)}))
+            return false;
+        std::string nonce = store.get_to_str(request_key(peer));
+        if (std::exchange(answered, nonce) != nonce)
+            write(answer_key(nonce), prefix);
+        return false;
+    }
+
+    // It polls, as a store cannot wait for a key to change.
+    void answer_requests()
+    {
+        using namespace std::chrono_literals;
+        std::vector<std::string> answered(size);
+        std::vector<int> absent(size - 1);
+        std::iota(absent.begin(), absent.end(), 1);
+        Clock::time_point start = Clock::now(), deadline = in_seconds(to_seconds(timeout));
+        while (!absent.empty() && Clock::now() < deadline) {
+            std::this_thread::sleep_for(
+                std::min<Clock::duration>((Clock::now() - start) / 16, 50ms));
+            std::erase_if(absent, [&](int peer) { return answer(peer, answered[peer]); });
+        }
+        fail_if_any(absent);
+    }
+
+    // One key of each rank, from rank 0 on.
     void await(const std::vector<std::string> &keys)
     {
         try {
             store.wait(keys, timeout);
         } catch (const std::exception &) {
-            std::string absent;
-            for (int peer = 0; peer < size; peer++)
+            std::vector<int> absent;
+            for (int peer = 0; peer < std::ssize(keys); peer++)
                 if (!store.check({keys[peer]}))
-                    absent += c10::str(absent.empty() ? "" : ", ", "rank ", peer);
-            TORCH_CHECK(absent.empty(), "waited ", to_seconds(timeout), " s for ", absent);
+                    absent.push_back(peer);
+            fail_if_any(absent);
             throw;
         }
     }
 
     void swap_cards(const uint8_t *card, uint8_t *cards, size_t bytes)
     {
+        int round = rounds++;
+        if (round == 0)
+            prefix = rank == 0 ? draw_nonce() : request_prefix();
         std::vector<std::string> keys;
         for (int peer = 0; peer < size; peer++)
-            keys.push_back(key(rounds, peer));
-        rounds++;
-        store.set(keys[rank], std::vector<uint8_t>(card, card + bytes));
+            keys.push_back(card_key(round, peer));
+        write(keys[rank], std::string(card, card + bytes));
+        if (round == 0 && rank == 0)
+            answer_requests();
         await(keys);
         for (const std::vector<uint8_t> &theirs : store.multiGet(keys)) {
             TORCH_CHECK(theirs.size() == bytes, "a rank has another version of allmesh");
@@ -94,11 +173,14 @@ class Joining
         }
     }
 
-    void erase_own_keys()
+    // After a failure the request stays, as rank 0 may be about to read it.
+    void erase_keys(bool joined)
     {
         try {
-            for (int round = 0; round < rounds; round++)
-                store.deleteKey(key(round, rank));
+            for (const std::string &key : written)
+                store.deleteKey(key);
+            if (joined && rank != 0)
+                store.deleteKey(request_key(rank));
         } catch (const std::exception &) { // not every store can
         }
     }
