@@ -83,20 +83,20 @@ class Backend : public c10d::Backend
 
     Work broadcast(Tensors &tensors, const c10d::BroadcastOptions &given) override
     {
-        return issue(
+        return next().issue(
             AM_BROADCAST, Type::BROADCAST, "allmesh:broadcast", given, tensors, tensors,
             [=](Caller &caller) { allmesh::broadcast(caller, only(tensors), given.rootRank); });
     }
 
     Work allreduce(Tensors &tensors, const c10d::AllreduceOptions &given) override
     {
-        return issue(AM_ALL_REDUCE, Type::ALLREDUCE, "allmesh:all_reduce", given, tensors, tensors,
-                     [tensors, op = given.reduceOp](Caller &caller) {
-                         if (only(tensors).is_sparse())
-                             all_reduce_sparse(caller, tensors[0], op);
-                         else
-                             allmesh::reduce(caller, AM_ALL_REDUCE, tensors, op);
-                     });
+        return next().issue(AM_ALL_REDUCE, Type::ALLREDUCE, "allmesh:all_reduce", given, tensors,
+                            tensors, [tensors, op = given.reduceOp](Caller &caller) {
+                                if (only(tensors).is_sparse())
+                                    all_reduce_sparse(caller, tensors[0], op);
+                                else
+                                    allmesh::reduce(caller, AM_ALL_REDUCE, tensors, op);
+                            });
     }
 
     Work allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &given) override
@@ -107,142 +107,154 @@ class Backend : public c10d::Backend
     Work allreduce_coalesced(Tensors &tensors,
                              const c10d::AllreduceCoalescedOptions &given) override
     {
-        return issue(AM_ALL_REDUCE, Type::ALLREDUCE_COALESCED, "allmesh:all_reduce", given, tensors,
-                     tensors,
-                     [=](Caller &caller) { all_reduce_together(caller, tensors, given.reduceOp); });
+        return next().issue(
+            AM_ALL_REDUCE, Type::ALLREDUCE_COALESCED, "allmesh:all_reduce", given, tensors, tensors,
+            [=](Caller &caller) { all_reduce_together(caller, tensors, given.reduceOp); });
     }
 
     Work reduce(Tensors &tensors, const c10d::ReduceOptions &given) override
     {
-        return issue(AM_REDUCE, Type::REDUCE, "allmesh:reduce", given, tensors, tensors,
-                     [=](Caller &caller) {
-                         allmesh::reduce(caller, AM_REDUCE, only(tensors), given.reduceOp,
-                                         given.rootRank);
-                     });
+        return next().issue(AM_REDUCE, Type::REDUCE, "allmesh:reduce", given, tensors, tensors,
+                            [=](Caller &caller) {
+                                allmesh::reduce(caller, AM_REDUCE, only(tensors), given.reduceOp,
+                                                given.rootRank);
+                            });
     }
 
     Work allgather(Lists &outputs, Tensors &inputs, const c10d::AllgatherOptions &given) override
     {
-        return issue(AM_ALL_GATHER, Type::ALLGATHER, "allmesh:all_gather", given, inputs,
-                     joined(outputs), [=](Caller &caller) {
-                         run_with_shares(caller, {.kind = AM_ALL_GATHER}, only(inputs),
-                                         only(outputs), true);
-                     });
+        return next().issue(AM_ALL_GATHER, Type::ALLGATHER, "allmesh:all_gather", given, inputs,
+                            joined(outputs), [=](Caller &caller) {
+                                run_with_shares(caller, {.kind = AM_ALL_GATHER}, only(inputs),
+                                                only(outputs), true);
+                            });
     }
 
     Work _allgather_base(at::Tensor &output, at::Tensor &input,
                          const c10d::AllgatherOptions &given) override
     {
-        Tensors outputs = {output}, inputs = {input};
-        return allgather_into_tensor_coalesced(outputs, inputs, given);
+        return next().issue(AM_ALL_GATHER, Type::_ALLGATHER_BASE, "allmesh:all_gather", given,
+                            {input}, {output}, [=](Caller &caller) {
+                                run_with_shares(caller, {.kind = AM_ALL_GATHER}, input, output,
+                                                false);
+                            });
     }
 
     Work allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
                                          const c10d::AllgatherOptions &given) override
     {
-        return issue(AM_ALL_GATHER, Type::_ALLGATHER_BASE, "allmesh:all_gather", given, inputs,
-                     outputs, [=](Caller &caller) {
-                         for (size_t i = 0; i < pairs(outputs, inputs); i++)
-                             run_with_shares(caller, {.kind = AM_ALL_GATHER}, inputs[i], outputs[i],
-                                             false);
-                     });
+        return next().issue(AM_ALL_GATHER, Type::_ALLGATHER_BASE, "allmesh:all_gather", given,
+                            inputs, outputs, [=](Caller &caller) {
+                                for (size_t i = 0; i < pairs(outputs, inputs); i++) {
+                                    caller.begin_part();
+                                    run_with_shares(caller, {.kind = AM_ALL_GATHER}, inputs[i],
+                                                    outputs[i], false);
+                                }
+                            });
     }
 
     Work allgather_coalesced(Lists &outputs, Tensors &inputs,
                              const c10d::AllgatherOptions &given) override
     {
-        return issue(AM_ALL_GATHER, Type::ALLGATHER_COALESCED, "allmesh:all_gather", given, inputs,
-                     joined(outputs), [=](Caller &caller) {
-                         for (const Tensors &list : outputs)
-                             for (size_t i = 0; i < pairs(list, inputs); i++)
-                                 TORCH_CHECK(list[i].numel() == inputs[i].numel(), "output ", i,
-                                             " differs in size from its input");
-                         run_with_shares(caller, {.kind = AM_ALL_GATHER}, inputs, joined(outputs),
-                                         false);
-                     });
+        return next().issue(AM_ALL_GATHER, Type::ALLGATHER_COALESCED, "allmesh:all_gather", given,
+                            inputs, joined(outputs), [=](Caller &caller) {
+                                for (const Tensors &list : outputs)
+                                    for (size_t i = 0; i < pairs(list, inputs); i++)
+                                        TORCH_CHECK(list[i].numel() == inputs[i].numel(), "output ",
+                                                    i, " differs in size from its input");
+                                run_with_shares(caller, {.kind = AM_ALL_GATHER}, inputs,
+                                                joined(outputs), false);
+                            });
     }
 
     Work gather(Lists &outputs, Tensors &inputs, const c10d::GatherOptions &given) override
     {
-        return issue(AM_GATHER, Type::GATHER, "allmesh:gather", given, inputs, joined(outputs),
-                     [=](Caller &caller) {
-                         run_with_shares(
-                             caller, {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
-                             only(inputs),
-                             caller.rank == given.rootRank ? only(outputs) : Tensors(), true);
-                     });
+        return next().issue(
+            AM_GATHER, Type::GATHER, "allmesh:gather", given, inputs, joined(outputs),
+            [=](Caller &caller) {
+                run_with_shares(
+                    caller, {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
+                    only(inputs), caller.rank == given.rootRank ? only(outputs) : Tensors(), true);
+            });
     }
 
     Work gather_single(at::Tensor &output, at::Tensor &input, const c10d::GatherOptions &given)
     {
-        Tensors outputs(rank_ == given.rootRank, output);
-        return issue(AM_GATHER, Type::GATHER, "allmesh:gather", given, {input}, outputs,
-                     [=](Caller &caller) {
-                         run_with_shares(
-                             caller, {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
-                             input, outputs, false);
-                     });
+        size_t outputs = rank_ == given.rootRank;
+        return next().issue(AM_GATHER, Type::GATHER, "allmesh:gather", given, {input},
+                            Tensors(outputs, output), [=](Caller &caller) {
+                                run_with_shares(
+                                    caller,
+                                    {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
+                                    input, at::TensorList(&output, outputs), false);
+                            });
     }
 
     Work scatter(Tensors &outputs, Lists &inputs, const c10d::ScatterOptions &given) override
     {
-        return issue(AM_SCATTER, Type::SCATTER, "allmesh:scatter", given, joined(inputs), outputs,
-                     [=](Caller &caller) {
-                         run_with_shares(
-                             caller, {.kind = AM_SCATTER, .root = static_cast<int>(given.rootRank)},
-                             only(outputs),
-                             caller.rank == given.rootRank ? only(inputs) : Tensors(), true);
-                     });
+        return next().issue(
+            AM_SCATTER, Type::SCATTER, "allmesh:scatter", given, joined(inputs), outputs,
+            [=](Caller &caller) {
+                run_with_shares(
+                    caller, {.kind = AM_SCATTER, .root = static_cast<int>(given.rootRank)},
+                    only(outputs), caller.rank == given.rootRank ? only(inputs) : Tensors(), true);
+            });
     }
 
     Work reduce_scatter(Tensors &outputs, Lists &inputs,
                         const c10d::ReduceScatterOptions &given) override
     {
-        return issue(AM_REDUCE_SCATTER, Type::REDUCE_SCATTER, "allmesh:reduce_scatter", given,
-                     joined(inputs), outputs, [=](Caller &caller) {
-                         run_with_shares(
-                             caller, reduction(AM_REDUCE_SCATTER, given.reduceOp, only(outputs)),
-                             outputs, only(inputs), true);
-                     });
+        return next().issue(
+            AM_REDUCE_SCATTER, Type::REDUCE_SCATTER, "allmesh:reduce_scatter", given,
+            joined(inputs), outputs, [=](Caller &caller) {
+                run_with_shares(caller, reduction(AM_REDUCE_SCATTER, given.reduceOp, only(outputs)),
+                                outputs, only(inputs), true);
+            });
     }
 
     Work _reduce_scatter_base(at::Tensor &output, at::Tensor &input,
                               const c10d::ReduceScatterOptions &given) override
     {
-        Tensors outputs = {output}, inputs = {input};
-        return reduce_scatter_tensor_coalesced(outputs, inputs, given);
+        return next().issue(AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, "allmesh:reduce_scatter",
+                            given, {input}, {output}, [=](Caller &caller) {
+                                run_with_shares(caller,
+                                                reduction(AM_REDUCE_SCATTER, given.reduceOp, input),
+                                                output, input, false);
+                            });
     }
 
     Work reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
                                          const c10d::ReduceScatterOptions &given) override
     {
-        return issue(AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, "allmesh:reduce_scatter", given,
-                     inputs, outputs, [=](Caller &caller) {
-                         for (size_t i = 0; i < pairs(outputs, inputs); i++)
-                             run_with_shares(
-                                 caller, reduction(AM_REDUCE_SCATTER, given.reduceOp, inputs[i]),
-                                 outputs[i], inputs[i], false);
-                     });
+        return next().issue(
+            AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, "allmesh:reduce_scatter", given, inputs,
+            outputs, [=](Caller &caller) {
+                for (size_t i = 0; i < pairs(outputs, inputs); i++) {
+                    caller.begin_part();
+                    run_with_shares(caller, reduction(AM_REDUCE_SCATTER, given.reduceOp, inputs[i]),
+                                    outputs[i], inputs[i], false);
+                }
+            });
     }
 
     Work alltoall_base(at::Tensor &output, at::Tensor &input, std::vector<int64_t> &rows_out,
                        std::vector<int64_t> &rows_in, const c10d::AllToAllOptions &given) override
     {
-        return issue(AM_ALL_TO_ALL, Type::ALLTOALL_BASE, "allmesh:all_to_all", given, {input},
-                     {output},
-                     [=](Caller &caller) { all_to_all(caller, output, rows_out, input, rows_in); });
+        return next().issue(
+            AM_ALL_TO_ALL, Type::ALLTOALL_BASE, "allmesh:all_to_all", given, {input}, {output},
+            [=](Caller &caller) { all_to_all(caller, output, rows_out, input, rows_in); });
     }
 
     Work alltoall(Tensors &outputs, Tensors &inputs, const c10d::AllToAllOptions &given) override
     {
-        return issue(AM_ALL_TO_ALL, Type::ALLTOALL, "allmesh:all_to_all", given, inputs, outputs,
-                     [=](Caller &caller) { all_to_all(caller, outputs, inputs); });
+        return next().issue(AM_ALL_TO_ALL, Type::ALLTOALL, "allmesh:all_to_all", given, inputs,
+                            outputs, [=](Caller &caller) { all_to_all(caller, outputs, inputs); });
     }
 
     Work barrier(const c10d::BarrierOptions &given) override
     {
-        return issue(AM_BARRIER, Type::BARRIER, "allmesh:barrier", given, {}, {},
-                     [](Caller &caller) { caller.run({.kind = AM_BARRIER}); });
+        return next().issue(AM_BARRIER, Type::BARRIER, "allmesh:barrier", given, {}, {},
+                            [](Caller &caller) { caller.run({.kind = AM_BARRIER}); });
     }
 
     // Every barrier names the ranks that it waits for in vain.
@@ -259,7 +271,6 @@ class Backend : public c10d::Backend
 
     Work recv(Tensors &tensors, int peer, int tag) override
     {
-        TORCH_CHECK(peer >= 0, "there is no rank ", peer);
         return post(Type::RECV, "allmesh:recv", tensors, peer, tag);
     }
 
@@ -295,39 +306,62 @@ class Backend : public c10d::Backend
         issued++;
     }
 
-    Work issue(am_kind kind, Type type, const char *title, const auto &given, const Tensors &inputs,
-               Tensors outputs, std::function<void(Caller &)> run)
+    // This rank's next collective. Unless it gets into the queue, the group is aborted, as the
+    // other ranks would match a later one instead. In `next().issue(...)` that covers the arguments
+    // too.
+    struct Next {
+        Backend &backend;
+        bool queued = false;
+
+        ~Next()
+        {
+            if (!queued)
+                backend.group.channel->abort("an exception kept it from starting a collective");
+        }
+
+        Work issue(am_kind kind, Type type, const char *title, const auto &given,
+                   const Tensors &inputs, Tensors outputs, std::function<void(Caller &)> run)
+        {
+            std::optional<c10::Stream> gpu = current_stream(inputs.empty() ? outputs : inputs);
+            double timeout = given.timeout == c10d::kUnsetTimeout ? backend.seconds.load()
+                                                                  : to_seconds(given.timeout);
+            auto collective = c10::make_intrusive<Collective>(
+                backend.group.queue, Job{kind, timeout, std::move(run)}, backend.rank_, type, title,
+                inputs, std::move(outputs), gpu);
+            bool unattended = true;
+            if constexpr (requires { given.asyncOp; })
+                unattended = given.asyncOp;
+            // A call on a GPU only enqueues, which must be done before the stream gets later work.
+            backend.group.queue->add(collective, unattended && !gpu);
+            queued = true;
+            if (!unattended || gpu)
+                collective->wait();
+            if (unattended)
+                return collective;
+            // Newer versions take none for a blocking call, which spares Python wrapping it and
+            // waiting.
+            return BLOCKING_CALLS_NEED_NO_WORK ? nullptr : collective;
+        }
+    };
+
+    Next next()
     {
         count_issue();
-        std::optional<c10::Stream> gpu = current_stream(inputs.empty() ? outputs : inputs);
-        double timeout =
-            given.timeout == c10d::kUnsetTimeout ? seconds.load() : to_seconds(given.timeout);
-        auto collective =
-            c10::make_intrusive<Collective>(group.queue, Job{kind, timeout, std::move(run)}, rank_,
-                                            type, title, inputs, std::move(outputs), gpu);
-        bool unattended = true;
-        if constexpr (requires { given.asyncOp; })
-            unattended = given.asyncOp;
-        // A call on a GPU only enqueues, which must be done before the stream gets later work.
-        group.queue->add(collective, unattended && !gpu);
-        if (!unattended || gpu)
-            collective->wait();
-        if (unattended)
-            return collective;
-        // Newer versions take none for a blocking call, which spares Python wrapping it and
-        // waiting.
-        return BLOCKING_CALLS_NEED_NO_WORK ? nullptr : collective;
+        return {*this};
     }
 
     Work post(Type type, const char *title, const Tensors &tensors, int peer, int tag)
     {
         count_issue();
-        only(tensors);
-        group.mail->sweep();
-        auto message =
-            c10::make_intrusive<Message>(group.mail, type, title, tensors, peer, seconds.load());
-        message->post(tag);
-        return message;
+        return group.channel->abort_if_throws([&] {
+            TORCH_CHECK(peer >= 0 || type != Type::RECV, "there is no rank ", peer);
+            only(tensors);
+            group.mail->sweep();
+            auto message = c10::make_intrusive<Message>(group.mail, type, title, tensors, peer,
+                                                        seconds.load());
+            message->post(tag);
+            return message;
+        });
     }
 };
 

@@ -41,10 +41,21 @@ class Channel
         fail("the process group has been destroyed");
     }
 
-    void abort(const std::string &reason)
+    void abort(const char *reason)
     {
         std::shared_lock lock(users);
-        am_comm_abort(comm, reason.c_str());
+        am_comm_abort(comm, reason);
+    }
+
+    // For work on a send or receive. If one were dropped, its peer would match the next instead.
+    template <class Function> auto abort_if_throws(Function function)
+    {
+        try {
+            return function();
+        } catch (...) {
+            abort(current_error());
+            throw;
+        }
     }
 
     // Waits for the users, whose calls must be about to end.

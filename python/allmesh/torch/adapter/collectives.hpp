@@ -1,5 +1,5 @@
 // PyTorch's collectives in the library's calls. An exception before the first call is a bad
-// argument.
+// argument, and a later one aborts the communicator: see Caller.
 #pragma once
 
 #include <numeric>
@@ -45,6 +45,7 @@ inline void all_reduce_together(Caller &caller, at::TensorList tensors, const c1
     for (size_t start = 0, end = 0; start < tensors.size(); start = end) {
         while (end < tensors.size() && tensors[end].dtype() == tensors[start].dtype())
             end++;
+        caller.begin_part();
         reduce(caller, AM_ALL_REDUCE, tensors.slice(start, end - start), op);
     }
 }
@@ -106,9 +107,10 @@ inline void compare_counts(Caller &caller, const Counts &sent, const Counts &exp
         for (size_t to = 0; to < ranks; to++)
             if (size_t is = table[2 * from * ranks + to], due = table[(2 * to + 1) * ranks + from];
                 is != due)
-                fail(c10::str("all_to_all: rank ", from, " sends ", is, " elements to rank ", to,
-                              ", which expects ", due));
-    fail("all_to_all: ranks disagree about the call");
+                caller.fail_on_all_ranks(c10::str("all_to_all: rank ", from, " sends ", is,
+                                                  " elements to rank ", to, ", which expects ",
+                                                  due));
+    caller.fail_on_all_ranks("all_to_all: ranks disagree about the call");
 }
 
 inline void exchange(Caller &caller, Flat &out, const Counts &expected, Flat &in,

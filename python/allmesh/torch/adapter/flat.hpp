@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/ATen.h>
+#include <ATen/MemoryOverlap.h>
 #include <allmesh.h>
 
 namespace allmesh
@@ -47,6 +48,8 @@ class Flat
                         "only dense tensors work here, and sparse COO ones in all_reduce");
             TORCH_CHECK(tensor.dtype() == first.dtype() && tensor.device() == first.device(),
                         "a list mixes ", first.toString(), " with ", tensor.toString());
+            if (use == Written && tensor.numel()) // or writing back would fail, after the call
+                at::assert_no_internal_overlap(tensor);
             elements += tensor.numel();
             storages.push_back(tensor.storage());
         }

@@ -139,9 +139,11 @@ class Message : public Outcome
             });
             if (!finished)
                 return false;
-            on_stream([&] {
-                if (!sends)
-                    data.write_back();
+            mail->channel->abort_if_throws([&] {
+                on_stream([&] {
+                    if (!sends)
+                        data.write_back();
+                });
             });
         } catch (...) {
             failure = std::current_exception();
@@ -170,7 +172,7 @@ class Message : public Outcome
     {
         if (settle(in_seconds(timeout)))
             return;
-        mail->channel->abort(lateness(timeout));
+        mail->channel->abort(lateness(timeout).c_str());
         settle(in_seconds(AM_FOREVER));
     }
 

@@ -36,14 +36,12 @@ class Collective : public Outcome
     {
         if (stream && !std::exchange(bound, true))
             check(am_comm_bind(comm, {AM_DEVICE_CUDA, stream->device_index()}));
-        Caller caller = {comm, job.timeout};
+        Caller caller(comm, job.timeout);
         try {
             caller.stream = handle_of(stream);
             on_stream([&] { std::exchange(job.run, nullptr)(caller); });
-        } catch (const std::exception &error) {
-            if (caller.has_called)
-                throw;
-            caller.run({.kind = job.kind, .refusal = words_of(error)});
+        } catch (...) {
+            caller.report_and_rethrow(job.kind);
         }
     }
 

@@ -23,7 +23,8 @@ inline std::vector<int64_t> count_entries(Caller &caller, const at::Tensor &own)
     };
     for (int rank = 0; rank < caller.size; rank++) {
         if (form(rank) != form(0))
-            fail(c10::str("all_reduce: rank ", rank, " passed ", form(rank), ", rank 0 ", form(0)));
+            caller.fail_on_all_ranks(
+                c10::str("all_reduce: rank ", rank, " passed ", form(rank), ", rank 0 ", form(0)));
         entries.push_back(cards[rank * card.size()]);
     }
     return entries;
@@ -33,6 +34,7 @@ inline void all_reduce_sparse(Caller &caller, const at::Tensor &tensor, const c1
 {
     at::AutoDispatchBelowADInplaceOrView unrecorded;
     at::Tensor own = tensor.coalesce(), values = own._values();
+    reduction(AM_ALL_REDUCE, op, values); // refuses a bad operation before the first call
     std::vector<int64_t> entries = count_entries(caller, own);
     int64_t total = std::reduce(entries.begin(), entries.end());
     at::TensorOptions integers = own._indices().options();
