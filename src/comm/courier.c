@@ -4,6 +4,7 @@
 
 #include "allmesh/collectives.h"
 #include "comm/tracing.h"
+#include "trace/write.h"
 
 enum { KNOCK, CLOCK, PART, ROUND_TRIPS = 8 };
 
@@ -68,7 +69,7 @@ static am_status take_part(am_comm *courier, int caller, FILE *file)
     char *text = malloc(bytes + 1);
     am_status status = am_recv(courier, text, bytes, AM_U8, caller, PART);
     if (status == AM_OK && text)
-        fwrite(text, 1, bytes, file);
+        am__write_trace_text(file, text, bytes);
     free(text);
     return status;
 }

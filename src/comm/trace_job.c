@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/words.h"
 #include "comm/courier.h"
 #include "comm/poll.h"
@@ -50,9 +51,14 @@ static void watch_forks(void)
 static FILE *begin_draft(const struct folio *folio, const char *path, char draft[PATH_MAX])
 {
     snprintf(draft, PATH_MAX, "%.*s.%d.tmp", PATH_MAX - 20, path, (int)getpid());
-    FILE *file = fopen(draft, "we");
-    if (!file)
+    int descriptor =
+        am__avoid_standard_streams(open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    if (!file) {
+        if (descriptor >= 0)
+            close(descriptor);
         return NULL;
+    }
     setbuf(file, NULL); /* a forked child would write the buffer again when it exits */
     am__begin_trace_file(file, &folio->title, folio->ranks);
     return file;

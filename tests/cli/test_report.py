@@ -203,9 +203,10 @@ def test_keys_in_any_order(path, order, piped):
     assert report == json_output("report", VERSION_1)
 
 
-def test_a_file_size_limit_cuts_the_trace_short_and_spares_the_job(path):
-    limit = 8_000_000  # shared memory counts against it too
-    trace(path, "long", prefix=["prlimit", f"--fsize={limit}"], ranks=1)
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_file_size_limit_cuts_the_trace_short_and_spares_the_job(path, ranks):
+    limit = 12_000_000 * ranks  # shared memory counts against it too
+    trace(path, "long", prefix=["prlimit", f"--fsize={limit}"], ranks=ranks)
     assert path.stat().st_size == limit
     assert "is cut short" in complaint(path)
 
