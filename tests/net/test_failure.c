@@ -1,5 +1,6 @@
 /* Failures that must cross the network. The tests of tests/comm also run on hosts. */
 #include <signal.h>
+#include <sys/socket.h>
 
 #include "support/placement.h"
 #include "support/traffic.h"
@@ -88,12 +89,20 @@ static void leaving_is_not_a_death(struct rank *self)
     check_failed_ranks(self->comm, 0);
 }
 
-/* Rank 0 dies with ballots unread, which resets its connections, and its own ballot counts for 2 s
+/* As unread data does, but for certain. */
+static void reset_connections_at_exit(void)
+{
+    for (int descriptor = 3; descriptor < 256; descriptor++)
+        setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
+}
+
+/* Rank 0 dies in the shrink, which resets its connections, and its own ballot counts for 2 s
  * more. The stops make the last rank the one that reports the reset, and keep it from voting as
  * that ballot fades. */
 static void nobody_gives_way_to_a_dead_rank(struct rank *self)
 {
-    pause_for(0.3); /* until each pair has one connection; a second, idle one would end in order */
+    pause_for(0.3); /* until all connections are made */
     meet(self);
     if (self->index == 0)
         set_moment(now());
@@ -101,6 +110,7 @@ static void nobody_gives_way_to_a_dead_rank(struct rank *self)
     bool is_last = self->index == self->size - 1;
     if (self->index == 0) {
         doom(self);
+        reset_connections_at_exit();
         signal_self_at(SIGSTOP, start + 0.2);
         signal_self_at(SIGKILL, start + 0.8);
     } else {
