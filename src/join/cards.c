@@ -1,5 +1,6 @@
 #include "join/cards.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -98,6 +99,14 @@ static const char *beacon_name(uint64_t identity, char name[BEACON_NAME_BYTES])
 int am__open_beacon(uint64_t identity)
 {
     return am__unix_listen(beacon_name(identity, (char[BEACON_NAME_BYTES]){0}));
+}
+
+bool am__beacon_is_closed(uint64_t identity)
+{
+    int socket = am__unix_connect(beacon_name(identity, (char[BEACON_NAME_BYTES]){0}));
+    if (socket >= 0)
+        close(socket);
+    return socket < 0 && errno == ECONNREFUSED;
 }
 
 /* Ranks that reach each other's abstract sockets can pass a descriptor, and so share memory. */

@@ -54,6 +54,7 @@ bool am__is_crowded(const struct am__introduction *cards, const struct am__ticke
 
 /* A rank holds a socket of this name while it joins; the result is its descriptor. */
 int am__open_beacon(uint64_t identity);
+bool am__beacon_is_closed(uint64_t identity);
 int am__first_neighbour(const struct am__introduction *cards, int rank);
 
 #endif

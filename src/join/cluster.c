@@ -20,6 +20,7 @@ struct cluster {
     const struct am__ticket *ticket;
     int64_t deadline;
     uint64_t identity;
+    int beacon; /* or -1 */
     char secret[AM__SECRET_BYTES];
     struct am__station *station;
     struct am__star *star; /* NULL with the program's own all-gather */
@@ -98,7 +99,7 @@ static am_status take_seats(struct cluster *cluster)
 
 static am_status find_hosts(struct cluster *cluster)
 {
-    int beacon = am__open_beacon(cluster->identity);
+    int beacon = cluster->beacon = am__open_beacon(cluster->identity);
     am_status status =
         introduce(cluster, beacon < 0 ? am__fail_errno("cannot open a Unix socket") : AM_OK);
     if (status == AM_OK) {
@@ -106,8 +107,6 @@ static am_status find_hosts(struct cluster *cluster)
             .first_neighbour = am__first_neighbour(cluster->cards, cluster->ticket->rank)};
         status = gather(cluster, AM_OK, &card.outcome, cluster->whereabouts, sizeof card);
     }
-    if (beacon >= 0)
-        close(beacon);
     return status == AM_OK ? take_seats(cluster) : status;
 }
 
@@ -206,6 +205,11 @@ static am_status confer_in_star(struct cluster *cluster)
     return status;
 }
 
+static bool has_left(const struct am__ticket *ticket, int rank)
+{
+    return am__beacon_is_closed(ticket->identities[rank]);
+}
+
 static am_status join_host(struct cluster *cluster, struct am__link *link,
                            struct am__offspring *world)
 {
@@ -214,6 +218,12 @@ static am_status join_host(struct cluster *cluster, struct am__link *link,
     ticket.size = 0;
     for (int rank = 0; rank < world->size; rank++)
         world->parents[rank] = cluster->seats[rank].host == host ? ticket.size++ : -1;
+    uint64_t identities[AM_MAX_RANKS];
+    for (int rank = 0; rank < world->size; rank++)
+        if (world->parents[rank] >= 0)
+            identities[world->parents[rank]] = cluster->cards[rank].identity;
+    ticket.identities = identities;
+    ticket.has_left = has_left;
     ticket.rank = world->parents[world->rank];
     ticket.facts = cluster->cards[0].facts;
     snprintf(ticket.job, sizeof ticket.job, "host %" PRIx64, cluster->cards[host].identity);
@@ -264,10 +274,13 @@ am_status am__join_cluster(struct am__link *link, const struct am__ticket *ticke
     if (!cluster)
         return am__fail(AM_ERR_MEMORY, "out of memory");
     cluster->ticket = ticket;
+    cluster->beacon = -1;
     cluster->deadline = am__now() + ticket->timeout;
     randombytes_buf(&cluster->identity, sizeof cluster->identity);
     memcpy(cluster->secret, ticket->secret, sizeof cluster->secret);
     am_status status = join(cluster, link);
+    if (cluster->beacon >= 0)
+        close(cluster->beacon);
     *keeper = cluster->station;
     free(cluster);
     return status;

@@ -25,6 +25,12 @@ struct answer {
 };
 
 #define LONGEST_RETRY (20 * AM__MILLISECOND)
+#define CHECK_INTERVAL (250 * AM__MILLISECOND) /* between looks for ranks that have left */
+
+static am_status lose(int rank)
+{
+    return am__fail(AM_ERR_DEAD, "rank %d failed or exited while joining", rank);
+}
 
 static void wait_for(struct pollfd *sockets, int count, int64_t nanoseconds)
 {
@@ -45,6 +51,7 @@ am_status am__door_open(struct am__door *door, const struct am__ticket *ticket,
         return am__fail_errno("cannot open the job's socket");
     *door = (struct am__door){.ticket = ticket,
                               .link = link,
+                              .next_check = am__now() + CHECK_INTERVAL,
                               .admitted = 1,
                               .taken = {true},
                               .socket_count = 1,
@@ -121,9 +128,8 @@ static bool answer_caller(struct am__door *door, int index)
     ssize_t received = am__unix_receive(caller, &hello, sizeof hello, NULL);
     if (received < 0 && errno == EAGAIN)
         return false;
-    if (rank && !atomic_load(&door->link->members[rank].arrived))
-        am__report(door->link,
-                   am__fail(AM_ERR_DEAD, "rank %d failed or exited while joining", rank), 0, "", 0);
+    if (rank && door->link && !atomic_load(&door->link->members[rank].arrived))
+        am__report(door->link, lose(rank), 0, "", 0);
     bool will_call_port = hello.uses_network && !door->link && door->status == AM_OK;
     if (rank || received <= 0 || will_call_port)
         return true;
@@ -135,7 +141,8 @@ static bool answer_caller(struct am__door *door, int index)
     else
         snprintf(answer.refusal, sizeof answer.refusal, "%.255s", am__message());
     am__unix_send(caller, &answer, sizeof answer,
-                  answer.status == AM_OK ? am__arena_descriptor(door->link->arena) : -1);
+                  answer.status == AM_OK && door->link ? am__arena_descriptor(door->link->arena)
+                                                       : -1);
     return answer.status != AM_OK;
 }
 
@@ -157,6 +164,17 @@ static void take_caller(struct am__door *door)
     door->sockets[door->socket_count++] = (struct pollfd){.fd = caller, .events = POLLIN};
 }
 
+static void look_for_leavers(struct am__door *door)
+{
+    const struct am__ticket *ticket = door->ticket;
+    if (!ticket->has_left || am__now() < door->next_check)
+        return;
+    door->next_check = am__now() + CHECK_INTERVAL;
+    for (int rank = 1; rank < ticket->size; rank++)
+        if (!door->taken[rank] && ticket->has_left(ticket, rank))
+            am__report(door->link, lose(rank), 0, "", 0);
+}
+
 void am__door_serve(struct am__door *door, int64_t patience)
 {
     wait_for(door->sockets, door->socket_count, patience);
@@ -164,6 +182,7 @@ void am__door_serve(struct am__door *door, int64_t patience)
     for (int i = door->socket_count - 1; i > 0; i--)
         if (answer_caller(door, i))
             dismiss(door, i);
+    look_for_leavers(door);
 }
 
 /* Leaves answer->version at 0 if rank 0 hangs up or stays silent. */
@@ -203,6 +222,7 @@ static am_status enter(const struct answer *answer, int memory, int rank, struct
 static am_status knock(const struct am__ticket *ticket, struct hello hello, int64_t deadline,
                        struct am__link *link)
 {
+    int64_t next_check = am__now() + CHECK_INTERVAL;
     for (int64_t pause = 50 * AM__MICROSECOND;; pause += pause < LONGEST_RETRY ? pause / 2 : 0) {
         int door = am__unix_connect(ticket->job), memory = -1;
         if (door < 0 && errno != ECONNREFUSED && errno != EAGAIN)
@@ -215,6 +235,11 @@ static am_status knock(const struct am__ticket *ticket, struct hello hello, int6
             close(door);
             if (status != AM_OK || answer.version)
                 return status;
+        }
+        if (ticket->has_left && am__now() >= next_check) {
+            if (ticket->has_left(ticket, 0))
+                return lose(0);
+            next_check = am__now() + CHECK_INTERVAL;
         }
         if (am__now() >= deadline)
             return am__fail(AM_ERR_TIMEOUT, "waited %g s for rank 0",

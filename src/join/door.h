@@ -19,6 +19,7 @@ struct am__door {
     struct pollfd sockets[1 + AM__MOST_CALLERS];
     int ranks[1 +
               AM__MOST_CALLERS]; /* of callers that have been let in, and are attaching; else 0 */
+    int64_t next_check;          /* for ranks that have left without calling */
     am_status status;            /* without a link: what all are told, once there is a failure */
     struct am__text refusal;
 };

@@ -55,7 +55,10 @@ struct am__ticket {
     am_all_gather_function *all_gather;
     void *context;
     struct am__interruption interruption;
-    char host[AM__HOST_BYTES]; /* where rank 0 listens; the port is 0 if that is not known */
+    /* For a host's ranks that have already met: whether one has since failed or exited. Or NULL. */
+    bool (*has_left)(const struct am__ticket *ticket, int rank);
+    const uint64_t *identities; /* by rank, for has_left */
+    char host[AM__HOST_BYTES];  /* where rank 0 listens; the port is 0 if that is not known */
     int port;
     const char *port_origin; /* for messages */
     bool names_loopback;     /* the host is localhost, or a loopback address */

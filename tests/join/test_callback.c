@@ -1,4 +1,5 @@
 /* Joining through the program's own all-gather, with no address and no secret. */
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -97,6 +98,26 @@ static void the_callbacks_failure_comes_back(struct rank *self)
     CHECK_EQUAL(find_listeners(&(struct endpoint){0}), 0);
 }
 
+/* Ranks of one host gather twice, and then meet at the first one's socket. */
+static int gather_twice_and_die(const void *in, void *out, size_t bytes, void *context)
+{
+    all_gather(in, out, bytes, context);
+    if (calls == 2) {
+        doom(context);
+        raise(SIGKILL);
+    }
+    return 0;
+}
+
+static void a_death_after_the_last_gather_is_named(struct rank *self)
+{
+    self->options.join_timeout = 20;
+    if (self->index == self->round)
+        self->options.all_gather = gather_twice_and_die;
+    CHECK_STATUS(am_comm_init(&self->options, &self->comm), AM_ERR_DEAD);
+    CHECK_SAYS(NULL, "rank %d failed or exited while joining", self->round);
+}
+
 #define CALLBACK .unjoined = true, .configure = use_callback
 
 int main(void)
@@ -105,6 +126,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_HOSTS(joins_hosts, "01012", CALLBACK),
         ON_PROCESSES(one_machine_listens_on_loopback_at_most, .sizes = {3}, .rounds = 2, CALLBACK),
+        ON_PROCESSES(a_death_after_the_last_gather_is_named, .sizes = {2}, .rounds = 2, CALLBACK),
         ON_HOSTS(contradictions_fail_every_rank, "011", .rounds = 3, CALLBACK),
         ON_HOSTS(differing_secrets_never_connect, "01", CALLBACK),
         ON_HOSTS(another_version_is_refused, "01", CALLBACK),
