@@ -1,5 +1,6 @@
 #include "random/leaks.h"
 
+#include <math.h>
 #include <pthread.h>
 
 #include "support/check.h"
@@ -39,11 +40,19 @@ void check_no_leaks(struct usage before, bool used_ucx)
         CHECK_BELOW(after.heap_bytes, before.heap_bytes + HEAP_SLACK);
 }
 
-void check_shared_memory_within(size_t bytes)
+struct shared_memory shared_memory_now(void)
 {
-    bytes += SHARED_SLACK;
+    return (struct shared_memory){(double)shared_file_bytes(), (double)usage_now().shared_bytes};
+}
+
+/* Fewer ranks get longer slots, so a shrunk communicator can be a little larger than the first.
+ * Pages must then have grown only as the mappings have. */
+void check_shared_memory(struct shared_memory start)
+{
+    double growth = fmin(shared_memory_now().mapped - start.mapped, start.pages / 4);
+    double limit = start.pages + growth + SHARED_SLACK;
     /* A lost rank that was not killed may still be on its way out. */
-    for (double end = now() + patience; shared_file_bytes() >= bytes && now() < end;)
+    for (double end = now() + patience; (double)shared_file_bytes() >= limit && now() < end;)
         pause_for(1e-3);
-    CHECK_BELOW(shared_file_bytes(), bytes);
+    CHECK_BELOW(shared_file_bytes(), limit);
 }

@@ -10,7 +10,14 @@
 struct usage usage_at_start(void);
 void check_no_leaks(struct usage before, bool used_ucx);
 
-/* Of all the job's processes on this host, the dead ones too. */
-void check_shared_memory_within(size_t bytes);
+/* In bytes. */
+struct shared_memory {
+    double pages;  /* of all the job's processes on this host, the dead ones too */
+    double mapped; /* by this process */
+};
+
+/* Call both while each rank holds just one communicator. */
+struct shared_memory shared_memory_now(void);
+void check_shared_memory(struct shared_memory start);
 
 #endif

@@ -29,7 +29,7 @@ static struct running_job {
         char where[128], description[256];
         _Atomic double pause_seconds;
         atomic_bool killed, may_resume;
-        size_t memory_at_start;
+        struct shared_memory memory_at_start;
         struct outcome outcome;
     } ranks[MOST_JOB_RANKS];
 } * job;
@@ -83,9 +83,9 @@ static void note(int rank, const char *where)
 static void measure_memory(int rank, bool is_start)
 {
     if (is_start)
-        job->ranks[rank].memory_at_start = shared_file_bytes();
+        job->ranks[rank].memory_at_start = shared_memory_now();
     else if (job->plan.placement != THREADS) /* which take all their pages on first use */
-        check_shared_memory_within(job->ranks[rank].memory_at_start);
+        check_shared_memory(job->ranks[rank].memory_at_start);
 }
 
 static const struct driver driver = {inject, resume, run_threads, pause_for, note, measure_memory};
