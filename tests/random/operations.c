@@ -3,7 +3,7 @@
 #include "support/resharding.h"
 #include "transfer/cargo.h"
 
-enum { MOST_MESSAGES = 3, TAGS = 1 << 30 };
+enum { GUARD_ROOM = 512, MOST_MESSAGES = 3, TAGS = 1 << 30 };
 
 static bool went_well(struct turn *turn, am_status status)
 {
@@ -31,7 +31,8 @@ static void run_flat(struct turn *turn)
     struct draw *draw = &turn->draw;
     struct recipe recipe = roll_recipe(&draw->all, roll_kind(&draw->all), draw->size, draw->bytes);
     recipe.in_place = one_in(&draw->own, 2);
-    if (draw->arena.bytes >= 4 * (size_t)draw->bytes)
+    size_t piece = recipe.count * am_dtype_size(recipe.dtype) + GUARD_ROOM;
+    if (draw->arena.bytes >= 2 * piece * draw->size)
         recipe.arena = draw->arena;
     struct trial trial;
     trial_prepare(&trial, draw->comm, &recipe);
