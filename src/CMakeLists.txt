@@ -3,8 +3,8 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 include_directories(${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} base/*.c tensor/*.c link/*.c
-     join/*.c coll/*.c comm/*.c mesh/*.c net/*.c transfer/*.c trace/*.c)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c coll/algo/*.c)
+list(FILTER sources EXCLUDE REGEX "^reduce/")
 
 # A part that is built out leaves a file whose functions fail with a message that names the option.
 macro(allmesh_optional_part option files substitute)
@@ -18,9 +18,9 @@ macro(allmesh_optional_part option files substitute)
 endmacro()
 allmesh_optional_part(ALLMESH_TRACE_FILES "trace/file" trace/no_file.c)
 allmesh_optional_part(ALLMESH_TRANSFER "transfer/.*" transfer/no_transfer.c)
-allmesh_optional_part(ALLMESH_NETWORK "net/.*|join/(cards|cluster|listener|probe|star)" join/no_cluster.c)
+allmesh_optional_part(ALLMESH_NETWORK "net/.*|transport/(tcp|fabric_loader)|bootstrap/(cards|cluster|listener|probe|star)" bootstrap/no_cluster.c)
 allmesh_optional_part(ALLMESH_DLPACK "tensor/dlpack" tensor/no_dlpack.c)
-allmesh_optional_part(ALLMESH_CHECKPOINTS "tensor/(checkpoint|safetensors).*" tensor/no_checkpoint.c)
+allmesh_optional_part(ALLMESH_CHECKPOINTS "checkpoint/.*" checkpoint/no_checkpoint.c)
 add_library(allmesh_objects OBJECT ${sources})
 
 # Sets kernel_objects: the reduction, with one source built for each instruction set.
@@ -59,8 +59,8 @@ if(ALLMESH_CHECKPOINTS OR ALLMESH_TRACE_FILES)
 endif()
 
 if(ALLMESH_CUDA OR ALLMESH_CUDA_DOUBLES)
-  include(cuda/module.cmake)
+  include(device/cuda/module.cmake)
 endif()
 if(ALLMESH_UCX)
-  include(net/ucx/module.cmake)
+  include(transport/ucx/module.cmake)
 endif()

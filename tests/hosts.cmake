@@ -20,7 +20,7 @@ foreach(layout 0011 00011 0123)
 endforeach()
 rerun(tcp 0120120 coll/moves coll/ragged coll/reductions coll/tensors comm/split comm/shrink
       mesh/mesh)
-rerun(tcp 0011 link/shared_memory)
+rerun(tcp 0011 transport/shared_memory)
 rerun(tcp 011 coll/tensors coll/ragged)
 set_property(TEST hosts/tcp/011/coll/tensors hosts/tcp/011/coll/ragged APPEND PROPERTY ENVIRONMENT
              TEST_DEVICE=hidden)

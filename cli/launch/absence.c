@@ -6,8 +6,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "join/join.h"
-#include "join/unix.h"
+#include "bootstrap/join.h"
+#include "os/unix_socket.h"
 
 enum { REPORT_MILLISECONDS = 100 }; /* from a rank's connecting to its sending */
 
@@ -50,7 +50,7 @@ static _Noreturn void tell(const struct absences *absences, int rank, int wait_s
                           .size = job->nodes * job->ranks,
                           .timeout = AM_FOREVER};
     struct am__settings settings;
-    struct am__ticket ticket;
+    struct am__bootstrap_config ticket;
     if (am__read_settings(&options, false, &settings, &ticket) != AM_OK)
         _exit(EXIT_FAILURE);
     const struct am__join_report *first = &absences->first;

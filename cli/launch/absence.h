@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#include "join/run_marker.h"
+#include "bootstrap/run_marker.h"
 #include "launch/launch.h"
 
 struct absences {

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bootstrap/run_marker.h"
 #include "console.h"
-#include "join/run_marker.h"
 
 static void export_text(const char *name, const char *value)
 {

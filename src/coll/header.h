@@ -1,26 +1,25 @@
 /* What every rank publishes first in every collective, whatever follows: a signature of what
  * ranks must agree on, flags from which all derive one algorithm, and a small input itself.
  * Any change here needs a new AM__WIRE_VERSION. */
-#ifndef AM_COLL_HEADER_H
-#define AM_COLL_HEADER_H
+#pragma once
 
 #include "allmesh/call.h"
-#include "base/hash.h"
-#include "link/link.h"
+#include "transport/link.h"
+#include "util/hash.h"
 
 enum am__flag {
-    AM__RIDES = 1,     /* the input is in this header, or there is none */
-    AM__BRIEF = 2,     /* and it lies in the first cache line, in place of the terms */
-    AM__READABLE = 4,  /* the input rides or is lent */
-    AM__LENDS_OUT = 8, /* the output is lent too */
-    AM__MERGES = 16,   /* between hosts: equal headers may travel as one, their partials merged */
+    AM__INLINED = 1,      /* the input is in this header, or there is none */
+    AM__SHORT = 2,        /* and it lies in the first cache line, in place of the terms */
+    AM__READABLE = 4,     /* the input rides or is lent */
+    AM__OUT_EXPORTED = 8, /* the output is lent too */
+    AM__MERGES = 16, /* between hosts: equal headers may travel as one, their partials merged */
     AM__FLAGS = 0xFF
 };
 
-enum { AM__BRIEF_BYTES = 48 };
+enum { AM__SHORT_BYTES = 48 };
 
 /* What may differ between ranks. Lengths are in blocks, along the call's dimension. */
-struct am__terms {
+struct am__rank_args {
     uint64_t length;   /* of this rank's piece */
     uint64_t capacity; /* of a ragged output */
     double factor;
@@ -30,8 +29,8 @@ struct am__terms {
 struct am__header {
     uint64_t word; /* the signature, with flags for its lowest byte */
     union {
-        char brief[AM__BRIEF_BYTES];
-        struct am__terms terms;
+        char brief[AM__SHORT_BYTES];
+        struct am__rank_args terms;
     };
     /* If only this rank knows its shares, where each ends. After that, an input that rides. */
     uint64_t ends[];
@@ -43,7 +42,7 @@ _Static_assert(sizeof(struct am__stamp) + sizeof(struct am__header) == AM__LINE,
 #define AM__INVALID_CALL UINT64_C(0)
 /* Likewise for rounds that follow a call's first, and for ranks that are known to disagree. */
 #define AM__LATER_ROUND (UINT64_C(1) << 8)
-#define AM__DISCORD (UINT64_C(2) << 8)
+#define AM__MISMATCHED (UINT64_C(2) << 8)
 
 /* A signature is this, folded with each length of the agreed shape, and then sealed. */
 static inline uint64_t am__sign(am_kind kind, am_op op, int root, int dim, int concat_dim, int ndim,
@@ -65,7 +64,8 @@ static inline size_t am__table_bytes(int ranks)
     return am__round_up((size_t)ranks * sizeof(uint64_t), AM__LINE);
 }
 
-static inline char *am__rider(const struct am__header *header, bool brief, size_t table_bytes)
+static inline char *am__inline_payload(const struct am__header *header, bool brief,
+                                       size_t table_bytes)
 {
     return brief ? (char *)header->brief : (char *)header->ends + table_bytes;
 }
@@ -76,5 +76,3 @@ static inline am_range am__tabled_share(const struct am__header *header, int ran
     size_t start = rank ? header->ends[rank - 1] : 0;
     return (am_range){start, header->ends[rank] - start};
 }
-
-#endif

@@ -1,12 +1,9 @@
 /* Saying how ranks disagree. Headers hold only a hash, so descriptions follow in a second round. */
-#ifndef AM_COLL_MISMATCH_H
-#define AM_COLL_MISMATCH_H
+#pragma once
 
-#include "coll/collectives.h"
+#include "coll/engine.h"
 
-void am__publish_description(struct am__collectives *all);
+void am__publish_description(struct am__engine *all);
 
 /* From all ranks' descriptions: sets this thread's message, and returns the status. */
-am_status am__explain(const struct am__collectives *all);
-
-#endif
+am_status am__explain(const struct am__engine *all);

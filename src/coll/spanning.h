@@ -1,15 +1,14 @@
-/* Collectives whose ranks span hosts. They use only the lane AM__DIRECT, to few peers. */
-#ifndef AM_COLL_SPANNING_H
-#define AM_COLL_SPANNING_H
+/* Collectives whose ranks span hosts. They use only the lane AM__COLL_DATA, to few peers. */
+#pragma once
 
-#include "coll/bundle.h"
-#include "coll/collectives.h"
-#include "coll/patterns.h"
+#include "coll/engine.h"
+#include "coll/header_batch.h"
+#include "topo/patterns.h"
 
 struct am__meeting {
     struct am__swap swaps[AM__MOST_TURNS];
     int count, at;
-    struct am__bundle held, incoming;
+    struct am__batch held, incoming;
     size_t largest_header;
     size_t sent, received; /* in the swap at hand */
 };
@@ -40,18 +39,16 @@ struct am__spanning *am__spanning_create(const struct am__link *link);
 void am__spanning_destroy(struct am__spanning *spanning);
 
 /* The round of headers, for round.c. */
-void am__open_meeting(struct am__collectives *all, size_t header_bytes);
-bool am__step_meeting(struct am__collectives *all);
+void am__open_meeting(struct am__engine *all, size_t header_bytes);
+bool am__step_meeting(struct am__engine *all);
 
 /* A reduction's header: its signature, and a small input as a partial. */
-void am__announce_partial(struct am__collectives *all, struct am__header *header);
+void am__announce_partial(struct am__engine *all, struct am__header *header);
 
-/* Chooses among the algorithms below, and those of one host that use only AM__DIRECT. */
-am_status am__start_spanning(struct am__collectives *all);
+/* Chooses among the algorithms below, and those of one host that use only AM__COLL_DATA. */
+am_status am__start_spanning(struct am__engine *all);
 
-am_status am__finish_doubling(struct am__collectives *all);
-am_status am__start_halving(struct am__collectives *all);
-void am__start_relay(struct am__collectives *all);
-void am__start_ring(struct am__collectives *all);
-
-#endif
+am_status am__finish_doubling(struct am__engine *all);
+am_status am__start_halving(struct am__engine *all);
+void am__start_relay(struct am__engine *all);
+void am__start_ring(struct am__engine *all);

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "allmesh/memory.h"
-#include "base/memory_limit.h"
-#include "comm/poll.h"
+#include "comm/control_gather.h"
+#include "os/memory_limit.h"
 
 struct allocation {
     struct am__node node;
@@ -17,13 +17,14 @@ struct allocation {
 static int first_on_host(const struct am__link *link)
 {
     int rank = 0;
-    while (am__is_far(link, rank))
+    while (am__is_remote(link, rank))
         rank++;
     return rank;
 }
 
 /* What can never fit is refused before any rank takes pages. */
-static am_status lay_out(const struct am__poll *poll, struct allocation *own, size_t *total)
+static am_status lay_out(const struct am__control_gather *poll, struct allocation *own,
+                         size_t *total)
 {
     const struct am__link *link = &poll->comm->link;
     size_t page = am__page_bytes(),
@@ -31,7 +32,7 @@ static am_status lay_out(const struct am__poll *poll, struct allocation *own, si
     *total = 0;
     for (int rank = 0; rank < link->size; rank++) {
         size_t wanted = poll->answers[rank].number;
-        if (am__is_far(link, rank))
+        if (am__is_remote(link, rank))
             continue;
         if (wanted > memory - *total || *total == memory)
             return am__fail(
@@ -49,21 +50,22 @@ static am_status lay_out(const struct am__poll *poll, struct allocation *own, si
 static am_status take_part(struct am__link *link, uint64_t range, struct allocation *own)
 {
     if (!own->mapping)
-        AM__TRY(am__arena_map(link->arena, range, link->site.range, &own->mapping));
+        AM__TRY(am__arena_map(link->arena, range, link->desc.range, &own->mapping));
     return am__arena_back(link->arena, own->mapping, own->start, own->bytes);
 }
 
-static am_status allocate(struct am__poll *poll, am_status status, struct allocation *own)
+static am_status allocate(struct am__control_gather *poll, am_status status, struct allocation *own)
 {
     struct am__link *link = &poll->comm->link;
     size_t total;
-    AM__TRY(am__poll(poll, status));
+    AM__TRY(am__control_gather(poll, status));
     status = lay_out(poll, own, &total);
     if (status == AM_OK && link->rank == first_on_host(link))
-        status = am__arena_claim(link->arena, total, link->site.range, &own->mapping);
+        status = am__arena_claim(link->arena, total, link->desc.range, &own->mapping);
     poll->own.number = own->mapping ? own->mapping->range : 0;
-    AM__TRY(am__poll(poll, status));
-    return am__poll(poll, take_part(link, poll->answers[first_on_host(link)].number, own));
+    AM__TRY(am__control_gather(poll, status));
+    return am__control_gather(poll,
+                              take_part(link, poll->answers[first_on_host(link)].number, own));
 }
 
 static void give_up_part(struct am__arena *arena, const struct allocation *own)
@@ -78,7 +80,7 @@ am_status am_alloc(am_comm *comm, size_t bytes, void **memory)
         *memory = NULL;
     AM__TRY(am__check_handle(comm));
     struct allocation own = {0}, *kept = malloc(sizeof *kept);
-    struct am__poll poll = {.comm = comm, .purpose = "alloc", .own.number = bytes};
+    struct am__control_gather poll = {.comm = comm, .purpose = "alloc", .own.number = bytes};
     poll.own.memory = comm->link.local_rank == 0 ? am__memory_bytes() : 0; /* one verdict a host */
     am_status status = allocate(&poll,
                                 !memory ? am__fail(AM_ERR_ARGUMENT, "memory is NULL")

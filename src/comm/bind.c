@@ -1,11 +1,11 @@
 /* Binding a communicator to devices, and the end of that. */
 #include <stdlib.h>
 
-#include "comm/binding.h"
-#include "comm/poll.h"
-#include "comm/progress.h"
-#include "comm/tracing.h"
-#include "tensor/device.h"
+#include "comm/control_gather.h"
+#include "comm/device_submit.h"
+#include "comm/progress_thread.h"
+#include "comm/trace_hook.h"
+#include "device/driver.h"
 
 enum { HAS_BACKEND, MODE };
 
@@ -18,11 +18,12 @@ static am_status agree(am_comm *comm, am_device device, const struct am__backend
                        : device.kind == AM_DEVICE_CPU ? AM_OK
                                                       : am__stage_open(&stage, device, NULL);
     *backend = status == AM_OK && device.kind != AM_DEVICE_CPU ? am__backend_of(&stage) : NULL;
-    struct am__poll poll = {.comm = comm,
-                            .purpose = "bind",
-                            .lenient = true,
-                            .own.words = {[HAS_BACKEND] = *backend != NULL, [MODE] = mode}};
-    status = am__poll(&poll, status);
+    struct am__control_gather poll = {
+        .comm = comm,
+        .purpose = "bind",
+        .lenient = true,
+        .own.words = {[HAS_BACKEND] = *backend != NULL, [MODE] = mode}};
+    status = am__control_gather(&poll, status);
     for (int rank = 0; status == AM_OK && rank < comm->link.size; rank++) {
         if (poll.answers[rank].words[MODE] != poll.answers[0].words[MODE])
             status = am__fail(AM_ERR_MISMATCH, "bind: rank %d has another device mode than rank 0",
@@ -42,7 +43,7 @@ static am_status share_between_threads(am_comm *comm)
 {
     am__lock(comm);
     comm->threaded = true;
-    am_status status = am__progress_start(comm);
+    am_status status = am__progress_thread_start(comm);
     am__unlock(comm);
     return status;
 }
@@ -63,10 +64,10 @@ static am_status create(am_comm *comm, am_device device, const struct am__backen
         return am__fail(AM_ERR_MEMORY, "out of memory");
     }
     *binding = (struct am__binding){backend, device, comm->settings.device_mode,
-                                    .plan = {.rank = comm->link.rank,
+                                    .args = {.rank = comm->link.rank,
                                              .size = comm->link.size,
-                                             .cuts = ranges,
-                                             .joins = ranges + ranks}};
+                                             .scatters = ranges,
+                                             .gathers = ranges + ranks}};
     am__list_init(&binding->checks);
     am__lock(comm);
     comm->binding = binding;
@@ -94,7 +95,7 @@ static am_status set_up(am_comm *comm, am_device device, const struct am__backen
         status = open_lanes(comm, &transport);
     if (status != AM_OK) {
         am__report_now(&comm->link, status);
-        return am__fail(status, "bind: %s", am__message());
+        return am__fail(status, "bind: %s", am__last_error());
     }
     if (!transport) {
         am__unbind(comm);
@@ -118,7 +119,7 @@ am_status am_comm_bind(am_comm *comm, am_device device)
     comm->bound |= status == AM_OK;
     if (status == AM_OK && backend)
         status = set_up(comm, device, backend);
-    return status == AM_OK ? AM_OK : am__remember(comm, status);
+    return status == AM_OK ? AM_OK : am__record_error(comm, status);
 }
 
 const char *am_comm_backend(const am_comm *comm)
@@ -153,6 +154,6 @@ void am__unbind(am_comm *comm)
     am__reap_checks(comm);
     comm->binding = NULL;
     am__unlock(comm);
-    free(binding->plan.cuts);
+    free(binding->args.scatters);
     free(binding);
 }

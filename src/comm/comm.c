@@ -3,25 +3,25 @@
 
 #include <stdlib.h>
 
+#include "bootstrap/cluster.h"
+#include "bootstrap/join.h"
+#include "comm/abort_group.h"
 #include "comm/alloc.h"
-#include "comm/binding.h"
-#include "comm/drive.h"
-#include "comm/family.h"
+#include "comm/cross_progress.h"
+#include "comm/device_submit.h"
 #include "comm/last_call.h"
-#include "comm/posters.h"
 #include "comm/progress.h"
-#include "comm/run.h"
+#include "comm/progress_thread.h"
+#include "comm/request.h"
 #include "comm/split.h"
+#include "comm/trace_hook.h"
 #include "comm/trace_job.h"
-#include "comm/tracing.h"
-#include "join/cluster.h"
-#include "join/join.h"
 
 am_status am__comm_create(struct am__link *link, const struct am__settings *settings,
-                          const am_comm *parent, const struct am__offspring *offspring,
+                          const am_comm *parent, const struct am__subgroup *subgroup,
                           am_comm **result)
 {
-    am_comm *comm = aligned_alloc(AM__APART, am__round_up(sizeof *comm, AM__APART));
+    am_comm *comm = aligned_alloc(AM__LINE_PAIR, am__round_up(sizeof *comm, AM__LINE_PAIR));
     if (!comm) {
         am__link_detach(link);
         return am__fail(AM_ERR_MEMORY, "out of memory");
@@ -32,12 +32,12 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
         .threaded = settings->progress_thread,
         .forks = am__forks,
         .settings = *settings,
-        .mail = {.link = &comm->link, .unfinished = &comm->unfinished},
+        .p2p = {.link = &comm->link, .unfinished = &comm->unfinished},
     };
     comm->link.always_copy = settings->always_copy;
-    if (comm->link.far)
-        am__far_enrol(&comm->link);
-    am_status status = am__collectives_init(&comm->collectives, &comm->link);
+    if (comm->link.remote)
+        am__remote_register(&comm->link);
+    am_status status = am__engine_init(&comm->engine, &comm->link);
     if (status != AM_OK) {
         am__link_detach(&comm->link);
         free(comm);
@@ -49,9 +49,9 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
     am__list_init(&comm->requests);
     am__list_init(&comm->allocations);
     am__list_init(&comm->posted_on);
-    am__join_family(comm, parent ? parent->family : NULL);
+    am__abort_group_add(comm, parent ? parent->abort_group : NULL);
     *result = comm;
-    return am__keep_if_ok(result, 1, am__attach_tracer(comm, parent, offspring));
+    return am__keep_if_ok(result, 1, am__attach_tracer(comm, parent, subgroup));
 }
 
 am_status am_comm_init(const am_options *options, am_comm **comm)
@@ -60,37 +60,37 @@ am_status am_comm_init(const am_options *options, am_comm **comm)
         return am__fail(AM_ERR_ARGUMENT, "comm is NULL");
     *comm = NULL;
     struct am__settings settings;
-    struct am__ticket ticket;
+    struct am__bootstrap_config config;
     struct am__link link;
-    AM__TRY(am__read_settings(options, false, &settings, &ticket));
+    AM__TRY(am__read_settings(options, false, &settings, &config));
     void *keeper;
-    am_status status = am__join(&link, &ticket, &keeper);
+    am_status status = am__join(&link, &config, &keeper);
     if (status == AM_OK)
         status = am__comm_create(&link, &settings, NULL, NULL, comm);
     am__end_cluster(keeper);
     if (status == AM_OK)
-        status = am__await_enrolment(*comm, "join", (double)ticket.timeout / 1e9);
+        status = am__await_registration(*comm, "join", (double)config.timeout / 1e9);
     return am__keep_if_ok(comm, 1, status == AM_OK ? am__trace_process(*comm) : status);
 }
 
-am_status am__await_enrolment(am_comm *comm, const char *purpose, double timeout)
+am_status am__await_registration(am_comm *comm, const char *purpose, double timeout)
 {
-    if (!comm->link.far)
+    if (!comm->link.remote)
         return AM_OK;
     struct am__task task;
     am__task_init(&task);
     task.purpose = purpose;
     task.call = (am_call){.kind = AM_BARRIER, .timeout = timeout};
     am_status status = am__run(comm, &task);
-    comm->collectives.started = 0;
+    comm->engine.started = 0;
     return status;
 }
 
-static am_status create_thread_rank(struct am__arena *arena, const struct am__site *site, int rank,
-                                    const struct am__settings *settings, am_comm **comm)
+static am_status create_thread_rank(struct am__arena *arena, const struct am__segment_desc *desc,
+                                    int rank, const struct am__settings *settings, am_comm **comm)
 {
     struct am__link link;
-    AM__TRY(am__link_attach(&link, arena, site, rank, NULL));
+    AM__TRY(am__link_attach(&link, arena, desc, rank, NULL));
     return am__comm_create(&link, settings, NULL, NULL, comm);
 }
 
@@ -104,19 +104,19 @@ am_status am_comm_init_threads(int size, const am_options *options, am_comm **co
     for (int rank = 0; rank < size; rank++)
         comms[rank] = NULL;
     struct am__settings settings;
-    struct am__ticket ticket;
+    struct am__bootstrap_config config;
     struct am__arena *arena;
-    AM__TRY(am__read_settings(options, true, &settings, &ticket));
-    struct am__site site = {.facts = ticket.facts, .size = size, .local_size = size};
+    AM__TRY(am__read_settings(options, true, &settings, &config));
+    struct am__segment_desc desc = {.params = config.params, .size = size, .local_size = size};
     AM__TRY(am__arena_create(1, &arena));
     struct am__mapping *segment;
-    am_status status = am__site_create(&site, arena, NULL, &segment);
+    am_status status = am__segment_create(&desc, arena, NULL, &segment);
     for (int rank = 0; rank < size && status == AM_OK; rank++)
-        status = create_thread_rank(arena, &site, rank, &settings, &comms[rank]);
+        status = create_thread_rank(arena, &desc, rank, &settings, &comms[rank]);
     am__arena_unmap(arena, segment);
     am__arena_drop(arena);
     for (int rank = 0; rank < size && status == AM_OK; rank++)
-        am__link_settle(&comms[rank]->link);
+        am__link_complete(&comms[rank]->link);
     return am__keep_if_ok(comms, size, status == AM_OK ? am__trace_threads(comms, size) : status);
 }
 
@@ -125,7 +125,7 @@ void am_comm_abort(am_comm *comm, const char *reason)
     if (am__check_handle(comm) != AM_OK)
         return;
     bool told = reason && *reason;
-    am__say("rank %d aborted%s%s", comm->link.rank, told ? ": " : "", told ? reason : "");
+    am__set_error("rank %d aborted%s%s", comm->link.rank, told ? ": " : "", told ? reason : "");
     am__report_now(&comm->link, AM_ERR_ABORTED);
 }
 
@@ -142,15 +142,15 @@ void am_comm_destroy(am_comm *comm)
     /* A forked child's copy may have been caught in any state, and is left as it is. */
     if (!comm || comm->forks != am__forks)
         return;
-    am__leave_family(comm);
+    am__abort_group_remove(comm);
     if (comm->binding)
         am__await_checks(comm);
-    am__progress_stop(comm);
-    am__forget_posts(comm);
+    am__progress_thread_stop(comm);
+    am__unregister_posters(comm);
     am__lock(comm); /* lanes may still be at work */
     if (peers_rely_on_calls(comm)) {
         am_comm_abort(comm, "it destroyed its communicator with calls unfinished");
-        am__advance(comm);
+        am__progress(comm);
     }
     am__unlock(comm);
     const struct am__backend *backend = comm->binding ? comm->binding->backend : NULL;
@@ -158,17 +158,17 @@ void am_comm_destroy(am_comm *comm)
         am__unbind(comm);
     AM__EACH (node, &comm->requests) {
         am_request *request = AM__ITEM(node, am_request, node);
-        if (backend && request->task.errand)
-            backend->unmark(request->task.errand->job.mark);
-        free(request->task.errand);
+        if (backend && request->task.device_op)
+            backend->unmark(request->task.device_op->job.mark);
+        free(request->task.device_op);
         am__task_release(&request->task);
         free(request->task.message);
         free(request);
     }
     am__free_allocations(comm);
     am__free_thread_records(comm);
-    am__mail_release(&comm->mail);
-    am__collectives_release(&comm->collectives);
+    am__p2p_release(&comm->p2p);
+    am__engine_release(&comm->engine);
     am__link_detach(&comm->link);
     am__detach_tracer(comm); /* after leaving, as it may wait for ranks that must hear of that */
     pthread_cond_destroy(&comm->progress.wake);
@@ -176,7 +176,7 @@ void am_comm_destroy(am_comm *comm)
     free(comm);
 }
 
-am_status am__remember(am_comm *comm, am_status status)
+am_status am__record_error(am_comm *comm, am_status status)
 {
     pthread_mutex_lock(&comm->lock);
     am__set_last_error(comm);
@@ -190,10 +190,10 @@ am_status am__remember(am_comm *comm, am_status status)
 am_status am_comm_check(am_comm *comm)
 {
     AM__TRY(am__check_handle(comm));
-    am__look_for_deaths(&comm->link);
+    am__check_liveness(&comm->link);
     if (!am__has_failed(&comm->link, AM__ANY_CALL))
         return AM_OK;
-    return am__remember(comm, am__tell_cause(&comm->link, 0));
+    return am__record_error(comm, am__fail_with_cause(&comm->link, 0));
 }
 
 int am_rank(const am_comm *comm)

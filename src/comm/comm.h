@@ -2,15 +2,14 @@
  *
  * While nothing is posted and there is no progress thread, only the caller can reach the state,
  * and takes no lock. Otherwise the communicator is `contended`: another thread may advance it. */
-#ifndef AM_COMM_COMM_H
-#define AM_COMM_COMM_H
+#pragma once
 
-#include "coll/collectives.h"
-#include "coll/mail.h"
-#include "join/settings.h"
+#include "bootstrap/settings.h"
+#include "coll/engine.h"
+#include "p2p/p2p.h"
 #include "trace/tracer.h"
 
-struct am__progress {
+struct am__progress_thread {
     pthread_t thread;
     pthread_cond_t wake;
     bool started, stopping;
@@ -26,29 +25,29 @@ struct am_comm {
     am_stats last;
 
     struct am__tracer *tracer;
-    int *job_ranks;                       /* each rank's number as it joined */
-    int64_t small_entered, small_matched; /* of the small path's latest call, or 0 */
+    int *job_ranks;                     /* each rank's number as it joined */
+    int64_t fast_entered, fast_matched; /* of the small path's latest call, or 0 */
 
     pthread_mutex_t lock;
     struct am__node unfinished; /* tasks */
     struct am__node requests;   /* posted, and not handed back yet */
     struct am__node allocations;
-    struct am__collectives collectives;
-    struct am__mail mail;
-    struct am__progress progress;
+    struct am__engine engine;
+    struct am__p2p p2p;
+    struct am__progress_thread progress;
 
-    int64_t next_watch, next_patrol, next_deadline;
-    int64_t roll_call; /* when a deadline passed, and ranks on other hosts were asked; or 0 */
+    int64_t next_watch, next_liveness_check, next_deadline;
+    int64_t status_query; /* when a deadline passed, and ranks on other hosts were asked; or 0 */
     bool shrunk;
     bool failure_told; /* to the user */
-    char error[AM__MESSAGE_BYTES];
+    char error[AM__ERROR_BYTES];
     struct am__thread_record *thread_records; /* of last_call.c, under the lock */
 
     bool bound;
     struct am__binding *binding; /* NULL while device tensors are staged */
 
-    struct am__family *family; /* NULL outside a group */
-    struct am__node in_family; /* under the family's lock */
+    struct am__abort_group *abort_group; /* NULL outside a group */
+    struct am__node in_abort_group;      /* under the family's lock */
 
     struct am__node posted_on; /* in the list of posters.c, under that list's lock */
     _Atomic uintptr_t poster;  /* the thread whose calls are posted, or a mark for several */
@@ -61,16 +60,16 @@ struct am_request {
     char label[];
 };
 
-struct am__offspring;
+struct am__subgroup;
 
 /* Takes over a settled link, on failure too. A communicator that joins has no parent. */
 am_status am__comm_create(struct am__link *link, const struct am__settings *settings,
-                          const am_comm *parent, const struct am__offspring *offspring,
+                          const am_comm *parent, const struct am__subgroup *subgroup,
                           am_comm **result);
 
 /* Between hosts, a barrier that the user's numbering leaves out. A rank that has yet to enrol its
  * link would miss notices. A timeout of 0 is the communicator's. */
-am_status am__await_enrolment(am_comm *comm, const char *purpose, double timeout);
+am_status am__await_registration(am_comm *comm, const char *purpose, double timeout);
 
 /* Whether a handle may be used. */
 static inline am_status am__check_handle(const am_comm *comm)
@@ -106,6 +105,4 @@ static inline void am__unlock(am_comm *comm)
 }
 
 /* Keeps this thread's message for am_error, and returns the status. Takes the lock. */
-am_status am__remember(am_comm *comm, am_status status);
-
-#endif
+am_status am__record_error(am_comm *comm, am_status status);

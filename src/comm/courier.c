@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "allmesh/collectives.h"
-#include "comm/tracing.h"
+#include "comm/trace_hook.h"
 #include "trace/write.h"
 
 enum { KNOCK, CLOCK, PART, ROUND_TRIPS = 8 };

@@ -1,7 +1,6 @@
 /* A communicator of the trace file's own, on which each rank calls on rank 0 twice: at the start
  * to compare clocks, and at the end to do so again and hand in its part. */
-#ifndef AM_COMM_COURIER_H
-#define AM_COMM_COURIER_H
+#pragma once
 
 #include "comm/comm.h"
 #include "trace/file.h"
@@ -16,5 +15,3 @@ am_status am__send_part(am_comm *courier, const char *text, size_t bytes);
 
 /* On rank 0, until all have called or none does for a while. With a file, takes their parts too. */
 am_status am__serve_callers(am_comm *courier, int64_t origin, FILE *file);
-
-#endif

@@ -1,6 +1,6 @@
 #include "allmesh/info.h"
 
-#include "join/cluster.h"
+#include "bootstrap/cluster.h"
 
 #define QUOTED(number) #number
 #define VERSION(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)

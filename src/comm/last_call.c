@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/sized.h"
+#include "util/sized.h"
 
 struct am__thread_record {
     struct am__thread_record *next;
@@ -12,7 +12,7 @@ struct am__thread_record {
     const uint64_t *address;
     uint64_t thread;
     am_stats stats;
-    char error[AM__MESSAGE_BYTES];
+    char error[AM__ERROR_BYTES];
 };
 
 static _Thread_local uint64_t this_thread; /* a number that no other has had; 0 until needed */
@@ -60,7 +60,7 @@ void am__set_last_stats(am_comm *comm, const am_stats *stats)
 void am__set_last_error(am_comm *comm)
 {
     struct am__thread_record *own = take_record(comm);
-    snprintf(comm->error, sizeof comm->error, "%s", am__message());
+    snprintf(comm->error, sizeof comm->error, "%s", am__last_error());
     if (own)
         memcpy(own->error, comm->error, sizeof own->error);
 }
@@ -75,9 +75,9 @@ void am__free_thread_records(am_comm *comm)
 
 const char *am_error(const am_comm *comm)
 {
-    static _Thread_local char copy[AM__MESSAGE_BYTES];
+    static _Thread_local char copy[AM__ERROR_BYTES];
     if (!comm || comm->forks != am__forks)
-        return am__message();
+        return am__last_error();
     pthread_mutex_t *lock = (pthread_mutex_t *)&comm->lock;
     pthread_mutex_lock(lock);
     const struct am__thread_record *own = find_record(comm);

@@ -1,7 +1,6 @@
 /* What am_last_stats and am_error tell. With a progress thread many threads may call at once, so
  * each then has a record of its own, and sees the communicator's only until it has made a call. */
-#ifndef AM_COMM_LAST_CALL_H
-#define AM_COMM_LAST_CALL_H
+#pragma once
 
 #include "comm/comm.h"
 
@@ -10,5 +9,3 @@ void am__set_last_stats(am_comm *comm, const am_stats *stats);
 void am__set_last_error(am_comm *comm);
 
 void am__free_thread_records(am_comm *comm);
-
-#endif

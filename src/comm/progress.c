@@ -1,54 +1,137 @@
 #include "comm/progress.h"
 
-#include "base/thread.h"
-#include "comm/wait.h"
+#include "allmesh/collectives.h"
+#include "comm/device_submit.h"
+#include "comm/trace_hook.h"
+#include "os/clock.h"
+#include "transport/remote.h"
 
-static bool is_off_duty(const void *subject)
+#define WATCH_INTERVAL (5 * AM__MILLISECOND)
+#define PATROL_INTERVAL (100 * AM__MILLISECOND)
+#define ROLL_CALL (300 * AM__MILLISECOND)
+#define LONGEST_SILENCE AM__SECOND /* of a rank that polls: several of its longest naps */
+
+static void patrol(am_comm *comm, int64_t now)
 {
-    const am_comm *comm = subject;
-    return comm->progress.stopping || comm->progress.drivers || am__list_empty(&comm->unfinished);
+    comm->next_liveness_check = now + PATROL_INTERVAL;
+    am__check_liveness(&comm->link);
+    if (comm->link.remote)
+        am__check_connections(&comm->link, now);
 }
 
-static void *serve(void *subject)
+void am__submit(am_comm *comm, struct am__task *task)
 {
-    am_comm *comm = subject;
-    am__lock(comm);
-    while (!comm->progress.stopping) {
-        if (is_off_duty(comm)) {
-            pthread_cond_wait(&comm->progress.wake, &comm->lock);
-        } else {
-            am__unlock(comm);
-            am__drive_until(comm, true, is_off_duty, comm);
-            am__lock(comm);
-        }
-    }
-    am__unlock(comm);
-    return NULL;
-}
-
-am_status am__progress_start(am_comm *comm)
-{
-    if (!comm->threaded || comm->progress.started)
-        return AM_OK;
-    AM__TRY(am__start_thread(&comm->progress.thread, "allmesh posts", serve, comm));
-    comm->progress.started = true;
-    return AM_OK;
-}
-
-void am__progress_rouse(am_comm *comm)
-{
-    if (comm->progress.started && !is_off_duty(comm))
-        pthread_cond_signal(&comm->progress.wake);
-}
-
-void am__progress_stop(am_comm *comm)
-{
-    if (!comm->progress.started)
+    task->stats = (am_stats){
+        .name = task->purpose ? task->purpose : am_kind_name(task->call.kind),
+        .link = am__link_name(&comm->link, -1),
+        .participants = comm->link.size,
+        .peer = -1,
+    };
+    if (task->header_posted ? comm->fast_entered : am__is_tracing(comm->tracer))
+        am__trace_task(comm, task);
+    if (AM__UNLIKELY(comm->binding) && am__claim(comm, task))
         return;
-    am__lock(comm);
-    comm->progress.stopping = true;
-    pthread_cond_signal(&comm->progress.wake);
-    am__unlock(comm);
-    am__bell_wake(&comm->link.bells[comm->link.rank]);
-    pthread_join(comm->progress.thread, NULL);
+    am__list_append(&comm->unfinished, &task->unfinished);
+    if (!am__is_message(task->call.kind)) {
+        am__engine_submit(&comm->engine, task);
+        return;
+    }
+    /* A small send never waits, and so would never look. */
+    if (task->call.kind == AM_SEND && am__coarse_now() >= comm->next_liveness_check)
+        patrol(comm, am__now());
+    /* A rank may have sent its last message and exited before this rank asks for it. */
+    bool last_chance = am__has_failed(&comm->link, AM__ANY_CALL) && !comm->failure_told &&
+                       am__fail_with_cause(&comm->link, 0) == AM_ERR_DEAD;
+    am__p2p_submit(&comm->p2p, task, last_chance);
+}
+
+bool am__progress(am_comm *comm)
+{
+    bool moved = !am__list_empty(&comm->engine.queue) && am__engine_step(&comm->engine);
+    return (comm->p2p.tasks && am__p2p_step(&comm->p2p)) || moved;
+}
+
+static void time_out(am_comm *comm, const struct am__task *task, int64_t now)
+{
+    struct am__link *link = &comm->link;
+    int64_t timeout = am__timeout_of(comm, task);
+    int64_t since = now - (timeout / 2 < LONGEST_SILENCE ? timeout / 2 : LONGEST_SILENCE);
+    bool suspects[AM_MAX_RANKS] = {0};
+    if (!am__is_message(task->call.kind))
+        am__engine_suspects(&comm->engine, since, suspects);
+    else
+        for (int rank = 0; rank < link->size; rank++)
+            suspects[rank] = task->stats.peer == AM_ANY_SOURCE
+                                 ? rank != link->rank && !am__has_left(link, rank)
+                                 : rank == task->stats.peer;
+    am__mark_stalled(link, suspects, since);
+    am__blame(link, suspects, timeout, since);
+    am__task_report(task, link, AM_ERR_TIMEOUT);
+}
+
+static int64_t deadline_of(const am_comm *comm, struct am__task *task, int64_t now, bool after_gap)
+{
+    uint64_t moves =
+        am__is_message(task->call.kind) ? am__p2p_moves(&comm->p2p, task) : comm->engine.moves;
+    if (!task->quiet_since || moves != task->moves_seen) {
+        task->quiet_since = now;
+        task->moves_seen = moves;
+        task->excused = false;
+    } else if (after_gap && !task->excused) {
+        /* The whole job may have been suspended. Only once, or a rare tester would wait for ever.
+         */
+        task->quiet_since = now;
+        task->excused = true;
+    }
+    return task->quiet_since + am__timeout_of(comm, task);
+}
+
+/* Ranks on other hosts must be asked how far they have come. Returns when they will have said. */
+static int64_t call_roll(am_comm *comm, int64_t now)
+{
+    if (!comm->link.remote)
+        return now;
+    if (!comm->status_query) {
+        comm->status_query = now;
+        am__notify(&comm->link, (struct am__control_message){.kind = AM__STATUS_QUERY});
+    }
+    return comm->status_query + ROLL_CALL;
+}
+
+bool am__check_deadlines(am_comm *comm, int64_t now)
+{
+    if (now < comm->next_watch || am__list_empty(&comm->unfinished))
+        return false;
+    bool after_gap = now - comm->next_watch > LONGEST_SILENCE;
+    comm->next_watch = now + WATCH_INTERVAL;
+    if (now >= comm->next_liveness_check)
+        patrol(comm, now);
+
+    const struct am__task *newest =
+        AM__ITEM(comm->unfinished.previous, struct am__task, unfinished);
+    am__show_waiting(&comm->link, now,
+                     am__is_message(newest->call.kind) ? newest->stats.peer
+                                                       : am__engine_awaited(&comm->engine));
+    comm->next_deadline = now + AM__NEVER;
+    bool overdue = false;
+    AM__EACH (node, &comm->unfinished) {
+        struct am__task *task = AM__ITEM(node, struct am__task, unfinished);
+        int64_t deadline = deadline_of(comm, task, now, after_gap);
+        overdue |= deadline <= now;
+        if (deadline <= now && (deadline = call_roll(comm, now)) <= now) {
+            patrol(comm, now); /* a death is the better explanation */
+            time_out(comm, task, comm->link.remote ? comm->status_query : now);
+            break;
+        }
+        comm->next_deadline = deadline < comm->next_deadline ? deadline : comm->next_deadline;
+    }
+    if (!overdue)
+        comm->status_query = 0;
+    return am__has_failed(&comm->link, AM__ANY_CALL) && am__progress(comm);
+}
+
+void am__restart_deadlines(am_comm *comm)
+{
+    AM__EACH (node, &comm->unfinished)
+        AM__ITEM(node, struct am__task, unfinished)->quiet_since = 0;
 }

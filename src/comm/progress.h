@@ -1,14 +1,15 @@
-/* The optional thread that advances posted calls. It sleeps while there are none, and while a
- * caller waits and so does the work itself. */
-#ifndef AM_COMM_PROGRESS_H
-#define AM_COMM_PROGRESS_H
+/* Moving a communicator's calls on. All of these need the right to touch it: see comm.h. */
+#pragma once
 
 #include "comm/comm.h"
 
-/* These two need the lock. Starting is for the first post, and harmless afterwards. */
-am_status am__progress_start(am_comm *comm);
-void am__progress_rouse(am_comm *comm);
+void am__submit(am_comm *comm, struct am__task *task);
 
-void am__progress_stop(am_comm *comm);
+/* One bounded step of every call that can take one. Returns whether anything changed. */
+bool am__progress(am_comm *comm);
 
-#endif
+/* Looks for dead ranks and passed deadlines, if it is time to. Returns whether it found any. */
+bool am__check_deadlines(am_comm *comm, int64_t now);
+
+/* Starts all deadlines afresh. */
+void am__restart_deadlines(am_comm *comm);

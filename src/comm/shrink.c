@@ -5,10 +5,10 @@
  * majority. */
 #include <math.h>
 
-#include "base/clock.h"
-#include "comm/drive.h"
-#include "comm/family.h"
+#include "comm/abort_group.h"
+#include "comm/progress.h"
 #include "comm/split.h"
+#include "os/clock.h"
 
 /* A ballot is a vote below a count of changes. */
 enum { ABSENT, PRESENT, YIELDED, HASHED = 4, VOTE_BITS = 40 };
@@ -50,15 +50,15 @@ static void cast(struct am__link *link, uint64_t vote)
     _Atomic uint64_t *ballot = &link->members[link->rank].ballot;
     if (vote != vote_of(link, link->rank))
         atomic_store(ballot, (atomic_load(ballot) | VOTE_MASK) + 1 + vote);
-    am__tell(link, (struct am__notice){.kind = AM__MEMBER});
-    am__link_ring_all(link);
+    am__notify(link, (struct am__control_message){.kind = AM__MEMBER});
+    am__wake_all(link);
 }
 
 /* A rank that one peer cannot reach may still be heard through others; and one that has voted may
  * have been stopped or cut off since. */
 static bool is_here(const struct am__link *link, int rank, int64_t now, int64_t patience)
 {
-    bool is_doubted = atomic_load(&link->members[rank].fate) & AM__OUT_OF_TOUCH;
+    bool is_doubted = atomic_load(&link->members[rank].state) & AM__DISCONNECTED;
     uint64_t vote = vote_of(link, rank);
     return vote != ABSENT && vote != YIELDED &&
            am__seen_waiting(link, rank,
@@ -68,10 +68,10 @@ static bool is_here(const struct am__link *link, int rank, int64_t now, int64_t 
 static struct view look_around(struct am__link *link, int64_t now, int64_t patience, bool calls_up)
 {
     struct view view = {.complete = true, .all_exited = true};
-    am__look_for_deaths(link);
+    am__check_liveness(link);
     for (int rank = 0; rank < link->size; rank++) {
-        int fate = rank == link->rank ? 0 : atomic_load(&link->members[rank].fate);
-        if (fate & AM__EXITED || am__has_left(link, rank))
+        int state = rank == link->rank ? 0 : atomic_load(&link->members[rank].state);
+        if (state & AM__EXITED || am__has_left(link, rank))
             continue;
         if (is_here(link, rank, now, patience)) {
             view.ranks[rank / 64] |= UINT64_C(1) << rank % 64;
@@ -79,8 +79,8 @@ static struct view look_around(struct am__link *link, int64_t now, int64_t patie
             continue;
         }
         view.all_exited = false;
-        view.complete &= fate & AM__OUT_OF_TOUCH || vote_of(link, rank) == YIELDED;
-        if (calls_up && link->far)
+        view.complete &= state & AM__DISCONNECTED || vote_of(link, rank) == YIELDED;
+        if (calls_up && link->remote)
             am__watch_peer(link, rank);
     }
     return view;
@@ -98,7 +98,7 @@ struct lost_peer {
 static uint64_t choose_vote(const struct am__link *link, const struct view *view, bool is_ready,
                             struct lost_peer *lost, int64_t now)
 {
-    int lower = link->far ? atomic_load(&link->far->estranged) - 1 : -1;
+    int lower = link->remote ? atomic_load(&link->remote->partitioned) - 1 : -1;
     if (lower != lost->rank)
         *lost = (struct lost_peer){lower, now};
     if (lower >= 0 && holds(view->ranks, lower))
@@ -122,7 +122,7 @@ static void decide(am_comm *comm, const struct view *view)
     am__record_decision(&comm->link, comm->link.rank, &decision);
 }
 
-static am_status withdraw(struct am__link *link, am_status status)
+static am_status unregister_link(struct am__link *link, am_status status)
 {
     cast(link, ABSENT);
     return status;
@@ -136,30 +136,31 @@ static am_status agree(am_comm *comm, int64_t patience, struct am__decision *dec
     am__show_waiting(link, start, -1);
     cast(link, PRESENT);
     for (;;) {
-        struct am__bells bells = {0};
-        am__bell_arm(&bells, &link->bells[link->rank]);
+        struct am__doorbell_set doorbells = {0};
+        am__doorbell_arm(&doorbells, &link->doorbells[link->rank]);
         int64_t now = am__now();
         am__show_waiting(link, now, -1);
         struct view view = look_around(link, now, patience, now - start > STRAGGLING);
         /* After the look, as a rank that has left may have decided first. */
         if (am__read_decision(link, decision))
             return AM_OK;
-        am_status status = am__check_family(comm);
+        am_status status = am__abort_group_check(comm);
         if (status == AM_OK)
             status = am__check_interruption(&comm->settings.interruption, link->rank);
         if (status != AM_OK)
-            return withdraw(link, status);
+            return unregister_link(link, status);
         bool votes = view.complete || now - start > patience;
         bool suffices = 2 * view.count > link->size || view.all_exited;
         if (!suffices && (now - start > patience || (view.complete && now - start > SETTLING)))
-            return withdraw(
+            return unregister_link(
                 link,
                 am__fail(
                     AM_ERR_EXCLUDED,
                     "only %d of %d ranks are here, and not all others are known to have exited",
                     view.count, link->size));
         if (now - start > 2 * patience + SETTLING)
-            return withdraw(link, am__fail(AM_ERR_TIMEOUT, "the survivors did not come to agree"));
+            return unregister_link(link,
+                                   am__fail(AM_ERR_TIMEOUT, "the survivors did not come to agree"));
 
         uint64_t vote = choose_vote(link, &view, votes && suffices, &lost, now);
         if (vote != vote_of(link, link->rank) || now >= repeat) {
@@ -169,7 +170,7 @@ static am_status agree(am_comm *comm, int64_t patience, struct am__decision *dec
         if (vote & HASHED && may_decide(link, &view))
             decide(comm, &view);
         else
-            am__bells_sleep(&bells, NAP);
+            am__doorbells_sleep(&doorbells, NAP);
     }
 }
 
@@ -181,25 +182,25 @@ static am_status regroup(am_comm *comm, const struct am__decision *decision, int
     if (!holds(decision->survivors, link->rank))
         return am__fail(AM_ERR_EXCLUDED, "the other ranks have gone on without rank %d",
                         link->rank);
-    struct am__offspring offspring = {.id = decision->id};
+    struct am__subgroup subgroup = {.id = decision->id};
     for (int rank = 0; rank < link->size; rank++) {
         if (rank == link->rank)
-            offspring.rank = offspring.size;
+            subgroup.rank = subgroup.size;
         if (holds(decision->survivors, rank))
-            offspring.parents[offspring.size++] = rank;
+            subgroup.parents[subgroup.size++] = rank;
     }
-    struct am__site site;
-    AM__TRY(am__successor_site(&site, link, &offspring));
-    AM__TRY(am__create_offspring(comm, &offspring, &site, shrunk));
+    struct am__segment_desc desc;
+    AM__TRY(am__successor_segment(&desc, link, &subgroup));
+    AM__TRY(am__create_subgroup(comm, &subgroup, &desc, shrunk));
     comm->shrunk = true;
     if (former_ranks)
-        memcpy(former_ranks, offspring.parents, (size_t)offspring.size * sizeof *former_ranks);
+        memcpy(former_ranks, subgroup.parents, (size_t)subgroup.size * sizeof *former_ranks);
     /* What fails from here on has failed the new communicator, which can be shrunk in its turn. */
     am_status status = am__link_back(&(*shrunk)->link);
     if (status != AM_OK)
         am__report_now(&(*shrunk)->link, status);
-    am__await_enrolment(*shrunk, "shrink",
-                        (double)(patience > SETTLING ? patience : SETTLING) / 1e9);
+    am__await_registration(*shrunk, "shrink",
+                           (double)(patience > SETTLING ? patience : SETTLING) / 1e9);
     return AM_OK;
 }
 
@@ -211,10 +212,10 @@ static am_status shrink(am_comm *comm, double timeout, am_comm **shrunk, int *fo
         return am__fail(AM_ERR_ARGUMENT, shrunk ? "timeout is not a number" : "shrunk is NULL");
     if (comm->shrunk)
         return am__fail(AM_ERR_ARGUMENT, "this communicator has been shrunk already");
-    am__look_for_deaths(link);
+    am__check_liveness(link);
     am__report_now(link, am__fail(AM_ERR_ABORTED, "rank %d has begun to shrink", link->rank));
     am__lock(comm);
-    am__advance(comm); /* ends what is posted, and recalls its buffers */
+    am__progress(comm); /* ends what is posted, and recalls its buffers */
     am__unlock(comm);
     int64_t patience = timeout != 0 ? am__duration(timeout) : comm->settings.timeout;
     AM__TRY(agree(comm, patience, &decision));
@@ -227,8 +228,9 @@ am_status am_comm_shrink(am_comm *comm, double timeout, am_comm **shrunk, int *f
         *shrunk = NULL;
     AM__TRY(am__check_handle(comm));
     am_status status = shrink(comm, timeout, shrunk, former_ranks);
-    return status == AM_OK ? AM_OK
-                           : am__remember(comm, am__fail(status, "shrink: %s", am__message()));
+    return status == AM_OK
+               ? AM_OK
+               : am__record_error(comm, am__fail(status, "shrink: %s", am__last_error()));
 }
 
 int am_comm_failed_ranks(am_comm *comm, int *ranks, int room)
@@ -236,9 +238,9 @@ int am_comm_failed_ranks(am_comm *comm, int *ranks, int room)
     if (am__check_handle(comm) != AM_OK)
         return 0;
     int count = 0;
-    am__look_for_deaths(&comm->link);
+    am__check_liveness(&comm->link);
     for (int rank = 0; rank < comm->link.size; rank++)
-        if (atomic_load(&comm->link.members[rank].fate) && count++ < room && ranks)
+        if (atomic_load(&comm->link.members[rank].state) && count++ < room && ranks)
             ranks[count - 1] = rank;
     return count;
 }

@@ -4,17 +4,17 @@
 
 #include <stdlib.h>
 
-#include "comm/poll.h"
+#include "comm/control_gather.h"
 
 static int compare_keys(const void *one, const void *other, void *answers)
 {
     int a = *(const int *)one, b = *(const int *)other;
-    int key_a = ((struct am__answer *)answers)[a].key,
-        key_b = ((struct am__answer *)answers)[b].key;
+    int key_a = ((struct am__contribution *)answers)[a].key,
+        key_b = ((struct am__contribution *)answers)[b].key;
     return key_a != key_b ? (key_a > key_b) - (key_a < key_b) : a - b;
 }
 
-static void find_group(struct am__offspring *group, const struct am__poll *poll)
+static void find_group(struct am__subgroup *group, const struct am__control_gather *poll)
 {
     const struct am__link *parent = &poll->comm->link;
     group->rank = group->size = 0;
@@ -28,31 +28,31 @@ static void find_group(struct am__offspring *group, const struct am__poll *poll)
     group->id = poll->answers[group->parents[0]].id;
 }
 
-am_status am__create_offspring(am_comm *parent, const struct am__offspring *offspring,
-                               const struct am__site *site, am_comm **comm)
+am_status am__create_subgroup(am_comm *parent, const struct am__subgroup *subgroup,
+                              const struct am__segment_desc *desc, am_comm **comm)
 {
     struct am__link link;
-    AM__TRY(am__offspring_attach(&link, &parent->link, offspring, site));
-    return am__comm_create(&link, &parent->settings, parent, offspring, comm);
+    AM__TRY(am__subgroup_attach(&link, &parent->link, subgroup, desc));
+    return am__comm_create(&link, &parent->settings, parent, subgroup, comm);
 }
 
-static am_status split(struct am__poll *poll, am_status status, struct am__mapping **segment,
-                       am_comm **comm)
+static am_status split(struct am__control_gather *poll, am_status status,
+                       struct am__mapping **segment, am_comm **comm)
 {
     const struct am__link *parent = &poll->comm->link;
-    bool joins = poll->own.color != AM_NO_COLOR;
-    AM__TRY(am__poll(poll, status));
+    bool gathers = poll->own.color != AM_NO_COLOR;
+    AM__TRY(am__control_gather(poll, status));
 
-    struct am__offspring group;
+    struct am__subgroup group;
     find_group(&group, poll);
     int first = am__first_on_host(parent, &group);
-    if (joins && first == parent->rank)
-        status = am__offspring_site(&poll->own.site, parent, &group, segment);
-    AM__TRY(am__poll(poll, status));
+    if (gathers && first == parent->rank)
+        status = am__subgroup_segment(&poll->own.desc, parent, &group, segment);
+    AM__TRY(am__control_gather(poll, status));
 
-    if (joins)
-        status = am__create_offspring(poll->comm, &group, &poll->answers[first].site, comm);
-    return am__poll(poll, *comm ? am__link_back(&(*comm)->link) : status);
+    if (gathers)
+        status = am__create_subgroup(poll->comm, &group, &poll->answers[first].desc, comm);
+    return am__control_gather(poll, *comm ? am__link_back(&(*comm)->link) : status);
 }
 
 am_status am_comm_split(am_comm *comm, int color, int key, am_comm **result)
@@ -66,7 +66,8 @@ am_status am_comm_split(am_comm *comm, int color, int key, am_comm **result)
     else if (color < AM_NO_COLOR)
         status = am__fail(AM_ERR_ARGUMENT, "color is %d, not AM_NO_COLOR, 0 or more", color);
 
-    struct am__poll poll = {.comm = comm, .purpose = "split", .own = {.color = color, .key = key}};
+    struct am__control_gather poll = {
+        .comm = comm, .purpose = "split", .own = {.color = color, .key = key}};
     poll.own.id = am__draw_id(comm->job_ranks[comm->link.rank]);
     am_comm *group = NULL;
     struct am__mapping *segment = NULL;
@@ -91,17 +92,17 @@ am_status am__keep_if_ok(am_comm **comms, int size, am_status status)
 
 am_status am__split_threads(am_comm *const *parents, int size, am_comm **comms)
 {
-    struct am__offspring group = {.size = size,
-                                  .id = am__draw_id(parents[0]->job_ranks[am_rank(parents[0])])};
-    struct am__site site;
+    struct am__subgroup group = {.size = size,
+                                 .id = am__draw_id(parents[0]->job_ranks[am_rank(parents[0])])};
+    struct am__segment_desc desc;
     for (int rank = 0; rank < size; rank++) {
         group.parents[rank] = am_rank(parents[rank]);
         comms[rank] = NULL;
     }
     struct am__mapping *segment;
-    am_status status = am__offspring_site(&site, &parents[0]->link, &group, &segment);
+    am_status status = am__subgroup_segment(&desc, &parents[0]->link, &group, &segment);
     for (; group.rank < size && status == AM_OK; group.rank++)
-        status = am__create_offspring(parents[group.rank], &group, &site, &comms[group.rank]);
+        status = am__create_subgroup(parents[group.rank], &group, &desc, &comms[group.rank]);
     am__arena_unmap(parents[0]->link.arena, segment);
     return am__keep_if_ok(comms, size, status);
 }

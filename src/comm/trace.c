@@ -1,12 +1,12 @@
 /* The public functions that mark layers and take traces. */
 #include <stdlib.h>
 
-#include "comm/poll.h"
-#include "comm/run.h"
+#include "comm/control_gather.h"
+#include "comm/request.h"
 
 static am_status told(am_comm *comm, am_status status)
 {
-    return status == AM_OK ? AM_OK : am__remember(comm, status);
+    return status == AM_OK ? AM_OK : am__record_error(comm, status);
 }
 
 am_status am_trace_start(am_comm *comm, size_t most_bytes)
@@ -53,7 +53,7 @@ am_status am_trace_export(am_comm *comm, void **rows, size_t *bytes)
     return told(comm, am__export_rows(comm->tracer, comm->job_ranks, comm->link.size, rows, bytes));
 }
 
-static am_status gather_and_assemble(struct am__poll *poll, const void *own, char **all,
+static am_status gather_and_assemble(struct am__control_gather *poll, const void *own, char **all,
                                      am_trace **trace)
 {
     am_comm *comm = poll->comm;
@@ -62,7 +62,7 @@ static am_status gather_and_assemble(struct am__poll *poll, const void *own, cha
     for (int rank = 0; rank < comm->link.size; rank++)
         total += bytes[rank] = poll->answers[rank].number;
     *all = malloc(total + 1);
-    AM__TRY(am__poll(poll, *all ? AM_OK : am__fail(AM_ERR_MEMORY, "out of memory")));
+    AM__TRY(am__control_gather(poll, *all ? AM_OK : am__fail(AM_ERR_MEMORY, "out of memory")));
 
     struct am__task task;
     am__task_init(&task);
@@ -77,9 +77,9 @@ static am_status gather_and_assemble(struct am__poll *poll, const void *own, cha
         rows[rank] = *all + total;
     am_status status = am_trace_assemble(rows, bytes, comm->link.size, trace);
     struct am__text message = {0}; /* which may be too long for the poll */
-    am__append(&message, "%s", am__message());
+    am__append(&message, "%s", am__last_error());
     poll->lenient = true;
-    am_status everywhere = am__poll(poll, status);
+    am_status everywhere = am__control_gather(poll, status);
     return status == AM_OK ? everywhere
                            : told(comm, am__fail(status, "%s: %s", poll->purpose, message.chars));
 }
@@ -97,8 +97,8 @@ am_status am_trace_take(am_comm *comm, am_trace **trace)
               : am__fail(AM_ERR_ARGUMENT, "trace is NULL");
     if (status != AM_OK) /* the other ranks have given up theirs, and the next taking must match */
         am__skip_rows(comm->tracer);
-    struct am__poll poll = {.comm = comm, .purpose = "trace_take", .own.number = bytes};
-    status = am__poll(&poll, status);
+    struct am__control_gather poll = {.comm = comm, .purpose = "trace_take", .own.number = bytes};
+    status = am__control_gather(&poll, status);
     if (status == AM_OK)
         status = gather_and_assemble(&poll, own, &all, trace);
     if (status != AM_OK && trace) {

@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/descriptor.h"
-#include "base/words.h"
+#include "bootstrap/environment.h"
+#include "comm/control_gather.h"
 #include "comm/courier.h"
-#include "comm/poll.h"
-#include "comm/tracing.h"
-#include "join/environment.h"
+#include "comm/trace_hook.h"
+#include "os/descriptor.h"
+#include "util/parse.h"
 
 enum { SUFFIX_BYTES = 48 };
 
@@ -107,10 +107,10 @@ static void describe_failure(struct am__trace_failure *failure, const am_comm *c
     bool is_renumbered = false;
     for (int rank = 0; rank < comm->link.size; rank++) {
         failure->lost[comm->job_ranks[rank]] =
-            rank != comm->link.rank && atomic_load(&comm->link.members[rank].fate);
+            rank != comm->link.rank && atomic_load(&comm->link.members[rank].state);
         is_renumbered |= comm->job_ranks[rank] != rank;
     }
-    am__append(&failure->text, "%s", am__message());
+    am__append(&failure->text, "%s", am__last_error());
     for (int rank = 0; rank < comm->link.size && is_renumbered; rank++)
         am__append(&failure->text, rank ? ", %d" : "; its ranks, from 0, are the job's %d",
                    comm->job_ranks[rank]);
@@ -195,7 +195,7 @@ void am__end_trace_job(struct am__tracer *tracer)
 {
     struct am__trace_job *job = tracer->job;
     struct am__text message = {0};
-    am__append(&message, "%s", am__message());
+    am__append(&message, "%s", am__last_error());
     pthread_mutex_lock(&lock);
     am__list_remove(&job->node);
     pthread_mutex_unlock(&lock);
@@ -209,7 +209,7 @@ void am__end_trace_job(struct am__tracer *tracer)
     drop_folio(job->folio);
     pthread_mutex_unlock(&lock);
     free(job);
-    am__say("%s", message.chars);
+    am__set_error("%s", message.chars);
 }
 
 /* The name is made absolute, as the program may change its folder. */
@@ -298,7 +298,8 @@ am_status am__trace_threads(am_comm **comms, int size)
     return status;
 }
 
-static am_status agree_on_job(struct am__poll *poll, const char *setting, struct folio **folio)
+static am_status agree_on_job(struct am__control_gather *poll, const char *setting,
+                              struct folio **folio)
 {
     am_status status = create_folio(poll->comm, setting, folio);
     int64_t now = am__now();
@@ -306,7 +307,7 @@ static am_status agree_on_job(struct am__poll *poll, const char *setting, struct
         memcpy(poll->own.words,
                (uint64_t[]){(*folio)->title.job, (uint64_t)(*folio)->title.started, (uint64_t)now},
                3 * sizeof(uint64_t));
-    AM__TRY(am__poll(poll, status));
+    AM__TRY(am__control_gather(poll, status));
     if (!*folio)
         return status;
     const uint64_t *words = poll->answers[0].words;
@@ -325,12 +326,12 @@ am_status am__trace_process(am_comm *comm)
         return am__trace_threads(&comm, 1);
     /* Named so that ranks without the setting, which are in some other call, can tell what is
      * wrong. */
-    struct am__poll poll = {
+    struct am__control_gather poll = {
         .comm = comm, .purpose = "the set-up of ALLMESH_TRACE", .lenient = true};
     struct folio *folio = NULL;
     am_status status = agree_on_job(&poll, setting, &folio);
     drop_folio(folio);
     free(poll.answers);
-    comm->collectives.started = 0;
+    comm->engine.started = 0;
     return status;
 }

@@ -1,8 +1,7 @@
 /* ALLMESH_TRACE: one file for the whole job, written as each rank destroys its last communicator.
  * A rank that cannot add to it, because the job has failed or rank 0 is not there, saves its part
  * as FILE.rankN. */
-#ifndef AM_COMM_TRACE_JOB_H
-#define AM_COMM_TRACE_JOB_H
+#pragma once
 
 #include "comm/comm.h"
 
@@ -14,5 +13,3 @@ am_status am__trace_threads(am_comm **comms, int size);
 void am__trace_failure(const am_comm *comm);
 
 void am__end_trace_job(struct am__tracer *tracer);
-
-#endif

@@ -3,10 +3,10 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "base/clock.h"
-#include "comm/drive.h"
-#include "comm/posters.h"
-#include "link/far.h"
+#include "comm/cross_progress.h"
+#include "comm/progress.h"
+#include "os/clock.h"
+#include "transport/remote.h"
 
 enum {
     BLIND_POLLS = 64,      /* before the first look at the clock */
@@ -37,28 +37,28 @@ struct waiter {
 
 /* With a time, also watches, and helps this thread's other communicators; with bells, arms every
  * one whose ring could matter, before looking for work. Returns whether anything changed. */
-static bool turn(struct waiter *waiter, int64_t now, struct am__bells *bells)
+static bool turn(struct waiter *waiter, int64_t now, struct am__doorbell_set *doorbells)
 {
     am_comm *comm = waiter->comm;
-    am__bell *own_bell = &comm->link.bells[comm->link.rank];
-    if (bells)
-        am__bell_arm(bells, own_bell);
+    am__doorbell *own_doorbell = &comm->link.doorbells[comm->link.rank];
+    if (doorbells)
+        am__doorbell_arm(doorbells, own_doorbell);
     if (waiter->locks)
         am__lock(comm);
-    bool moved = am__advance(comm);
+    bool moved = am__progress(comm);
     if (now) {
-        moved |= am__watch(comm, now);
+        moved |= am__check_deadlines(comm, now);
         waiter->next_deadline = comm->next_deadline;
     }
     waiter->done = waiter->over(waiter->subject);
-    if (bells && !moved && comm->link.far)
-        am__arm_wires(&comm->link);
+    if (doorbells && !moved && comm->link.remote)
+        am__arm_connections(&comm->link);
     if (waiter->locks) {
         am__unlock(comm);
         if (moved) /* the call that finished may be one that another thread sleeps on */
-            am__bell_wake(own_bell);
+            am__doorbell_wake(own_doorbell);
     }
-    return (now && !waiter->done && am__help_elsewhere(comm, now, bells)) || moved;
+    return (now && !waiter->done && am__cross_progress(comm, now, doorbells)) || moved;
 }
 
 static void heed_interruption(am_comm *comm)
@@ -69,26 +69,26 @@ static void heed_interruption(am_comm *comm)
 
 static bool nap(struct waiter *waiter, int64_t now, int64_t waited)
 {
-    struct am__bells bells;
-    bells.count = 0;
-    if (now - waiter->heeded >= AM__HEEDING) {
+    struct am__doorbell_set doorbells;
+    doorbells.count = 0;
+    if (now - waiter->heeded >= AM__INTERRUPT_INTERVAL) {
         if (waiter->heeded)
             heed_interruption(waiter->comm);
         waiter->heeded = now = am__now();
     }
-    if (turn(waiter, now, &bells) || waiter->done)
+    if (turn(waiter, now, &doorbells) || waiter->done)
         return true;
     /* Short at first: see bell.h. */
     int64_t length = waited / 4 < LONGEST_NAP ? waited / 4 : LONGEST_NAP;
     if (waiter->next_deadline > now && waiter->next_deadline - now < length)
         length = waiter->next_deadline - now;
-    am__bells_sleep(&bells, length);
+    am__doorbells_sleep(&doorbells, length);
 
     /* This process was stopped, perhaps with the whole job, so the wait is no peer's fault. */
     if (am__now() - now > length + OVERSLEPT) {
         if (waiter->locks)
             am__lock(waiter->comm);
-        am__forgive(waiter->comm);
+        am__restart_deadlines(waiter->comm);
         if (waiter->locks)
             am__unlock(waiter->comm);
     }
@@ -124,7 +124,7 @@ static void stall(struct waiter *waiter)
 {
     const am_comm *comm = waiter->comm;
     bool spins = am__spins(comm);
-    for (int polls = am__posts_elsewhere(comm) ? 0 : spins ? BLIND_POLLS : 1; polls; polls--) {
+    for (int polls = am__needs_cross_progress(comm) ? 0 : spins ? BLIND_POLLS : 1; polls; polls--) {
         if (spins)
             am__pause();
         else
@@ -153,7 +153,7 @@ static void stall(struct waiter *waiter)
     }
 }
 
-void am__drive_until(am_comm *comm, bool locks, bool (*over)(const void *), const void *subject)
+void am__progress_until(am_comm *comm, bool locks, bool (*over)(const void *), const void *subject)
 {
     struct waiter waiter = {.comm = comm, .locks = locks, .over = over, .subject = subject};
     for (unsigned turns = 1; !waiter.done; turns++)
@@ -161,7 +161,7 @@ void am__drive_until(am_comm *comm, bool locks, bool (*over)(const void *), cons
             stall(&waiter);
 }
 
-void am__drive_briefly(am_comm *comm, bool (*over)(const void *), const void *subject)
+void am__progress_briefly(am_comm *comm, bool (*over)(const void *), const void *subject)
 {
     struct waiter waiter = {.comm = comm, .locks = true, .over = over, .subject = subject};
     int64_t now = am__now();

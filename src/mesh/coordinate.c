@@ -2,9 +2,9 @@
  * itself, unless there are workers and enough bytes to be worth waking them. */
 #include <stdlib.h>
 
-#include "coll/kinds.h"
-#include "comm/run.h"
+#include "comm/request.h"
 #include "mesh/group.h"
+#include "task/kinds.h"
 #include "tensor/overlap.h"
 
 enum { WORTH_WAKING_BYTES = 256 << 10 }; /* over all ranks */

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-#include "base/sized.h"
-#include "comm/binding.h"
-#include "comm/family.h"
-#include "comm/run.h"
+#include "comm/abort_group.h"
+#include "comm/device_submit.h"
+#include "comm/request.h"
 #include "comm/split.h"
+#include "util/sized.h"
 
 static am_status copy_config(am_group *group, const am_group_config *config, const am_mesh *mesh)
 {
@@ -35,7 +35,7 @@ static am_status connect_line(am_group *group, am_axis axis, struct am__line lin
     for (int i = 0; i < line.size; i++) {
         *am__comm_along(&group->places[line.first + i * line.stride], axis) = comms[i];
         if (axis == AM_AXIS_ALL)
-            am__join_family(comms[i], group->family);
+            am__abort_group_add(comms[i], group->abort_group);
     }
     return AM_OK;
 }
@@ -63,7 +63,7 @@ static am_status bind_all(am_group *group)
 
 static am_status set_up(am_group *group, const am_group_config *config, const am_mesh *mesh)
 {
-    if (!(group->family = am__family_create()))
+    if (!(group->abort_group = am__abort_group_create()))
         return am__fail(AM_ERR_MEMORY, "out of memory");
     AM__TRY(copy_config(group, config, mesh));
     for (am_axis axis = AM_AXIS_ALL; axis >= AM_AXIS_TP; axis--) {
@@ -86,7 +86,7 @@ static void free_group(am_group *group)
     for (int rank = 0; rank < group->size; rank++)
         for (am_axis axis = AM_AXIS_TP; axis <= AM_AXIS_ALL; axis++)
             am_comm_destroy(*am__comm_along(&group->places[rank], axis));
-    am__family_drop(group->family);
+    am__abort_group_release(group->abort_group);
     free(group->mesh);
     free(group);
 }
@@ -123,15 +123,15 @@ void am_group_abort(am_group *group, const char *reason)
     if (!group || group->forks != am__forks)
         return;
     bool told = reason && *reason;
-    am__fail_family(group->family, am__fail(AM_ERR_ABORTED, "the group was aborted%s%s",
-                                            told ? ": " : "", told ? reason : ""));
+    am__abort_group_fail(group->abort_group, am__fail(AM_ERR_ABORTED, "the group was aborted%s%s",
+                                                      told ? ": " : "", told ? reason : ""));
 }
 
 void am_group_close(am_group *group)
 {
     if (!group || group->forks != am__forks || atomic_exchange(&group->closed, true))
         return;
-    am__fail_family(group->family, am__fail(AM_ERR_CLOSED, "the group is closed"));
+    am__abort_group_fail(group->abort_group, am__fail(AM_ERR_CLOSED, "the group is closed"));
     if (group->workers)
         am__workers_dismiss(group->workers);
 }
@@ -211,9 +211,10 @@ am_status am_group_all_reduce(am_group *group, int rank, const am_tensor *tensor
     am__task_init(&task);
     task.call = (am_call){.kind = AM_ALL_REDUCE, .op = op};
     if (!tensor)
-        am__task_flaw(&task, am__fail(AM_ERR_ARGUMENT, "the tensor is NULL"));
+        am__task_set_error(&task, am__fail(AM_ERR_ARGUMENT, "the tensor is NULL"));
     else if (op == AM_SCALED_SUM)
-        am__task_flaw(&task, am__fail(AM_ERR_ARGUMENT, "scaled_sum needs a factor: use am_run"));
+        am__task_set_error(&task,
+                           am__fail(AM_ERR_ARGUMENT, "scaled_sum needs a factor: use am_run"));
     else
         task.call.in = task.call.out = *tensor;
     return am__run(group->places[rank].tp, &task);
@@ -230,18 +231,19 @@ struct run {
 static void run_rank(int rank, void *subject)
 {
     struct run *run = subject;
-    am__say("%s", "");
+    am__set_error("%s", "");
     am_status status = run->function(&run->group->places[rank], run->context);
     if (status == AM_OK ||
         !atomic_compare_exchange_strong(&run->status, &(am_status){AM_OK}, status))
         return;
     am__append(&run->message, "the function failed on rank %d: ", rank);
     /* The message may be of an earlier failure, which the function has dealt with. */
-    if (*am__message())
-        am__append(&run->message, "%s (%s)", am__message(), am_status_text(status));
+    if (*am__last_error())
+        am__append(&run->message, "%s (%s)", am__last_error(), am_status_text(status));
     else
         am__append(&run->message, "%s", am_status_text(status));
-    am__fail_family(run->group->family, am__fail(AM_ERR_ABORTED, "%s", run->message.chars));
+    am__abort_group_fail(run->group->abort_group,
+                         am__fail(AM_ERR_ABORTED, "%s", run->message.chars));
 }
 
 static am_status run_on(am_group *group, struct am__workers *workers, am_rank_function *function,

@@ -1,5 +1,4 @@
-#ifndef AM_MESH_GROUP_H
-#define AM_MESH_GROUP_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -14,7 +13,7 @@ struct am_group {
 
     int size;
     unsigned forks;
-    struct am__family *family;
+    struct am__abort_group *abort_group;
     _Atomic bool closed;
     _Atomic bool driven; /* am_group_run or am_group_call is using every rank */
     struct am__workers *workers;
@@ -25,5 +24,3 @@ am_status am__check_group(const am_group *group);
 
 /* Claims all ranks for one caller, who then clears `driven`. */
 am_status am__drive_group(am_group *group);
-
-#endif

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "base/sized.h"
+#include "util/sized.h"
 
 am_status am__read_mesh(const am_mesh *given, am_mesh *mesh)
 {

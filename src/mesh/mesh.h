@@ -1,6 +1,5 @@
 /* Mesh arithmetic, for the rest of this layer. */
-#ifndef AM_MESH_MESH_H
-#define AM_MESH_MESH_H
+#pragma once
 
 #include "allmesh/mesh.h"
 
@@ -31,5 +30,3 @@ static inline am_comm **am__comm_along(am_place *place, am_axis axis)
 }
 
 bool am__has_devices(const am_mesh *mesh); /* other than the CPU, and not just described */
-
-#endif

@@ -1,7 +1,7 @@
 /* A rank's place in a mesh, made from the communicator of all ranks. */
 #include <stdlib.h>
 
-#include "comm/poll.h"
+#include "comm/control_gather.h"
 #include "mesh/mesh.h"
 
 static am_status check_fit(const am_comm *world, const am_mesh *given, am_mesh *mesh)
@@ -15,17 +15,18 @@ static am_status check_fit(const am_comm *world, const am_mesh *given, am_mesh *
 
 static am_status agree_on_shape(am_comm *world, const am_mesh *mesh, am_status status)
 {
-    struct am__poll poll = {
+    struct am__control_gather poll = {
         .comm = world, .purpose = "place_init", .own.shape = {mesh->tp, mesh->pp, mesh->dp}};
-    status = am__poll(&poll, status);
+    status = am__control_gather(&poll, status);
     for (int rank = 1; status == AM_OK && rank < am_size(world); rank++) {
         const int *own = poll.answers[rank].shape, *first = poll.answers[0].shape;
         if (memcmp(own, first, sizeof poll.own.shape) == 0)
             continue;
-        am__say("place_init: rank %d passed tp %d x pp %d x dp %d, rank 0 passed %d x %d x %d",
-                rank, own[0], own[1], own[2], first[0], first[1], first[2]);
-        am__report(&world->link, AM_ERR_MISMATCH, am__next_collective(&world->link), "", 0);
-        status = am__remember(world, AM_ERR_MISMATCH);
+        am__set_error(
+            "place_init: rank %d passed tp %d x pp %d x dp %d, rank 0 passed %d x %d x %d", rank,
+            own[0], own[1], own[2], first[0], first[1], first[2]);
+        am__report_failure(&world->link, AM_ERR_MISMATCH, am__next_collective(&world->link), "", 0);
+        status = am__record_error(world, AM_ERR_MISMATCH);
     }
     free(poll.answers);
     return status;
@@ -48,8 +49,8 @@ static am_status new_place(am_comm *world, const am_mesh *mesh, am_place **place
 /* Binding fails in one group only, so the others must hear of it. */
 static am_status bind_group(am_comm *world, am_comm *group, am_device device)
 {
-    struct am__poll poll = {.comm = world, .purpose = "place_init", .lenient = true};
-    am_status status = am__poll(&poll, am_comm_bind(group, device));
+    struct am__control_gather poll = {.comm = world, .purpose = "place_init", .lenient = true};
+    am_status status = am__control_gather(&poll, am_comm_bind(group, device));
     free(poll.answers);
     return status;
 }

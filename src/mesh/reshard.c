@@ -6,7 +6,7 @@
 #include "allmesh/reshard.h"
 
 #include "allmesh/comm.h"
-#include "comm/run.h"
+#include "comm/request.h"
 #include "tensor/split.h"
 
 struct resharding {
@@ -235,14 +235,15 @@ am_status am_reshard(am_comm *comm, const am_tensor *in, am_placement from, cons
         if (status != AM_OK) { /* the other ranks are in a collective, and must hear of it */
             job.task.purpose = "reshard";
             job.task.call.label = NULL;
-            am__task_flaw(&job.task, status);
+            am__task_set_error(&job.task, status);
         }
         return am__run(comm, &job.task);
     }
     if (am__has_failed(&comm->link, am__next_collective(&comm->link)))
-        status = am__tell_cause(&comm->link, 0);
+        status = am__fail_with_cause(&comm->link, 0);
     else if (status == AM_OK)
         status = reshard_locally(&job);
-    return status == AM_OK ? AM_OK
-                           : am__remember(comm, am__fail(status, "reshard: %s", am__message()));
+    return status == AM_OK
+               ? AM_OK
+               : am__record_error(comm, am__fail(status, "reshard: %s", am__last_error()));
 }

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/error.h"
-#include "base/machine.h"
-#include "base/thread.h"
+#include "os/cpu.h"
+#include "os/thread.h"
+#include "util/error.h"
 
 struct worker {
     struct am__workers *team;

@@ -1,6 +1,5 @@
 /* One thread for each rank, all of which run one job at a time. */
-#ifndef AM_MESH_WORKERS_H
-#define AM_MESH_WORKERS_H
+#pragma once
 
 #include "allmesh/status.h"
 
@@ -16,5 +15,3 @@ am_status am__workers_run(struct am__workers *team, am__job *job, void *context)
 /* They end after the job at hand. Only destroying waits for that. */
 void am__workers_dismiss(struct am__workers *team);
 void am__workers_destroy(struct am__workers *team);
-
-#endif

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "net/descriptors.h"
+#include "os/socket.h"
 
 static const uint8_t mapped_prefix[12] = {[10] = 0xFF, [11] = 0xFF};
 

@@ -1,12 +1,11 @@
 /* Where a process can be called. */
-#ifndef AM_NET_ADDRESS_H
-#define AM_NET_ADDRESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
 
-#include "base/error.h"
+#include "util/error.h"
 
 /* IPv4 is held as IPv6, mapped; all zero is every address of the host. */
 struct am__address {
@@ -38,5 +37,3 @@ am_status am__find_interfaces(const char *name, int port, struct am__addresses *
 
 /* Listens on the first free port from address->port to `last_port`, and sets address->port. */
 am_status am__listen(struct am__address *address, int last_port, int *listener);
-
-#endif

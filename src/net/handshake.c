@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "link/segment.h"
+#include "transport/control_block.h"
 
 _Static_assert(AM__KEY_BYTES == crypto_auth_KEYBYTES && AM__PROOF_BYTES == crypto_auth_BYTES, "");
 
@@ -43,7 +43,7 @@ void am__write_verdict(struct am__handshake *handshake, const struct am__key *ke
     struct am__verdict *verdict = &handshake->verdict;
     *verdict = (struct am__verdict){.status = status};
     if (status > AM_OK)
-        snprintf(verdict->refusal, sizeof verdict->refusal, "%s", am__message());
+        snprintf(verdict->refusal, sizeof verdict->refusal, "%s", am__last_error());
     if (status != AM__WRONG_SECRET)
         crypto_auth(verdict->proof, (unsigned char *)handshake,
                     offsetof(struct am__handshake, verdict.proof), key->bytes);

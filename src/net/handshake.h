@@ -4,8 +4,7 @@
  *     listener: challenge        caller: hello        listener: verdict
  *
  * Every version starts its challenge with the same magic and its own number. */
-#ifndef AM_NET_HANDSHAKE_H
-#define AM_NET_HANDSHAKE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,11 +21,11 @@ enum am__connection_kind { AM__TO_JOIN = 1, AM__FOR_NOTICES, AM__FOR_DATA };
 
 /* What a caller wants. */
 struct am__purpose {
-    uint32_t errand;
+    uint32_t kind;
     int32_t process; /* its own number */
     int32_t size;    /* to join: of the job, as it was told */
     int32_t rank;    /* for data: its own, and the lane, in a communicator */
-    int32_t lane;
+    int32_t channel;
     uint32_t patience; /* to join: milliseconds until its deadline */
     uint64_t communicator;
 };
@@ -71,5 +70,3 @@ am_status am__check_challenge(const struct am__handshake *handshake, uint64_t id
 bool am__check_hello(const struct am__handshake *handshake, const struct am__key *key);
 /* The verdict's status, with the refusal as this thread's message. */
 int am__check_verdict(const struct am__handshake *handshake, const struct am__key *key);
-
-#endif

@@ -3,28 +3,27 @@
  * A short run travels as its first and its last 2^k bytes, side by side. They may overlap, which
  * an elementwise operation does not mind. Unlike a masked access, that stays off the next cache
  * line, which a peer may be writing, and lets a small store forward to the load that follows. */
-#ifndef AM_REDUCE_ACCESS_H
-#define AM_REDUCE_ACCESS_H
+#pragma once
 
 #include <string.h>
 
 #include "reduce/vector.h"
 
-AM__INLINE uint64_t load_word(const char *from, size_t bytes)
+AM__ALWAYS_INLINE uint64_t load_word(const char *from, size_t bytes)
 {
     uint64_t word = 0;
     memcpy(&word, from, bytes);
     return word;
 }
 
-AM__INLINE void store_word(char *to, size_t bytes, uint64_t word)
+AM__ALWAYS_INLINE void store_word(char *to, size_t bytes, uint64_t word)
 {
     memcpy(to, &word, bytes);
 }
 
 #if VECTOR_BYTES > 16
 /* For more than 16 bytes. */
-AM__INLINE vec load_wide_ends(const char *from, size_t bytes)
+AM__ALWAYS_INLINE vec load_wide_ends(const char *from, size_t bytes)
 {
 #ifdef KERNELS_AVX512
     if (bytes > 32)
@@ -40,7 +39,7 @@ AM__INLINE vec load_wide_ends(const char *from, size_t bytes)
 #endif
 }
 
-AM__INLINE void store_wide_ends(char *to, size_t bytes, vec value)
+AM__ALWAYS_INLINE void store_wide_ends(char *to, size_t bytes, vec value)
 {
 #ifdef KERNELS_AVX512
     __m256i low = _mm512_castsi512_si256((__m512i)value);
@@ -58,7 +57,7 @@ AM__INLINE void store_wide_ends(char *to, size_t bytes, vec value)
 #endif
 
 /* Into the lower half; the upper half is undefined. */
-AM__INLINE vec load_half(const char *from)
+AM__ALWAYS_INLINE vec load_half(const char *from)
 {
 #if defined(KERNELS_AVX512)
     return (vec)_mm512_castsi256_si512(_mm256_loadu_si256((const void *)from));
@@ -69,7 +68,7 @@ AM__INLINE vec load_half(const char *from)
 #endif
 }
 
-AM__INLINE vec load(const char *from, size_t bytes, int width)
+AM__ALWAYS_INLINE vec load(const char *from, size_t bytes, int width)
 {
     if (bytes == VECTOR_BYTES) {
         vec whole;
@@ -92,7 +91,7 @@ AM__INLINE vec load(const char *from, size_t bytes, int width)
     return (vec)(u64s){ends};
 }
 
-AM__INLINE void store(char *to, size_t bytes, int width, vec value)
+AM__ALWAYS_INLINE void store(char *to, size_t bytes, int width, vec value)
 {
     if (bytes == VECTOR_BYTES) {
         memcpy(to, &value, sizeof value);
@@ -113,5 +112,3 @@ AM__INLINE void store(char *to, size_t bytes, int width, vec value)
         store_word(to, 1, value[0]);
     }
 }
-
-#endif

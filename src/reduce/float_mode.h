@@ -1,7 +1,6 @@
 /* The caller's rounding, flushing to zero and traps must not reach the kernels. Writing the mode
  * is slow, so it is switched only when it is not the default. */
-#ifndef AM_REDUCE_FLOAT_MODE_H
-#define AM_REDUCE_FLOAT_MODE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -58,6 +57,4 @@ static inline bool keeps_subnormals(void)
 
 #else
 #error "allmesh runs on x86-64 and aarch64"
-#endif
-
 #endif

@@ -2,8 +2,7 @@
  *
  * A vector of narrow elements widens to two or four pieces. Piece k holds the k-th element of each
  * 32-bit lane, which takes shifts and masks but no shuffle. */
-#ifndef AM_REDUCE_FLOATS_H
-#define AM_REDUCE_FLOATS_H
+#pragma once
 
 #include "reduce/vector.h"
 
@@ -24,43 +23,43 @@ struct format {
 #define FORMAT_E4M3 ((struct format){1, 3, 0x7E, 0x7F})
 
 /* Each lane: isnan(x) ? then : other. */
-AM__INLINE vec if_nan(struct format format, vec x, vec then, vec other)
+AM__ALWAYS_INLINE vec if_nan(struct format format, vec x, vec then, vec other)
 {
     vec magnitude = x & splat(format.width, sign_bit(format.width) - 1);
     return if_greater(format.width, magnitude, splat(format.width, format.greatest), then, other);
 }
 
-AM__INLINE vec with_one_nan(struct format format, vec x)
+AM__ALWAYS_INLINE vec with_one_nan(struct format format, vec x)
 {
     return if_nan(format, x, splat(format.width, format.nan), x);
 }
 
 /* Maps floats to signed integers of the same order, with -0 below +0; and back. */
-AM__INLINE vec flip_negatives(struct format format, vec x)
+AM__ALWAYS_INLINE vec flip_negatives(struct format format, vec x)
 {
     return if_greater(format.width, (vec){0}, x,
                       x ^ splat(format.width, sign_bit(format.width) - 1), x);
 }
 
-AM__INLINE int exponent_bias(struct format format)
+AM__ALWAYS_INLINE int exponent_bias(struct format format)
 {
     return (1 << (8 * format.width - 2 - format.mantissa_bits)) - 1;
 }
 
-AM__INLINE uint32_t first_non_finite(struct format format)
+AM__ALWAYS_INLINE uint32_t first_non_finite(struct format format)
 {
     bool has_infinity = format.greatest % (1U << format.mantissa_bits) == 0;
     return has_infinity ? format.greatest : format.nan;
 }
 
-AM__INLINE vec f32_power_of_two(int exponent)
+AM__ALWAYS_INLINE vec f32_power_of_two(int exponent)
 {
     return splat(4, (uint64_t)(F32_BIAS + exponent) << F32_MANTISSA_BITS);
 }
 
 /* For formats with a narrower exponent than f32's. No step sees an f32 subnormal, as those are
  * slow on many CPUs. */
-AM__INLINE vec widen_minifloat(struct format format, vec packed, int piece)
+AM__ALWAYS_INLINE vec widen_minifloat(struct format format, vec packed, int piece)
 {
     int bits = 8 * format.width, bias = exponent_bias(format);
     vec element = packed >> (bits * piece);
@@ -76,7 +75,7 @@ AM__INLINE vec widen_minifloat(struct format format, vec packed, int piece)
 }
 
 /* Rounds to nearest even. A NaN gives some NaN. */
-AM__INLINE vec narrow_minifloat(struct format format, vec wide, int piece)
+AM__ALWAYS_INLINE vec narrow_minifloat(struct format format, vec wide, int piece)
 {
     int bits = 8 * format.width, bias = exponent_bias(format);
     int dropped = F32_MANTISSA_BITS - format.mantissa_bits;
@@ -93,13 +92,13 @@ AM__INLINE vec narrow_minifloat(struct format format, vec wide, int piece)
     return (narrow | (wide ^ magnitude) >> (32 - bits)) << (bits * piece);
 }
 
-AM__INLINE vec widen_bf16(vec packed, int piece)
+AM__ALWAYS_INLINE vec widen_bf16(vec packed, int piece)
 {
     return piece ? packed & 0xFFFF0000 : packed << 16;
 }
 
 /* Interleaves the upper, or the lower, 16 bits of two vectors' lanes. */
-AM__INLINE vec interleave_halves(vec even, vec odd, bool upper)
+AM__ALWAYS_INLINE vec interleave_halves(vec even, vec odd, bool upper)
 {
 #if defined(KERNELS_AVX512)
     const __m512i swap = _mm512_set4_epi32(0x0D0C0F0E, 0x09080B0A, 0x05040706, 0x01000302);
@@ -119,7 +118,7 @@ AM__INLINE vec interleave_halves(vec even, vec odd, bool upper)
 
 /* Rounds to nearest even, both pieces at once. Arithmetic leaves only quiet NaNs, and their upper
  * halves are NaNs too. AVX-512's own conversion would flush subnormals. */
-AM__INLINE vec narrow_bf16(vec even, vec odd)
+AM__ALWAYS_INLINE vec narrow_bf16(vec even, vec odd)
 {
     vec kept = interleave_halves(even, odd, true), dropped = interleave_halves(even, odd, false);
     vec past_half = (dropped | (kept & splat(2, 1))) ^ splat(2, 0x8000);
@@ -128,7 +127,7 @@ AM__INLINE vec narrow_bf16(vec even, vec odd)
 }
 
 /* The hardware's pieces are the vector's halves. */
-AM__INLINE vec widen_f16(vec packed, int piece)
+AM__ALWAYS_INLINE vec widen_f16(vec packed, int piece)
 {
 #if defined(KERNELS_AVX512)
     __m512i all = (__m512i)packed;
@@ -146,7 +145,7 @@ AM__INLINE vec widen_f16(vec packed, int piece)
 #endif
 }
 
-AM__INLINE vec narrow_f16(vec first, vec second)
+AM__ALWAYS_INLINE vec narrow_f16(vec first, vec second)
 {
 #if defined(KERNELS_AVX512)
     __m256i low, high; /* GCC's intrinsic cannot suppress exceptions */
@@ -162,5 +161,3 @@ AM__INLINE vec narrow_f16(vec first, vec second)
     return narrow_minifloat(FORMAT_F16, first, 0) | narrow_minifloat(FORMAT_F16, second, 1);
 #endif
 }
-
-#endif

@@ -3,22 +3,21 @@
  * Signed elements are first moved up by half their range, so every sum is unsigned. Elements of 1
  * or 2 bytes add up in 32-bit lanes. Wider ones add up in 64-bit lanes, 32 bits at a time: a piece
  * is then every other element, or one half of each. */
-#ifndef AM_REDUCE_INTEGER_MEAN_H
-#define AM_REDUCE_INTEGER_MEAN_H
+#pragma once
 
 #include "reduce/vector.h"
 
-AM__INLINE int mean_pieces(int width)
+AM__ALWAYS_INLINE int mean_pieces(int width)
 {
     return width == 1 ? 4 : 2;
 }
 
-AM__INLINE vec mean_offset(int width, bool is_signed)
+AM__ALWAYS_INLINE vec mean_offset(int width, bool is_signed)
 {
     return splat(width, is_signed ? sign_bit(width) : 0);
 }
 
-AM__INLINE vec widen_for_mean(int width, bool is_signed, vec packed, int piece)
+AM__ALWAYS_INLINE vec widen_for_mean(int width, bool is_signed, vec packed, int piece)
 {
     packed ^= mean_offset(width, is_signed);
     if (width >= 4)
@@ -29,7 +28,7 @@ AM__INLINE vec widen_for_mean(int width, bool is_signed, vec packed, int piece)
 /* floor(sum / parts), for quotients below 2^33. Adding 2^52 converts between integer and double,
  * and rounds to nearest. Centred, the quotient is at least 2^-17 from a tie; its error is below
  * 2^-18. */
-AM__INLINE u64s quotient(u64s sum, int parts)
+AM__ALWAYS_INLINE u64s quotient(u64s sum, int parts)
 {
     const uint64_t two_to_52 = 0x4330000000000000;
     f64s centred = (f64s)(sum | two_to_52) - 0x1p52 - (parts - 1) * 0.5;
@@ -37,21 +36,21 @@ AM__INLINE u64s quotient(u64s sum, int parts)
 }
 
 /* What turns rounding down into rounding toward zero: parts - 1 where the true sum is negative. */
-AM__INLINE u64s correction(int width, bool is_signed, u64s sum, int parts)
+AM__ALWAYS_INLINE u64s correction(int width, bool is_signed, u64s sum, int parts)
 {
     if (!is_signed)
         return (u64s){0};
     return -((sum - sign_bit(width) * parts) >> 63) & (uint64_t)(parts - 1);
 }
 
-AM__INLINE vec mean_of_lanes(int width, bool is_signed, u64s even, u64s odd, int parts)
+AM__ALWAYS_INLINE vec mean_of_lanes(int width, bool is_signed, u64s even, u64s odd, int parts)
 {
     return (vec)(quotient(even + correction(width, is_signed, even, parts), parts) |
                  quotient(odd + correction(width, is_signed, odd, parts), parts) << 32);
 }
 
 /* Long division, in base 2^32. */
-AM__INLINE vec mean_of_halves(bool is_signed, u64s low, u64s high, int parts)
+AM__ALWAYS_INLINE vec mean_of_halves(bool is_signed, u64s low, u64s high, int parts)
 {
     low += correction(4, is_signed, high + (low >> 32), parts);
     u64s upper = quotient(high, parts);
@@ -59,7 +58,7 @@ AM__INLINE vec mean_of_halves(bool is_signed, u64s low, u64s high, int parts)
     return (vec)((upper << 32) + quotient((remainder << 32) + low, parts));
 }
 
-AM__INLINE vec finish_mean(int width, bool is_signed, const vec *sums, int parts)
+AM__ALWAYS_INLINE vec finish_mean(int width, bool is_signed, const vec *sums, int parts)
 {
     vec packed = {0};
     if (width == 8) {
@@ -76,5 +75,3 @@ AM__INLINE vec finish_mean(int width, bool is_signed, const vec *sums, int parts
     }
     return packed ^ mean_offset(width, is_signed);
 }
-
-#endif

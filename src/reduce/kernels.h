@@ -1,6 +1,5 @@
 /* What kernels.c gives the dispatch, once for each instruction set. */
-#ifndef AM_REDUCE_KERNELS_H
-#define AM_REDUCE_KERNELS_H
+#pragma once
 
 #include "reduce/reduce.h"
 
@@ -42,5 +41,3 @@ const struct am__stages *am__stages_for(const struct am__reduction *reduction);
 
 extern const struct am__kernels am__kernels_avx512, am__kernels_avx2, am__kernels_neon,
     am__kernels_portable;
-
-#endif

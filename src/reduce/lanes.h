@@ -1,13 +1,12 @@
 /* Between elements that lie side by side in memory and a vector with one in each lane. A lane has
  * 4 bytes for elements of 1 or 2 bytes, and 8 for elements of 4. */
-#ifndef AM_REDUCE_LANES_H
-#define AM_REDUCE_LANES_H
+#pragma once
 
 #include "reduce/access.h"
 
 #if defined(KERNELS_AVX512)
 
-AM__INLINE vec load_lanes(const char *from, int width)
+AM__ALWAYS_INLINE vec load_lanes(const char *from, int width)
 {
     if (width == 1)
         return (vec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
@@ -15,7 +14,7 @@ AM__INLINE vec load_lanes(const char *from, int width)
     return (vec)(width == 2 ? _mm512_cvtepu16_epi32(half) : _mm512_cvtepu32_epi64(half));
 }
 
-AM__INLINE void store_lanes(char *to, int width, vec lanes)
+AM__ALWAYS_INLINE void store_lanes(char *to, int width, vec lanes)
 {
     if (width == 1)
         _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)lanes));
@@ -26,7 +25,7 @@ AM__INLINE void store_lanes(char *to, int width, vec lanes)
 
 #elif defined(KERNELS_AVX2)
 
-AM__INLINE vec load_lanes(const char *from, int width)
+AM__ALWAYS_INLINE vec load_lanes(const char *from, int width)
 {
     if (width == 1)
         return (vec)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
@@ -35,7 +34,7 @@ AM__INLINE vec load_lanes(const char *from, int width)
 }
 
 /* Bytes move only within 128 bits, so each half packs its own first. */
-AM__INLINE void store_lanes(char *to, int width, vec lanes)
+AM__ALWAYS_INLINE void store_lanes(char *to, int width, vec lanes)
 {
     uint64_t bytes = width == 1 ? 0x0C080400 : width == 2 ? 0x0D0C090805040100 : 0x0B0A090803020100;
     __m256i halves = _mm256_shuffle_epi8((__m256i)lanes, (__m256i)splat(8, bytes));
@@ -51,7 +50,7 @@ typedef uint8_t half_u8s __attribute__((vector_size(8)));
 typedef uint16_t half_u16s __attribute__((vector_size(8)));
 typedef uint32_t half_u32s __attribute__((vector_size(8)));
 
-AM__INLINE vec load_lanes(const char *from, int width)
+AM__ALWAYS_INLINE vec load_lanes(const char *from, int width)
 {
     uint64_t word = load_word(from, width == 1 ? 4 : 8);
     if (width == 4)
@@ -61,7 +60,7 @@ AM__INLINE vec load_lanes(const char *from, int width)
     return __builtin_convertvector((half_u16s)word, u32s);
 }
 
-AM__INLINE void store_lanes(char *to, int width, vec lanes)
+AM__ALWAYS_INLINE void store_lanes(char *to, int width, vec lanes)
 {
     uint64_t word = width == 4 ? (uint64_t) __builtin_convertvector((u64s)lanes, half_u32s)
                                : (uint64_t) __builtin_convertvector(lanes, half_u16s);
@@ -87,11 +86,9 @@ AM__INLINE void store_lanes(char *to, int width, vec lanes)
 #endif
 
 /* Leaves the even 64-bit lanes of two vectors in the first, and the odd ones in the second. */
-AM__INLINE void unzip(vec *pair)
+AM__ALWAYS_INLINE void unzip(vec *pair)
 {
     u64s first = (u64s)pair[0], second = (u64s)pair[1];
     pair[0] = (vec)PICK(first, second, EVERY_OTHER(0));
     pair[1] = (vec)PICK(first, second, EVERY_OTHER(1));
 }
-
-#endif

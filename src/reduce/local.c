@@ -45,7 +45,7 @@ static am_status check_and_reduce(const struct am__reduction *reduction, const v
 
 static am_status blame(const char *function, am_status status)
 {
-    return status == AM_OK ? AM_OK : am__fail(status, "%s: %s", function, am__message());
+    return status == AM_OK ? AM_OK : am__fail(status, "%s: %s", function, am__last_error());
 }
 
 am_status am_reduce_local(const void *const *inputs, int parts, void *out, size_t count,

@@ -80,8 +80,8 @@ static void convert_in_default_mode(const struct stage *stage, const void *from,
         set_float_mode(callers_mode);
 }
 
-void am__lift(const struct am__reduction *reduction, double factor, const void *in, void *partial,
-              size_t count)
+void am__widen(const struct am__reduction *reduction, double factor, const void *in, void *partial,
+               size_t count)
 {
     size_t width = am__width(reduction->dtype);
     if (!am__partials_are_plain(reduction)) {
@@ -94,7 +94,8 @@ void am__lift(const struct am__reduction *reduction, double factor, const void *
     }
 }
 
-void am__lower(const struct am__reduction *reduction, const void *partial, void *out, size_t count)
+void am__round_partials(const struct am__reduction *reduction, const void *partial, void *out,
+                        size_t count)
 {
     size_t width = am__width(reduction->dtype);
     if (!am__partials_are_plain(reduction)) {

@@ -2,8 +2,7 @@
  * partials up the fixed tree, and lower the root. That gives am__reduce's very bits, for 2 or more
  * parts. Nothing needs alignment. In every function reduction->parts is the number of ranks in
  * the whole tree, and reduction->factors is not read. */
-#ifndef AM_REDUCE_PARTIAL_H
-#define AM_REDUCE_PARTIAL_H
+#pragma once
 
 #include "reduce/reduce.h"
 
@@ -16,14 +15,13 @@ size_t am__partial_width(const struct am__reduction *reduction);
 bool am__partials_are_plain(const struct am__reduction *reduction);
 
 /* `factor` is this rank's, for AM_SCALED_SUM. The buffers do not overlap. */
-void am__lift(const struct am__reduction *reduction, double factor, const void *in, void *partial,
-              size_t count);
+void am__widen(const struct am__reduction *reduction, double factor, const void *in, void *partial,
+               size_t count);
 
 /* The order of the two does not matter, and `out` may be either. */
 void am__merge(const struct am__reduction *reduction, const void *one, const void *other, void *out,
                size_t count);
 
 /* The buffers do not overlap. */
-void am__lower(const struct am__reduction *reduction, const void *partial, void *out, size_t count);
-
-#endif
+void am__round_partials(const struct am__reduction *reduction, const void *partial, void *out,
+                        size_t count);

@@ -1,6 +1,5 @@
 /* The reduction that every algorithm ends in, on the best kernels that this CPU runs. */
-#ifndef AM_REDUCE_REDUCE_H
-#define AM_REDUCE_REDUCE_H
+#pragma once
 
 #include "allmesh/dtype.h"
 
@@ -20,5 +19,3 @@ void am__reduce(const struct am__reduction *reduction, const void *const *inputs
  * one of them, while no reduction runs. */
 const char *am__kernel_set_name(int index);
 bool am__use_kernel_set(const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 /* What each type and operation does to vectors. A vector of elements enters the tree as one or
  * more pieces, pieces of different parts combine, and the root's pieces leave as one vector. */
-#ifndef AM_REDUCE_RULES_H
-#define AM_REDUCE_RULES_H
+#pragma once
 
 #include "allmesh/dtype.h"
 #include "reduce/floats.h"
@@ -17,7 +16,7 @@ struct rule {
     int width;
 };
 
-AM__INLINE struct format format_of(am_dtype dtype)
+AM__ALWAYS_INLINE struct format format_of(am_dtype dtype)
 {
     switch (dtype) {
     case AM_F16:
@@ -35,7 +34,7 @@ AM__INLINE struct format format_of(am_dtype dtype)
     }
 }
 
-AM__INLINE int pieces(struct rule rule)
+AM__ALWAYS_INLINE int pieces(struct rule rule)
 {
     if (rule.family == FLOAT_ARITHMETIC)
         return rule.width < 4 ? 4 / rule.width : 1;
@@ -43,19 +42,19 @@ AM__INLINE int pieces(struct rule rule)
 }
 
 /* The ordered integer that loses to every other. Mapped back to a float, it is a NaN. */
-AM__INLINE vec loser(struct rule rule)
+AM__ALWAYS_INLINE vec loser(struct rule rule)
 {
     return splat(rule.width, sign_bit(rule.width) - (rule.op == AM_MIN));
 }
 
 /* Moves unsigned numbers to where a signed comparison orders them; and back. */
-AM__INLINE vec flip_for_order(struct rule rule, vec x)
+AM__ALWAYS_INLINE vec flip_for_order(struct rule rule, vec x)
 {
     bool flips = rule.family == UNSIGNED && (rule.op == AM_MIN || rule.op == AM_MAX);
     return flips ? x ^ splat(rule.width, sign_bit(rule.width)) : x;
 }
 
-AM__INLINE vec enter_arithmetic(struct rule rule, vec packed, int piece, double factor)
+AM__ALWAYS_INLINE vec enter_arithmetic(struct rule rule, vec packed, int piece, double factor)
 {
     vec wide = rule.dtype == AM_F16    ? widen_f16(packed, piece)
                : rule.dtype == AM_BF16 ? widen_bf16(packed, piece)
@@ -67,7 +66,7 @@ AM__INLINE vec enter_arithmetic(struct rule rule, vec packed, int piece, double 
 }
 
 /* Only float means and scaled sums use `factor`. */
-AM__INLINE vec enter(struct rule rule, vec packed, int piece, double factor)
+AM__ALWAYS_INLINE vec enter(struct rule rule, vec packed, int piece, double factor)
 {
     if (rule.family == FLOAT_ARITHMETIC)
         return enter_arithmetic(rule, packed, piece, factor);
@@ -81,7 +80,7 @@ AM__INLINE vec enter(struct rule rule, vec packed, int piece, double factor)
     return flip_for_order(rule, packed);
 }
 
-AM__INLINE vec combine(struct rule rule, vec a, vec b)
+AM__ALWAYS_INLINE vec combine(struct rule rule, vec a, vec b)
 {
     if (rule.family == FLOAT_ARITHMETIC)
         return rule.op == AM_PROD ? float_multiply(rule.width, a, b) : float_add(rule.width, a, b);
@@ -106,12 +105,12 @@ AM__INLINE vec combine(struct rule rule, vec a, vec b)
 }
 
 /* A float mean's factor: 1 / P, with P the least power of two that is at least `parts` (> 1). */
-AM__INLINE double mean_factor(int parts)
+AM__ALWAYS_INLINE double mean_factor(int parts)
 {
     return 0x1p-16 * (1 << (__builtin_clz((unsigned)parts - 1) - 16));
 }
 
-AM__INLINE vec leave_arithmetic(struct rule rule, vec *root, int parts)
+AM__ALWAYS_INLINE vec leave_arithmetic(struct rule rule, vec *root, int parts)
 {
     if (rule.op == AM_MEAN && (parts & (parts - 1))) {
         vec divisor = float_splat(rule.width, parts * mean_factor(parts));
@@ -131,7 +130,7 @@ AM__INLINE vec leave_arithmetic(struct rule rule, vec *root, int parts)
     return with_one_nan(format_of(rule.dtype), packed);
 }
 
-AM__INLINE vec leave(struct rule rule, vec *root, int parts)
+AM__ALWAYS_INLINE vec leave(struct rule rule, vec *root, int parts)
 {
     if (rule.family == FLOAT_ARITHMETIC)
         return leave_arithmetic(rule, root, parts);
@@ -143,5 +142,3 @@ AM__INLINE vec leave(struct rule rule, vec *root, int parts)
         return finish_mean(rule.width, rule.family == SIGNED, root, parts);
     return flip_for_order(rule, root[0]);
 }
-
-#endif

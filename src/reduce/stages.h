@@ -2,13 +2,12 @@
  *
  * A caller may cut partials at any element, so they keep the elements' order, which the pieces of
  * rules.h do not. A 64-bit integer's partial is the sum of its low halves, then of its high. */
-#ifndef AM_REDUCE_STAGES_H
-#define AM_REDUCE_STAGES_H
+#pragma once
 
 #include "reduce/lanes.h"
 #include "reduce/rules.h"
 
-AM__INLINE bool pieces_keep_order(struct rule rule)
+AM__ALWAYS_INLINE bool pieces_keep_order(struct rule rule)
 {
 #ifndef KERNELS_PORTABLE
     if (rule.dtype == AM_F16)
@@ -17,7 +16,7 @@ AM__INLINE bool pieces_keep_order(struct rule rule)
     return pieces(rule) == 1;
 }
 
-AM__INLINE vec lift_piece(struct rule rule, const char *in, int piece, double factor)
+AM__ALWAYS_INLINE vec lift_piece(struct rule rule, const char *in, int piece, double factor)
 {
     const char *run = in + piece * VECTOR_BYTES / pieces(rule);
     if (pieces(rule) == 1)
@@ -30,7 +29,7 @@ AM__INLINE vec lift_piece(struct rule rule, const char *in, int piece, double fa
     return load_lanes((const char *)&halves, 4);
 }
 
-AM__INLINE void lower_vector(struct rule rule, vec *root, int parts, char *out)
+AM__ALWAYS_INLINE void lower_vector(struct rule rule, vec *root, int parts, char *out)
 {
     if (rule.width == 8 && pieces(rule) == 2)
         unzip(root);
@@ -45,8 +44,8 @@ AM__INLINE void lower_vector(struct rule rule, vec *root, int parts, char *out)
                     (vec)((u64s)packed >> (8 * rule.width * piece)));
 }
 
-AM__INLINE void lift(struct rule rule, int parts, double factor, const char *in, char *partial,
-                     size_t bytes)
+AM__ALWAYS_INLINE void lift(struct rule rule, int parts, double factor, const char *in,
+                            char *partial, size_t bytes)
 {
     if (rule.op == AM_MEAN)
         factor = mean_factor(parts);
@@ -57,8 +56,8 @@ AM__INLINE void lift(struct rule rule, int parts, double factor, const char *in,
     }
 }
 
-AM__INLINE void lower(struct rule rule, int parts, double factor, const char *partial, char *out,
-                      size_t bytes)
+AM__ALWAYS_INLINE void lower(struct rule rule, int parts, double factor, const char *partial,
+                             char *out, size_t bytes)
 {
     (void)factor;
     for (size_t at = 0; at < bytes; at += VECTOR_BYTES) {
@@ -69,5 +68,3 @@ AM__INLINE void lower(struct rule rule, int parts, double factor, const char *pa
         lower_vector(rule, root, parts, out + at);
     }
 }
-
-#endif

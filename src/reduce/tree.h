@@ -3,8 +3,7 @@
  * For each short stretch of the buffers, the parts are read two at a time. Finished subtrees wait
  * on a stack and merge like the carries of a binary counter; what is left at the end merges from
  * the right. That is the tree of pairing neighbours level by level and carrying an odd one up. */
-#ifndef AM_REDUCE_TREE_H
-#define AM_REDUCE_TREE_H
+#pragma once
 
 #include "reduce/access.h"
 #include "reduce/kernels.h"
@@ -28,8 +27,8 @@ struct stretch {
     size_t bytes;
 };
 
-AM__INLINE void read_leaf(struct rule rule, struct source source, int part, struct stretch stretch,
-                          vec *node)
+AM__ALWAYS_INLINE void read_leaf(struct rule rule, struct source source, int part,
+                                 struct stretch stretch, vec *node)
 {
     const char *from = (const char *)source.inputs[part] + stretch.at;
     double factor = rule.op == AM_SCALED_SUM ? source.factors[part]
@@ -52,7 +51,7 @@ AM__INLINE void read_leaf(struct rule rule, struct source source, int part, stru
 }
 
 /* Every operation commutes, so it does not matter which subtree is on the left. */
-AM__INLINE void merge(struct rule rule, struct stretch stretch, const vec *other, vec *node)
+AM__ALWAYS_INLINE void merge(struct rule rule, struct stretch stretch, const vec *other, vec *node)
 {
     UNROLLED
     for (int i = 0; i < stretch.vectors * pieces(rule); i++)
@@ -60,8 +59,8 @@ AM__INLINE void merge(struct rule rule, struct stretch stretch, const vec *other
 }
 
 /* Or the odd one at the end. */
-AM__INLINE void read_pair(struct rule rule, struct source source, int first, struct stretch stretch,
-                          vec *node)
+AM__ALWAYS_INLINE void read_pair(struct rule rule, struct source source, int first,
+                                 struct stretch stretch, vec *node)
 {
     read_leaf(rule, source, first, stretch, node);
     if (AM__LIKELY(first + 1 < source.parts)) {
@@ -71,7 +70,8 @@ AM__INLINE void read_pair(struct rule rule, struct source source, int first, str
     }
 }
 
-AM__INLINE void read_tree(struct rule rule, struct source source, struct stretch stretch, vec *node)
+AM__ALWAYS_INLINE void read_tree(struct rule rule, struct source source, struct stretch stretch,
+                                 vec *node)
 {
     vec stack[MAX_DEPTH * NODE_PIECES], *top = stack;
     int size = stretch.vectors * pieces(rule);
@@ -89,8 +89,8 @@ AM__INLINE void read_tree(struct rule rule, struct source source, struct stretch
         merge(rule, stretch, top -= size, node);
 }
 
-AM__INLINE void write_root(struct rule rule, int parts, struct stretch stretch, vec *root,
-                           char *out)
+AM__ALWAYS_INLINE void write_root(struct rule rule, int parts, struct stretch stretch, vec *root,
+                                  char *out)
 {
     UNROLLED
     for (int i = 0; i < stretch.vectors; i++)
@@ -99,8 +99,8 @@ AM__INLINE void write_root(struct rule rule, int parts, struct stretch stretch, 
 }
 
 /* With no loop and no stack, this needs no stack frame either. */
-AM__INLINE void reduce_tiny_pair(struct rule rule, struct source source, char *out, size_t from,
-                                 size_t to)
+AM__ALWAYS_INLINE void reduce_tiny_pair(struct rule rule, struct source source, char *out,
+                                        size_t from, size_t to)
 {
     vec root[NODE_PIECES];
     struct stretch stretch = {from, 1, to - from};
@@ -111,8 +111,8 @@ AM__INLINE void reduce_tiny_pair(struct rule rule, struct source source, char *o
     write_root(rule, 2, stretch, root, out);
 }
 
-AM__INLINE void reduce_any(struct rule rule, struct source source, char *out, size_t from,
-                           size_t to)
+AM__ALWAYS_INLINE void reduce_any(struct rule rule, struct source source, char *out, size_t from,
+                                  size_t to)
 {
     vec root[NODE_PIECES];
     for (size_t at = from; at < to; at += VECTOR_BYTES) {
@@ -122,8 +122,8 @@ AM__INLINE void reduce_any(struct rule rule, struct source source, char *out, si
     }
 }
 
-AM__INLINE void reduce_blocks(struct rule rule, struct source source, char *out, size_t from,
-                              size_t to)
+AM__ALWAYS_INLINE void reduce_blocks(struct rule rule, struct source source, char *out, size_t from,
+                                     size_t to)
 {
     vec root[NODE_PIECES];
     struct stretch stretch = {from, NODE_PIECES / pieces(rule), VECTOR_BYTES};
@@ -143,5 +143,3 @@ AM__INLINE void reduce_blocks(struct rule rule, struct source source, char *out,
         write_root(rule, 2, stretch, root, out);
     }
 }
-
-#endif

@@ -1,12 +1,11 @@
 /* Vectors of the instruction set being built. A `vec` is untyped bits; each operation names the
  * lanes that it means. Widths are in bytes, and constant wherever these are inlined. */
-#ifndef AM_REDUCE_VECTOR_H
-#define AM_REDUCE_VECTOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/compiler.h"
+#include "util/compiler.h"
 
 #if defined(KERNELS_AVX512)
 #define VECTOR_BYTES 64
@@ -49,28 +48,28 @@ typedef u32s vec;
 /* A loop of at most four rounds, unrolled so that the arrays it indexes live in registers. */
 #define UNROLLED _Pragma("GCC unroll 4")
 
-AM__INLINE uint64_t sign_bit(int width)
+AM__ALWAYS_INLINE uint64_t sign_bit(int width)
 {
     return (uint64_t)1 << (8 * width - 1);
 }
 
-AM__INLINE uint64_t all_bits(int width)
+AM__ALWAYS_INLINE uint64_t all_bits(int width)
 {
     return 2 * sign_bit(width) - 1;
 }
 
-AM__INLINE vec splat(int width, uint64_t value)
+AM__ALWAYS_INLINE vec splat(int width, uint64_t value)
 {
     return (vec)((u64s){0} + value * (UINT64_MAX / all_bits(width)));
 }
 
-AM__INLINE vec add(int width, vec a, vec b)
+AM__ALWAYS_INLINE vec add(int width, vec a, vec b)
 {
     return LANEWISE(u, width, a, +, b);
 }
 
 /* Each lane: a > b ? then : other, comparing signed numbers. */
-AM__INLINE vec if_greater(int width, vec a, vec b, vec then, vec other)
+AM__ALWAYS_INLINE vec if_greater(int width, vec a, vec b, vec then, vec other)
 {
 #ifdef KERNELS_AVX512 /* left alone, GCC spreads the mask register over a vector first */
     __m512i x = (__m512i)a, y = (__m512i)b, yes = (__m512i)then, no = (__m512i)other;
@@ -103,24 +102,22 @@ AM__INLINE vec if_greater(int width, vec a, vec b, vec then, vec other)
 #endif
 
 /* The lanes are f64 if the width is 8, and f32 for all narrower types. */
-AM__INLINE vec float_add(int width, vec a, vec b)
+AM__ALWAYS_INLINE vec float_add(int width, vec a, vec b)
 {
     return FLOATWISE(width, add, a, +, b);
 }
 
-AM__INLINE vec float_multiply(int width, vec a, vec b)
+AM__ALWAYS_INLINE vec float_multiply(int width, vec a, vec b)
 {
     return FLOATWISE(width, mul, a, *, b);
 }
 
-AM__INLINE vec float_divide(int width, vec a, vec b)
+AM__ALWAYS_INLINE vec float_divide(int width, vec a, vec b)
 {
     return FLOATWISE(width, div, a, /, b);
 }
 
-AM__INLINE vec float_splat(int width, double value)
+AM__ALWAYS_INLINE vec float_splat(int width, double value)
 {
     return width == 8 ? (vec)(value - (f64s){0}) : (vec)((float)value - (f32s){0});
 }
-
-#endif

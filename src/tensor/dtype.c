@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/words.h"
+#include "util/parse.h"
 
 /* Each row: the name, then the other spellings that are understood. */
 enum { SPELLINGS = 3 };
@@ -68,7 +68,7 @@ static size_t look_up(const char *const names[][SPELLINGS], size_t rows, const c
                 return row;
         am__append(&known, "%s%s", row > 1 ? ", " : "", names[row][0]);
     }
-    am__say("unknown %s \"%.64s\"; known: %s", what, name ? name : "", known.chars);
+    am__set_error("unknown %s \"%.64s\"; known: %s", what, name ? name : "", known.chars);
     return 0;
 }
 

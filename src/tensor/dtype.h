@@ -1,9 +1,8 @@
 /* Facts about element types. */
-#ifndef AM_TENSOR_DTYPE_H
-#define AM_TENSOR_DTYPE_H
+#pragma once
 
 #include "allmesh/dtype.h"
-#include "base/error.h"
+#include "util/error.h"
 
 static inline bool am__is_numeric(am_dtype dtype)
 {
@@ -38,5 +37,3 @@ am_status am__check_reduction(am_dtype dtype, am_op op);
 
 /* "f32", "opaque(12 B)", "packed(256 in 144 B)". */
 void am__append_dtype(struct am__text *text, am_dtype dtype);
-
-#endif

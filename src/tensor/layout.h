@@ -1,9 +1,8 @@
 /* A validated tensor in one normal form: blocks for elements, and explicit strides in bytes. */
-#ifndef AM_TENSOR_LAYOUT_H
-#define AM_TENSOR_LAYOUT_H
+#pragma once
 
 #include "allmesh/split.h"
-#include "tensor/device.h"
+#include "device/driver.h"
 #include "tensor/dtype.h"
 
 struct am__layout {
@@ -50,5 +49,3 @@ void am__append_tensor(struct am__text *text, const am_tensor *tensor);
 
 /* Fails with "out is [2, 3] x f32, but must be [2, 4] x f32". */
 am_status am__fail_shapes(const char *role, const am_tensor *found, const am_tensor *wanted);
-
-#endif

@@ -1,6 +1,6 @@
 /* Stands in for dlpack.c in a build without DLPack's header, so its types stay incomplete here. */
 #include "allmesh/tensor.h"
-#include "base/error.h"
+#include "util/error.h"
 
 struct DLTensor;
 struct am_dlpack;

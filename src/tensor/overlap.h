@@ -1,7 +1,6 @@
 /* Whether layouts share bytes. The exact question is NP-hard, so both tests err toward "yes", but
  * are right for whatever slicing, stepping and transposing make of one array. */
-#ifndef AM_TENSOR_OVERLAP_H
-#define AM_TENSOR_OVERLAP_H
+#pragma once
 
 #include "tensor/layout.h"
 
@@ -10,5 +9,3 @@ bool am__overlap(const struct am__layout *a, const struct am__layout *b);
 
 /* Whether two layouts of one shape put every element at the same address. */
 bool am__same_place(const struct am__layout *a, const struct am__layout *b);
-
-#endif

@@ -47,7 +47,7 @@ static am_status check_shards(const am_tensor *whole, const struct am__layout *l
         if (status == AM_OK && am__overlap(&shard, layout) && !am__same_place(&shard, &part))
             status = am__fail(AM_ERR_ARGUMENT, "it overlaps the tensor, and is not its own share");
         if (status != AM_OK)
-            return am__fail(status, "shard %d: %s", i, am__message());
+            return am__fail(status, "shard %d: %s", i, am__last_error());
     }
     if (start != whole->shape[dim])
         return am__fail(AM_ERR_ARGUMENT, "the shards' lengths along dim %d add up to %zu, not %zu",

@@ -1,6 +1,5 @@
 /* Apart from view.h, so that kernels in C++ can take one. */
-#ifndef AM_TENSOR_RUNS_H
-#define AM_TENSOR_RUNS_H
+#pragma once
 
 #include "allmesh/tensor.h"
 
@@ -15,5 +14,3 @@ struct am__view {
     size_t shape[AM_MAX_DIMS];
     ptrdiff_t strides[AM_MAX_DIMS];
 };
-
-#endif

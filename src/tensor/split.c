@@ -1,6 +1,6 @@
 #include "tensor/split.h"
 
-#include "base/error.h"
+#include "util/error.h"
 
 static const am_split balanced;
 

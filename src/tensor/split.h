@@ -1,6 +1,5 @@
 /* Splits, for the layers above. */
-#ifndef AM_TENSOR_SPLIT_H
-#define AM_TENSOR_SPLIT_H
+#pragma once
 
 #include "allmesh/split.h"
 
@@ -18,5 +17,3 @@ struct am__cutter {
 
 void am__cutter_init(struct am__cutter *cutter, const am_split *split, size_t length, int parts);
 am_range am__cutter_next(struct am__cutter *cutter);
-
-#endif

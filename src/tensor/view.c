@@ -1,6 +1,6 @@
 #include "tensor/view.h"
 
-#include "base/copy.h"
+#include "util/copy.h"
 
 enum direction { READ, WRITE };
 
@@ -85,8 +85,8 @@ char *am__view_locate(const struct am__view *view, size_t offset, size_t *adjace
 typedef void run_copier(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                         size_t run, size_t count);
 
-AM__INLINE void copy_each(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
-                          size_t run, size_t count)
+AM__ALWAYS_INLINE void copy_each(char *to, ptrdiff_t to_stride, const char *from,
+                                 ptrdiff_t from_stride, size_t run, size_t count)
 {
     for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
         memcpy(to + i * to_stride, from + i * from_stride, run);
@@ -144,7 +144,7 @@ static run_copier *copier_for(const struct am__view *view, enum direction direct
 {
     enum { STREAMED_RUN = 4 * AM__LINE }; /* shorter ones may fill few lines whole */
     if (direction == WRITE && view->uncached && view->run >= STREAMED_RUN)
-        return am__copy_runs_past_caches;
+        return am__copy_runs_non_temporal;
     return needs_prefetching(view) ? copy_runs_prefetching : copy_runs;
 }
 
@@ -202,7 +202,7 @@ bool am__view_read(const struct am__view *view, size_t offset, size_t bytes, voi
 void am__view_write(const struct am__view *view, size_t offset, size_t bytes, const void *from)
 {
     if (bytes && view->ndim == 0 && view->uncached)
-        am__copy_past_caches(view->base + offset, from, bytes);
+        am__copy_non_temporal(view->base + offset, from, bytes);
     else if (bytes && view->ndim == 0)
         memcpy(view->base + offset, from, bytes);
     else if (bytes && view->stage)

@@ -1,6 +1,5 @@
 /* A layout as a stream of bytes in row-major order, which can be read or written at any offset. */
-#ifndef AM_TENSOR_VIEW_H
-#define AM_TENSOR_VIEW_H
+#pragma once
 
 #include <string.h>
 
@@ -38,5 +37,3 @@ static inline char *am__view_piece(const struct am__view *view, size_t offset, s
     char *start = am__view_locate(view, offset, &adjacent);
     return adjacent >= bytes && !view->stage ? start : NULL;
 }
-
-#endif

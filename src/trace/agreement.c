@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/error.h"
+#include "util/error.h"
 
 static const struct am__value *find_shared(const struct am__row *row, const char *name)
 {

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "allmesh/comm.h"
-#include "base/error.h"
 #include "trace/agreement.h"
+#include "util/error.h"
 
 /* A copy of one rank's export, which the trace's names point into. */
 struct source {

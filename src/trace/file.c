@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "trace/write.h"
 
 enum { LAYER_TRACK, CALL_TRACK };
@@ -25,7 +25,7 @@ am_status am__can_write_traces(void)
 static json_t *text(const char *chars)
 {
     json_t *string = json_string(chars);
-    char plain[AM__MESSAGE_BYTES] = "";
+    char plain[AM__ERROR_BYTES] = "";
     for (size_t i = 0; !string && chars[i] && i < sizeof plain - 1; i++)
         plain[i] = (char)(chars[i] & 0x80 ? '?' : chars[i]);
     return string ? string : json_string(plain);

@@ -1,7 +1,6 @@
 /* The trace file: Chrome's trace-event JSON, as docs/trace.md lays out. It is a beginning, any
  * number of ranks' parts, and an end. */
-#ifndef AM_TRACE_FILE_H
-#define AM_TRACE_FILE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -35,5 +34,3 @@ void am__write_trace_part(FILE *file, struct am__tracer *tracer,
                           const struct am__trace_clock *clock,
                           const struct am__trace_failure *failure);
 void am__end_trace_file(FILE *file);
-
-#endif

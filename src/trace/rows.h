@@ -1,7 +1,6 @@
 /* A rank's record of one layer, as it is kept and as it is exported. An export is a heading and
  * then rows, each followed by its values and its traffic. Any change needs a new version. */
-#ifndef AM_TRACE_ROWS_H
-#define AM_TRACE_ROWS_H
+#pragma once
 
 #include "allmesh/trace.h"
 
@@ -55,5 +54,3 @@ static inline size_t am__row_bytes(const struct am__row *row)
     return sizeof *row + row->values * sizeof(struct am__value) +
            row->destinations * sizeof(struct am__traffic);
 }
-
-#endif

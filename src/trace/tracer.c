@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 enum { DEFAULT_BYTES = 16 << 20 };
 

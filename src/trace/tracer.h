@@ -1,13 +1,12 @@
 /* One rank's records, in bounded memory. All communicators that descend from one joining share a
  * tracer, from any threads, and ranks in it are numbered as they joined. */
-#ifndef AM_TRACE_TRACER_H
-#define AM_TRACE_TRACER_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/error.h"
 #include "trace/rows.h"
+#include "util/error.h"
 
 enum { AM__KEPT_CALLS = 1 << 16, AM__LABEL_BYTES = 48 };
 
@@ -100,5 +99,3 @@ static inline int64_t am__waiting_in(const struct am__call_record *record)
 
 /* Cuts between characters of UTF-8, and fills the rest with zeros. */
 void am__copy_name(char *to, size_t room, const char *name);
-
-#endif

@@ -2,8 +2,8 @@
  * Otherwise each goes down a chain of the ranks that lack it, host after host, and a rank passes
  * one chunk on while it takes the next. Before any chunk moves, both ends say that they are going
  * on. */
-#include "coll/patterns.h"
-#include "comm/run.h"
+#include "comm/request.h"
+#include "topo/patterns.h"
 #include "transfer/shipment.h"
 
 /* Tags below zero are the library's. */
@@ -77,13 +77,13 @@ static void form_chain(struct chain *chain, const struct am__link *link, int roo
     int order[AM_MAX_RANKS];
     for (int rank = 0; rank < link->size; rank++)
         order[rank] = rank;
-    if (link->far)
-        am__order_by_host(order, link->far->seats, link->size);
+    if (link->remote)
+        am__order_by_host(order, link->remote->peers, link->size);
     *chain = (struct chain){.ranks = {root}, .size = 1};
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < link->size; i++) {
-            bool is_near =
-                !link->far || link->far->seats[order[i]].host == link->far->seats[root].host;
+            bool is_near = !link->remote ||
+                           link->remote->peers[order[i]].host == link->remote->peers[root].host;
             if (order[i] == root || is_near != (pass == 0))
                 continue;
             chain->own = order[i] == link->rank ? chain->size : chain->own;
@@ -183,9 +183,9 @@ static am_status relay_batch(struct am__shipment *shipment)
 am_status am__carry_batch(struct am__shipment *shipment)
 {
     const struct am__link *link = &shipment->comm->link;
-    const struct am__answer *answers = shipment->poll.answers;
+    const struct am__contribution *answers = shipment->poll.answers;
     int root = shipment->transfer.root, receiver = (root + 1) % link->size;
-    bool alike = !link->far && link->size > 1;
+    bool alike = !link->remote && link->size > 1;
     for (int rank = 0; rank < link->size && alike; rank++)
         alike = rank == root ||
                 !memcmp(answers[rank].words, answers[receiver].words, AM__BATCH_CHUNKS / 8);

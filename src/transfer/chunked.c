@@ -2,11 +2,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/sized.h"
-#include "comm/run.h"
-#include "link/far.h"
+#include "comm/request.h"
 #include "transfer/shipment.h"
 #include "transfer/terms.h"
+#include "transport/remote.h"
+#include "util/sized.h"
 
 /* A batch is digested before any of it moves, which should not take long. */
 enum { BATCH_BYTES = 1 << 30 };
@@ -142,13 +142,13 @@ static am_status find_lacking(struct am__shipment *shipment, uint64_t *lacking)
 /* A round in which every rank learns whether any has failed. Its own failure comes first. */
 static am_status confer(struct am__shipment *shipment)
 {
-    am__say("%s", shipment->failure.chars);
-    am_status status = am__poll(&shipment->poll, shipment->status);
+    am__set_error("%s", shipment->failure.chars);
+    am_status status = am__control_gather(&shipment->poll, shipment->status);
     if (shipment->status == AM_OK)
         return status;
-    return am__remember(shipment->comm,
-                        am__fail(shipment->status, "%s: on rank %d, %s", shipment->poll.purpose,
-                                 am_rank(shipment->comm), shipment->failure.chars));
+    return am__record_error(shipment->comm,
+                            am__fail(shipment->status, "%s: on rank %d, %s", shipment->poll.purpose,
+                                     am_rank(shipment->comm), shipment->failure.chars));
 }
 
 static am_status ship(struct am__shipment *shipment)

@@ -1,6 +1,5 @@
 /* XXH3: of 128 bits for chunks, and of 64 for stored forms. */
-#ifndef AM_TRANSFER_DIGEST_H
-#define AM_TRANSFER_DIGEST_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,5 +16,3 @@ static inline bool am__same_digest(struct am__digest a, struct am__digest b)
 {
     return a.low == b.low && a.high == b.high;
 }
-
-#endif

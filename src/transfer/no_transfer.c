@@ -63,12 +63,12 @@ am_status am_broadcast_range(am_comm *comm, const am_tensor *vector, am_range ra
 {
     (void)vector, (void)range, (void)root, (void)stream;
     AM__TRY(am__check_handle(comm));
-    return am__remember(comm, built_out());
+    return am__record_error(comm, built_out());
 }
 
 am_status am_broadcast_chunked(am_comm *comm, const am_transfer *transfer)
 {
     (void)transfer;
     AM__TRY(am__check_handle(comm));
-    return am__remember(comm, built_out());
+    return am__record_error(comm, built_out());
 }

@@ -6,8 +6,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/error.h"
 #include "transfer/digest.h"
+#include "util/error.h"
 
 enum { STORED_VERSION = 1, WORD = sizeof(uint64_t), FRAME_WORDS = 3, MOST_WORDS = 8 };
 
@@ -134,7 +134,7 @@ am_status am_plan_load(const void *stored, size_t bytes, am_plan *plan)
     AM__TRY(load(&plan_form, stored, bytes, fields));
     am_plan loaded = {fields[0], fields[1], fields[2]};
     if (am__check_plan(&loaded) != AM_OK)
-        return am__fail(AM_ERR_FORMAT, "the stored plan is invalid: %s", am__message());
+        return am__fail(AM_ERR_FORMAT, "the stored plan is invalid: %s", am__last_error());
     *plan = loaded;
     return AM_OK;
 }
@@ -176,7 +176,7 @@ am_status am_progress_load(const void *stored, size_t bytes, const am_plan *plan
                         " bytes, in chunks of %" PRIu64,
                         fields[0], fields[1], fields[2]);
     if (check_progress(plan, fields[3], fields[4]) != AM_OK)
-        return am__fail(AM_ERR_FORMAT, "the stored progress is invalid: %s", am__message());
+        return am__fail(AM_ERR_FORMAT, "the stored progress is invalid: %s", am__last_error());
     *progress = am__progress_at(plan, fields[3], fields[4]);
     return AM_OK;
 }

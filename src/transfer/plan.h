@@ -1,5 +1,4 @@
-#ifndef AM_TRANSFER_PLAN_H
-#define AM_TRANSFER_PLAN_H
+#pragma once
 
 #include "allmesh/transfer.h"
 
@@ -9,5 +8,3 @@ am_status am__check_plan(const am_plan *plan);
 am_status am__check_boundary(const am_plan *plan, size_t elements, const char *role);
 am_range am__chunk_bytes(const am_plan *plan, size_t chunk);
 am_progress am__progress_at(const am_plan *plan, size_t elements, size_t restored);
-
-#endif

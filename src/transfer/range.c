@@ -24,10 +24,10 @@ am_status am_broadcast_range(am_comm *comm, const am_tensor *vector, am_range ra
     am_call call = {.kind = AM_BROADCAST, .root = root, .stream = stream};
     size_t count = 0;
     am_status status = narrow(vector, range, &call.out, &count);
-    struct am__poll poll = {.comm = comm,
-                            .purpose = "broadcast_range",
-                            .own.words = {(uint64_t)root, vector ? vector->dtype : 0, count,
-                                          range.start, range.length}};
+    struct am__control_gather poll = {.comm = comm,
+                                      .purpose = "broadcast_range",
+                                      .own.words = {(uint64_t)root, vector ? vector->dtype : 0,
+                                                    count, range.start, range.length}};
     status = am__agree_on(&poll, status, names, AM__COUNT(names));
     free(poll.answers);
     if (status == AM_ERR_MISMATCH)

@@ -12,7 +12,7 @@ static void stop(struct am__shipment *shipment, am_status status, const char *wh
 
 static void check_device(struct am__shipment *shipment)
 {
-    stop(shipment, shipment->stage.failed ? AM_ERR_DEVICE : AM_OK, am__message());
+    stop(shipment, shipment->stage.failed ? AM_ERR_DEVICE : AM_OK, am__last_error());
 }
 
 char *am__chunk_place(const struct am__shipment *shipment, size_t chunk)

@@ -1,9 +1,8 @@
 /* One chunked broadcast in progress. Its chunks go in batches: ranks first tell each other which of
  * a batch's chunks they lack, and then those are carried. */
-#ifndef AM_TRANSFER_SHIPMENT_H
-#define AM_TRANSFER_SHIPMENT_H
+#pragma once
 
-#include "comm/poll.h"
+#include "comm/control_gather.h"
 #include "transfer/digest.h"
 #include "transfer/plan.h"
 
@@ -26,7 +25,7 @@ struct am__shipment {
     /* The batch at hand. Each rank's answer holds the set of chunks that it lacks. */
     size_t first, end;
     size_t compared; /* chunks before this have the root's digest below */
-    struct am__poll poll;
+    struct am__control_gather poll;
     struct am__digest digests[AM__BATCH_CHUNKS];
 };
 
@@ -53,5 +52,3 @@ struct am__task *am__shipment_task(const struct am__shipment *shipment, struct a
 
 /* Fails only with the communicator. */
 am_status am__carry_batch(struct am__shipment *shipment);
-
-#endif

@@ -11,9 +11,10 @@ static void append_term(struct am__text *text, const char *name, uint64_t value)
         am__append(text, "%" PRIu64, value);
 }
 
-am_status am__agree_on(struct am__poll *poll, am_status status, const char *const *names, int count)
+am_status am__agree_on(struct am__control_gather *poll, am_status status, const char *const *names,
+                       int count)
 {
-    AM__TRY(am__poll(poll, status));
+    AM__TRY(am__control_gather(poll, status));
     for (int term = 0; term < count; term++) {
         for (int rank = 1; rank < am_size(poll->comm); rank++) {
             if (poll->answers[rank].words[term] == poll->answers[0].words[term])
@@ -22,8 +23,8 @@ am_status am__agree_on(struct am__poll *poll, am_status status, const char *cons
             append_term(&text, names[term], poll->answers[rank].words[term]);
             am__append(&text, ", rank 0 passed ");
             append_term(&text, names[term], poll->answers[0].words[term]);
-            return am__remember(poll->comm, am__fail(AM_ERR_MISMATCH, "%s: rank %d passed %s",
-                                                     poll->purpose, rank, text.chars));
+            return am__record_error(poll->comm, am__fail(AM_ERR_MISMATCH, "%s: rank %d passed %s",
+                                                         poll->purpose, rank, text.chars));
         }
     }
     return AM_OK;

@@ -1,7 +1,7 @@
 /* The kernels' own source, run on the host beside the oracle. */
 #include <stdlib.h>
 
-#include "cuda/kernels.h"
+#include "device/cuda/kernels.h"
 #include "support/check.h"
 #include "support/inputs.h"
 #include "support/oracle.h"

@@ -1,5 +1,5 @@
 // A test double of the launches. What each thread does is the GPU's own source.
-#include "cuda/threads.hpp"
+#include "device/cuda/threads.hpp"
 #include "fake.hpp"
 
 constexpr size_t threads = 3;

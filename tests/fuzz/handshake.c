@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "fuzz/targets.h"
-#include "net/descriptors.h"
-#include "net/porter.h"
+#include "net/connection_manager.h"
+#include "os/socket.h"
 
 #define SECRET "open sesame"
 

@@ -5,7 +5,7 @@
 
 #include "comm/comm.h"
 #include "fuzz/targets.h"
-#include "net/post.h"
+#include "net/control_connection.h"
 #include "support/simulated_network.h"
 
 enum { RANKS = 4, MOST_BYTES = 1 << 14 };
@@ -17,7 +17,7 @@ static void draw_conclusions(am_comm *comm)
     struct am__decision decision;
     CHECK(am_comm_failed_ranks(comm, ranks, RANKS) <= RANKS);
     CHECK((am_comm_check(comm) != AM_OK) == am__has_failed(&comm->link, AM__ANY_CALL));
-    CHECK(am__deserter(&comm->link, 1) < RANKS);
+    CHECK(am__early_leaver(&comm->link, 1) < RANKS);
     am__read_decision(&comm->link, &decision);
     am__blame(&comm->link, (bool[RANKS]){[2] = true}, 1, INT64_MIN);
     CHECK_SAYS(NULL, "for rank 2");
@@ -36,7 +36,7 @@ enum reaction fuzz_notices(const uint8_t *input, size_t bytes)
     am_comm *comm = simulated_comm(simulation, 0);
 
     bool was_news = false;
-    for (const struct am__notice *notice; (notice = am__post_receive(&post, 0, &error));) {
+    for (const struct am__control_message *notice; (notice = am__post_receive(&post, 0, &error));) {
         if (am__is_news(&comm->link, notice)) {
             am__hear(&comm->link, notice);
             was_news = true;

@@ -1,6 +1,6 @@
 /* The fuzzer's targets on seeded input, which needs no libFuzzer. */
+#include "fault/control_message.h"
 #include "fuzz/targets.h"
-#include "link/notice.h"
 #include "support/dice.h"
 #include "support/job.h"
 
@@ -38,7 +38,7 @@ static size_t make_notices(uint8_t *input, struct dice *dice)
 {
     for (size_t at = 0; at < MOST_BYTES; at += sizeof(int32_t))
         if (!one_in(dice, 10))
-            memcpy(input + at, &(int32_t){roll(dice, AM__ROLL_CALL + 2) - 1}, sizeof(int32_t));
+            memcpy(input + at, &(int32_t){roll(dice, AM__STATUS_QUERY + 2) - 1}, sizeof(int32_t));
     return (size_t)roll(dice, MOST_BYTES);
 }
 

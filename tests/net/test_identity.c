@@ -1,33 +1,33 @@
 /* A connection or notice counts only if it comes from a member of the communicator that it names.
  */
 #include "comm/comm.h"
-#include "net/station.h"
+#include "net/service_thread.h"
 #include "support/job.h"
 #include "support/trial.h"
 
-static struct am__station *lock_station(const am_comm *comm)
+static struct am__service *lock_station(const am_comm *comm)
 {
-    struct am__station *station = (struct am__station *)comm->link.far->network;
-    pthread_mutex_lock(&station->lock);
-    return station;
+    struct am__service *service = (struct am__service *)comm->link.remote->network;
+    pthread_mutex_lock(&service->lock);
+    return service;
 }
 
 /* Ranks 0 and 1 form a group, and all three learn its id. */
 static am_comm *split_off_rank_2(struct rank *self, uint64_t *id)
 {
     am_comm *group = split(self->comm, self->index / 2, 0);
-    *id = group->link.site.id;
+    *id = group->link.desc.id;
     CHECK_OK(am_broadcast(self->comm, id, 1, AM_U64, 0));
     return group;
 }
 
 static void send_failure_to_rank_0(const am_comm *comm, uint64_t id)
 {
-    struct am__notice notice = {AM__FAILURE, .communicator = id,
-                                .failure.cause.status = AM_ERR_ABORTED};
-    struct am__station *station = lock_station(comm);
-    am__post_send(&station->contacts[0].post, &notice, station->epoll, am__post_tag(0));
-    pthread_mutex_unlock(&station->lock);
+    struct am__control_message notice = {AM__FAILURE, .communicator = id,
+                                         .failure.cause.status = AM_ERR_ABORTED};
+    struct am__service *service = lock_station(comm);
+    am__post_send(&service->contacts[0].post, &notice, service->epoll, am__post_tag(0));
+    pthread_mutex_unlock(&service->lock);
 }
 
 /* The second notice follows the first on one connection, and so shows that the first was read. */
@@ -38,7 +38,7 @@ static void a_notice_from_outside_is_ignored(struct rank *self)
     meet(self);
     if (self->index == 2) {
         send_failure_to_rank_0(self->comm, id);
-        send_failure_to_rank_0(self->comm, self->comm->link.site.id);
+        send_failure_to_rank_0(self->comm, self->comm->link.desc.id);
     }
     while (self->index == 0 && am_comm_check(self->comm) == AM_OK)
         pause_for(0.001);
@@ -49,12 +49,12 @@ static void a_notice_from_outside_is_ignored(struct rank *self)
 
 static void a_connection_from_outside_is_refused(struct rank *self)
 {
-    struct am__purpose purpose = {AM__FOR_DATA, .process = 2, .rank = 1, .lane = AM__ENVELOPES};
+    struct am__purpose purpose = {AM__FOR_DATA, .process = 2, .rank = 1, .channel = AM__ENVELOPES};
     am_comm *group = split_off_rank_2(self, &purpose.communicator);
     if (self->index == 0) {
-        struct am__station *station = lock_station(self->comm);
-        int verdict = am__station_porter.admit(station, &purpose);
-        pthread_mutex_unlock(&station->lock);
+        struct am__service *service = lock_station(self->comm);
+        int verdict = am__station_porter.admit(service, &purpose);
+        pthread_mutex_unlock(&service->lock);
         CHECK_EQUAL(verdict, AM_ERR_MISMATCH);
     }
     check_usable(group);

@@ -16,8 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "net/fabric.h"
 #include "support/check.h"
+#include "transport/fabric.h"
 
 enum { LINES = 4, PATIENCE_SECONDS = 60 };
 
@@ -25,7 +25,7 @@ enum { LINES = 4, PATIENCE_SECONDS = 60 };
 struct end {
     struct am__stream line;
     struct am__stream *stream;
-    am__bell bell;
+    am__doorbell bell;
     int socket, rings;
     bool line_armed;
 };
@@ -57,7 +57,7 @@ static inline void line_close(struct am__stream *line)
     CHECK_EQUAL(close(((struct end *)line)->socket), 0);
 }
 
-static inline void ring(am__bell *bell)
+static inline void ring(am__doorbell *bell)
 {
     eventfd_write(((struct end *)((char *)bell - offsetof(struct end, bell)))->rings, 1);
 }

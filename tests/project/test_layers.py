@@ -44,5 +44,5 @@ def test_a_layer_includes_only_lower_ones(folder):
 @pytest.mark.parametrize("folder", ["include", "cli", "python", "examples", "bench"])
 def test_users_see_only_the_public_headers(folder):
     """`allmesh run` alone may use the joining code, to speak for a rank that never joined."""
-    shared = {pair for pair in private_includes(ROOT / "cli/launch") if pair[1].parts[0] == "join"}
+    shared = {pair for pair in private_includes(ROOT / "cli/launch") if pair[1].parts[0] == "bootstrap"}
     assert set(private_includes(ROOT / folder)) <= (shared if folder == "cli" else set())

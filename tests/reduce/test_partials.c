@@ -17,10 +17,10 @@ static void lift_in_two(const struct am__reduction *reduction, int part, unsigne
                         size_t count)
 {
     size_t cut = part % 3 * count / 3;
-    am__lift(reduction, factors[part],
-             (const char *)inputs[part] + cut * am_dtype_size(reduction->dtype),
-             partial + cut * am__partial_width(reduction), count - cut);
-    am__lift(reduction, factors[part], inputs[part], partial, cut);
+    am__widen(reduction, factors[part],
+              (const char *)inputs[part] + cut * am_dtype_size(reduction->dtype),
+              partial + cut * am__partial_width(reduction), count - cut);
+    am__widen(reduction, factors[part], inputs[part], partial, cut);
 }
 
 /* Into result + 1. The partials lie at every misalignment, with a guard byte after each. */
@@ -36,7 +36,7 @@ static void reduce_in_stages(struct am__reduction reduction, size_t count)
             unsigned char *left = partials + part * stride, *right = left + step * stride;
             am__merge(&reduction, part % 3 ? left : right, part % 3 ? right : left, left, count);
         }
-    am__lower(&reduction, partials, result + 1, count);
+    am__round_partials(&reduction, partials, result + 1, count);
     for (int part = 1; part <= reduction.parts; part++)
         CHECK_EQUAL(partials[part * stride - 1], GUARD);
 }

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "allmesh.h"
-#include "base/compiler.h"
 #include "reduce/reduce.h"
 #include "support/clock.h"
+#include "util/compiler.h"
 
 enum { MOST_BYTES = 64 << 20, BYTES_PER_ROUND = 1 << 20, ROUNDS = 40 };
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/machine.h"
+#include "os/cpu.h"
 #include "support/job.h"
 #include "support/parcel.h"
 #include "support/trial.h"

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "comm/drive.h"
-#include "link/far.h"
+#include "comm/progress.h"
+#include "os/clock.h"
 #include "support/dice.h"
+#include "transport/remote.h"
 
 enum { WINDOW = 4 << 20, SEEDED_WINDOW = 1500 };
 
@@ -93,40 +93,41 @@ static void keep_open(struct am__stream *stream)
     (void)stream;
 }
 
-static struct end *open_end(struct simulation *simulation, struct am__wire *wire)
+static struct end *open_end(struct simulation *simulation, struct am__connection *conn)
 {
     static const struct am__stream_ops ops = {
         .send = send_to_other, .receive = receive, .arm = never_arm, .close = keep_open};
     struct end *end = allocate(sizeof *end);
     *end =
-        (struct end){{.ops = &ops}, simulation, .next = simulation->ends, .rank = wire->link->rank};
+        (struct end){{.ops = &ops}, simulation, .next = simulation->ends, .rank = conn->link->rank};
     simulation->ends = end;
     simulation->usage[end->rank].sockets++;
-    am__connect(wire, &end->stream);
+    am__connection_established(conn, &end->stream);
     return end;
 }
 
-static void dial(struct am__network *network, struct am__wire *wire)
+static void dial(struct am__network *network, struct am__connection *conn)
 {
     struct simulation *simulation = (struct simulation *)network;
-    struct am__link *callee = &simulation->comms[wire->peer]->link;
-    struct am__wire *called = am__wire_dialed_by(callee, wire->link->rank, (int)wire->lane);
+    struct am__link *callee = &simulation->comms[conn->peer]->link;
+    struct am__connection *called =
+        am__incoming_connection(callee, conn->link->rank, (int)conn->channel);
     CHECK(called);
-    struct end *near = open_end(simulation, wire), *far = open_end(simulation, called);
-    near->other = far;
-    far->other = near;
+    struct end *near = open_end(simulation, conn), *remote = open_end(simulation, called);
+    near->other = remote;
+    remote->other = near;
     simulation->stirred = true;
 }
 
-static void enrol(struct am__network *network, struct am__link *link)
+static void register_link(struct am__network *network, struct am__link *link)
 {
     (void)network, (void)link;
 }
 
-static void withdraw(struct am__network *network, struct am__link *link)
+static void unregister_link(struct am__network *network, struct am__link *link)
 {
     (void)network;
-    am__close_wires(link);
+    am__close_connections(link);
 }
 
 static void watch(struct am__network *network, struct am__link *link, int peer)
@@ -134,26 +135,27 @@ static void watch(struct am__network *network, struct am__link *link, int peer)
     (void)network, (void)link, (void)peer;
 }
 
-static void tell(struct am__network *network, struct am__link *link, struct am__notice *notice)
+static void tell(struct am__network *network, struct am__link *link,
+                 struct am__control_message *notice)
 {
     (void)network, (void)link, (void)notice;
 }
 
 static void open_host(struct simulation *simulation, struct am__arena *arena,
-                      const struct am__seat *seats, int first)
+                      const struct am__peer_info *peers, int first)
 {
     const struct scenario *scenario = &simulation->scenario;
     int ranks = (int)am__min((size_t)scenario->ranks_per_host, (size_t)(scenario->size - first));
-    struct am__site site = {.facts = {1 << 20, 32 << 20, scenario->chunk_bytes},
-                            .size = scenario->size,
-                            .local_size = ranks};
-    struct am__span span = {&simulation->network, seats};
+    struct am__segment_desc desc = {.params = {1 << 20, 32 << 20, scenario->chunk_bytes},
+                                    .size = scenario->size,
+                                    .local_size = ranks};
+    struct am__remote_desc span = {&simulation->network, peers};
     struct am__settings settings = {.timeout = AM__NEVER};
     struct am__mapping *segment;
-    CHECK_OK(am__site_create(&site, arena, NULL, &segment));
+    CHECK_OK(am__segment_create(&desc, arena, NULL, &segment));
     for (int rank = first; rank < first + ranks; rank++) {
         struct am__link link;
-        CHECK_OK(am__link_attach(&link, arena, &site, rank, &span));
+        CHECK_OK(am__link_attach(&link, arena, &desc, rank, &span));
         CHECK_OK(am__comm_create(&link, &settings, NULL, NULL, &simulation->comms[rank]));
     }
     am__arena_unmap(arena, segment);
@@ -161,20 +163,22 @@ static void open_host(struct simulation *simulation, struct am__arena *arena,
 
 struct simulation *simulation_open(struct scenario scenario)
 {
-    static const struct am__network_ops ops = {enrol, withdraw, dial, watch, tell, NULL};
+    static const struct am__network_ops ops = {register_link, unregister_link, dial, watch, tell,
+                                               NULL};
     struct simulation *simulation = allocate(sizeof *simulation);
     simulation->network = (struct am__network){&ops, "simulated"};
     simulation->scenario = scenario;
     simulation->dice.state = scenario.seed;
-    struct am__seat *seats = allocate((size_t)scenario.size * sizeof *seats);
+    struct am__peer_info *peers = allocate((size_t)scenario.size * sizeof *peers);
     for (int rank = 0; rank < scenario.size; rank++)
-        seats[rank] = (struct am__seat){.process = rank, .host = rank / scenario.ranks_per_host};
+        peers[rank] =
+            (struct am__peer_info){.process = rank, .host = rank / scenario.ranks_per_host};
     struct am__arena *arena;
     CHECK_OK(am__arena_create(1, &arena));
     for (int first = 0; first < scenario.size; first += scenario.ranks_per_host)
-        open_host(simulation, arena, seats, first);
+        open_host(simulation, arena, peers, first);
     am__arena_drop(arena);
-    free(seats);
+    free(peers);
     return simulation;
 }
 
@@ -205,7 +209,7 @@ static void run_until_all_wait(struct simulation *simulation)
     do {
         simulation->stirred = false;
         for (int rank = 0; rank < simulation->scenario.size; rank++)
-            while (am__advance(simulation->comms[rank]))
+            while (am__progress(simulation->comms[rank]))
                 simulation->stirred = true;
     } while (simulation->stirred);
 }

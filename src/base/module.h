@@ -1,8 +1,0 @@
-#ifndef AM_BASE_MODULE_H
-#define AM_BASE_MODULE_H
-
-/* A symbol of a module that lies beside the library, or else wherever the loader looks. NULL:
- * dlerror tells why. A module is never unloaded, as neither UCX nor CUDA can be. */
-const void *am__load_module(const char *name, const char *symbol);
-
-#endif

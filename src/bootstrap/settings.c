@@ -1,0 +1,169 @@
+#include "bootstrap/settings.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bootstrap/environment.h"
+#include "bootstrap/place.h"
+#include "device/backend.h"
+#include "os/clock.h"
+#include "os/cpu.h"
+#include "util/parse.h"
+#include "util/sized.h"
+
+#define DEFAULT_TIMEOUT 600.0
+
+static am_status read_times(const am_options *options, struct am__settings *settings,
+                            struct am__bootstrap_config *config)
+{
+    if (isnan(options->timeout) || isnan(options->join_timeout) || isnan(options->spin))
+        return am__fail(AM_ERR_ARGUMENT, "a time in the options is not a number");
+    double timeout = options->timeout;
+    const char *text = am__setting("ALLMESH_TIMEOUT");
+    if (timeout == 0 && text &&
+        !(am__parse_seconds(text, &timeout) && (timeout >= 0 || timeout == AM_FOREVER)))
+        return am__bad_setting("ALLMESH_TIMEOUT", "a number of seconds, or \"forever\"");
+    settings->timeout = am__duration(timeout != 0 ? timeout : DEFAULT_TIMEOUT);
+    config->timeout =
+        options->join_timeout != 0 ? am__duration(options->join_timeout) : settings->timeout;
+    settings->spin = options->spin == 0 ? -1 : options->spin < 0 ? 0 : am__duration(options->spin);
+    return AM_OK;
+}
+
+static am_status read_secret(const am_options *options, struct am__bootstrap_config *config)
+{
+    const char *secret = options->secret ? options->secret : am__setting("ALLMESH_SECRET");
+    size_t length;
+    secret = am__trim(secret ? secret : "", &length);
+    if (length >= sizeof config->secret)
+        return am__fail(AM_ERR_ARGUMENT, "the secret is longer than %zu bytes",
+                        sizeof config->secret - 1);
+    memcpy(config->secret, secret, length);
+    return AM_OK;
+}
+
+/* An option's text, or else its setting's; NULL if both are blank. */
+static const char *choice(const char *option, const char *name)
+{
+    return option && !am__is_word(option, "") ? option : am__setting(name);
+}
+
+static am_status bad_choice(const char *name, const char *text, const char *wanted)
+{
+    return am__fail(AM_ERR_ARGUMENT, "%s%s is \"%.64s\", but must be %s",
+                    text == am__setting(name) ? "" : "the option for ", name, text, wanted);
+}
+
+struct name {
+    const char *word;
+    unsigned bits;
+};
+
+/* Of words between commas. The names end with a NULL. */
+static bool parse_set(const char *text, const struct name *names, unsigned *bits)
+{
+    char copy[64], *rest = copy;
+    bool known = snprintf(copy, sizeof copy, "%s", text ? text : "auto") < (int)sizeof copy;
+    while (rest && known) {
+        const char *word = strsep(&rest, ",");
+        const struct name *name = names;
+        while (name->word && !am__is_word(word, name->word))
+            name++;
+        known = name->word;
+        *bits |= name->bits;
+    }
+    return known;
+}
+
+static am_status read_links(const char *text, struct am__bootstrap_config *config)
+{
+    static const struct name names[] = {{"auto", AM__LINK_MEMORY | AM__LINK_TCP},
+                                        {"memory", AM__LINK_MEMORY},
+                                        {"tcp", AM__LINK_TCP},
+                                        {"ucx", AM__LINK_UCX},
+                                        {0}};
+    if (!parse_set(text, names, &config->links) ||
+        (config->links & AM__LINK_TCP && config->links & AM__LINK_UCX))
+        return bad_choice("ALLMESH_LINK", text, "auto, memory, tcp, ucx or \"memory,ucx\"");
+    return AM_OK;
+}
+
+static am_status read_device_mode(const char *text, unsigned *mode)
+{
+    enum { NATIVE = AM__MAY_USE_NCCL | AM__MAY_USE_PEER, STAGING = 1 << 16 };
+    static const struct name names[] = {{"auto", 0},
+                                        {"nccl", AM__MAY_USE_NCCL | AM__MUST_NOT_STAGE},
+                                        {"peer", AM__MAY_USE_PEER | AM__MUST_NOT_STAGE},
+                                        {"staging", STAGING},
+                                        {"inexact", AM__INEXACT},
+                                        {"check-later", AM__CHECKS_LATER},
+                                        {0}};
+    if (!parse_set(text, names, mode))
+        return bad_choice("ALLMESH_DEVICE_MODE", text,
+                          "some of auto, nccl, peer, staging, inexact and check-later");
+    *mode |= *mode & (NATIVE | STAGING) ? 0 : NATIVE;
+    *mode &= *mode & STAGING ? ~(unsigned)(STAGING | AM__MUST_NOT_STAGE) : ~0u;
+    return AM_OK;
+}
+
+static bool parse_ports(const char *text, struct am__bootstrap_config *config)
+{
+    char copy[64], *last = copy;
+    if (snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy)
+        return false;
+    const char *first = strsep(&last, "-:");
+    return am__parse_int(first, &config->first_port) &&
+           am__parse_int(last ? last : first, &config->last_port) && config->first_port >= 1 &&
+           config->first_port <= config->last_port && config->last_port <= UINT16_MAX;
+}
+
+static am_status read_network(const am_options *options, struct am__bootstrap_config *config)
+{
+    const char *interface = choice(options->interface, "ALLMESH_INTERFACE");
+    const char *ports = choice(options->ports, "ALLMESH_PORTS");
+    const char *advertise = choice(options->advertise, "ALLMESH_ADVERTISE");
+    size_t length;
+    interface = am__trim(interface ? interface : "", &length);
+    snprintf(config->interface, sizeof config->interface, "%.*s",
+             (int)am__min(length, AM__HOST_BYTES), interface);
+    if (ports && !parse_ports(ports, config))
+        return bad_choice("ALLMESH_PORTS", ports, "a port, or a range such as 5000-5015");
+    if (advertise &&
+        !am__parse_endpoint(advertise, false, config->advertised_host, &config->advertised_port))
+        return bad_choice("ALLMESH_ADVERTISE", advertise, "host or host:port");
+    config->all_gather = options->all_gather;
+    config->context = options->context;
+    return read_links(choice(options->link, "ALLMESH_LINK"), config);
+}
+
+am_status am__read_options(const am_options *given, am_options *options)
+{
+    return am__read_sized(options, sizeof *options, AM__SIZE_THROUGH(am_options, context), given,
+                          "am_options");
+}
+
+am_status am__read_settings(const am_options *given, bool threads, struct am__settings *settings,
+                            struct am__bootstrap_config *config)
+{
+    am_options options;
+    AM__TRY(am__read_options(given, &options));
+    if (options.chunk_bytes && options.chunk_bytes < AM__SMALLEST_CHUNK)
+        return am__fail(AM_ERR_ARGUMENT, "chunk_bytes is %zu, but must be %d or more",
+                        options.chunk_bytes, AM__SMALLEST_CHUNK);
+    *settings = (struct am__settings){.progress_thread = options.progress_thread,
+                                      .always_copy = options.always_copy,
+                                      .interruption = {options.interrupted, options.context}};
+    *config = (struct am__bootstrap_config){
+        .params = {am__core_cache_bytes(), am__last_cache_bytes(), options.chunk_bytes},
+        .interruption = settings->interruption};
+    AM__TRY(read_times(&options, settings, config));
+    AM__TRY(read_device_mode(choice(options.device_mode, "ALLMESH_DEVICE_MODE"),
+                             &settings->device_mode));
+    if (threads)
+        return AM_OK;
+    AM__TRY(read_network(&options, config));
+    AM__TRY(am__read_place(&options, config));
+    AM__TRY(am__read_job(&options, config));
+    return read_secret(&options, config);
+}

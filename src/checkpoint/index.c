@@ -1,0 +1,104 @@
+/* The index of a sharded checkpoint: {"weight_map": {"tensor name": "file name", ...}}. */
+#include "checkpoint/checkpoint.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "checkpoint/json.h"
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+enum { MAX_INDEX_BYTES = 1 << 30 };
+
+static bool leaves_folder(const char *file)
+{
+    static const char *const escapes[] = {"/*", "..", "../*", "*/..", "*/../*"};
+    for (size_t i = 0; i < AM__COUNT(escapes); i++)
+        if (fnmatch(escapes[i], file, 0) == 0)
+            return true;
+    return false;
+}
+
+static am_status find_or_load_shard(am_checkpoint *checkpoint, const char *file,
+                                    struct am__shard **found)
+{
+    /* Newest first: neighbours in an index mostly share a file. */
+    for (*found = checkpoint->shards; *found; *found = (*found)->next)
+        if (strcmp((*found)->name, file) == 0)
+            return AM_OK;
+    if (leaves_folder(file))
+        return am__fail(AM_ERR_FORMAT, "the file lies outside the index's folder");
+    AM__TRY(am__shard_load(&checkpoint->shards, checkpoint->folder, file));
+    *found = checkpoint->shards;
+    return AM_OK;
+}
+
+static am_status mark_listed(am_checkpoint *checkpoint, const char *name, const char *file)
+{
+    if (!file || !*file)
+        return am__fail(AM_ERR_FORMAT, "tensor \"%.200s\" has no file name", name);
+    struct am__shard *shard;
+    am_status status = find_or_load_shard(checkpoint, file, &shard);
+    if (status != AM_OK)
+        return am__fail(status, "\"%.200s\", listed for tensor \"%.200s\": %s", file, name,
+                        am__last_error());
+    struct am__stored *stored = am__find_stored(shard->tensors, shard->count, name);
+    if (!stored)
+        return am__fail(AM_ERR_FORMAT, "tensor \"%.200s\" is not in \"%.200s\", as listed", name,
+                        file);
+    stored->listed = true;
+    return AM_OK;
+}
+
+static am_status visit_tensor(const char *name, struct am__json value, void *checkpoint)
+{
+    json_t *file;
+    AM__TRY(am__json_decode(value, &file));
+    am_status status = mark_listed(checkpoint, name, json_string_value(file));
+    json_decref(file);
+    return status;
+}
+
+static am_status visit_section(const char *key, struct am__json value, void *checkpoint)
+{
+    return strcmp(key, "weight_map") == 0 ? am__json_each_member(value, visit_tensor, checkpoint)
+                                          : AM_OK;
+}
+
+static am_status parse_index(am_checkpoint *checkpoint, const char *text, size_t length)
+{
+    struct am__json index = {text, text + length, text};
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    if (length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0)
+        index.start += mark;
+    AM__TRY(am__json_each_member(index, visit_section, checkpoint));
+    if (!checkpoint->shards)
+        return am__fail(AM_ERR_FORMAT, "not a checkpoint's index: no \"weight_map\" lists tensors");
+    return AM_OK;
+}
+
+static am_status read_index(am_checkpoint *checkpoint, int file, size_t length)
+{
+    if (length > MAX_INDEX_BYTES)
+        return am__fail(AM_ERR_FORMAT, "it has %zu bytes, and an index may have 1 GiB", length);
+    char *text = malloc(length + 1);
+    if (!text)
+        return am__fail(AM_ERR_MEMORY, "no memory for an index of %zu bytes", length);
+    am_status status = am__read_at(file, text, length, 0);
+    if (status == AM_OK)
+        status = parse_index(checkpoint, text, length);
+    free(text);
+    return status;
+}
+
+am_status am__checkpoint_load_index(am_checkpoint *checkpoint)
+{
+    int file;
+    struct stat facts;
+    AM__TRY(am__open_regular(checkpoint->folder, checkpoint->name, &file, &facts));
+    am_status status = read_index(checkpoint, file, (size_t)facts.st_size);
+    close(file);
+    return status;
+}

@@ -1,0 +1,117 @@
+#include "checkpoint/json.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_VALUE_BYTES = 64 << 10,
+    TREE_BYTES_PER_BYTE = 128, /* above the worst case, an array of empty objects */
+    TREE_BASE_BYTES = 4096
+};
+
+static am_status refuse_at(struct am__json text, const char *place, const char *cause)
+{
+    size_t line = 1;
+    for (const char *at = text.document; at < place; at++)
+        line += *at == '\n';
+    return am__fail(AM_ERR_FORMAT, "not valid JSON at line %zu, byte %td: %s", line,
+                    place - text.document, cause);
+}
+
+/* Jansson's lexer ignores a failed allocation and then overruns its buffer, so it must never be
+ * the first to run short. */
+static bool has_memory_to_decode(size_t length)
+{
+    void *volatile room = malloc(TREE_BASE_BYTES + length * TREE_BYTES_PER_BYTE);
+    bool has_room = room;
+    free(room);
+    return has_room;
+}
+
+am_status am__json_decode(struct am__json text, json_t **value)
+{
+    size_t length = (size_t)(text.end - text.start);
+    if (length > MAX_VALUE_BYTES)
+        return am__fail(AM_ERR_FORMAT,
+                        "the JSON at byte %td is %zu bytes long, and the limit is %d",
+                        text.start - text.document, length, MAX_VALUE_BYTES);
+    if (!has_memory_to_decode(length))
+        return am__fail(AM_ERR_MEMORY, "no memory to parse JSON");
+    json_error_t error;
+    errno = 0;
+    *value = json_loadb(text.start, length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
+    if (*value)
+        return AM_OK;
+    return errno == ENOMEM ? am__fail(AM_ERR_MEMORY, "no memory to parse JSON")
+                           : refuse_at(text, text.start + error.position, error.text);
+}
+
+static void skip_blanks(struct am__json *rest)
+{
+    while (rest->start < rest->end && *rest->start && strchr(" \t\r\n", *rest->start))
+        rest->start++;
+}
+
+static bool accept(struct am__json *rest, char mark)
+{
+    skip_blanks(rest);
+    bool found = rest->start < rest->end && *rest->start == mark;
+    rest->start += found;
+    return found;
+}
+
+/* Takes the text up to the next separator that is outside all strings and brackets. */
+static struct am__json take_value(struct am__json *rest)
+{
+    skip_blanks(rest);
+    struct am__json value = *rest;
+    bool quoted = false, escaped = false;
+    for (size_t depth = 0; rest->start < rest->end; rest->start++) {
+        char next = *rest->start;
+        if (quoted) {
+            quoted = escaped || next != '"';
+            escaped = !escaped && next == '\\';
+        } else if (!depth && (next == ',' || next == ':' || next == '}' || next == ']')) {
+            break;
+        } else {
+            quoted = next == '"';
+            depth += next == '{' || next == '[';
+            depth -= next == '}' || next == ']';
+        }
+    }
+    value.end = rest->start;
+    return value;
+}
+
+static am_status visit_member(struct am__json *rest, am__member_visitor *visit, void *context)
+{
+    struct am__json key_text = take_value(rest);
+    if (!accept(rest, ':') || *key_text.start != '"')
+        return refuse_at(*rest, key_text.start, "a key and a colon were expected");
+    struct am__json value = take_value(rest);
+    if (value.start == value.end || rest->start == rest->end)
+        return refuse_at(*rest, value.start, "a value is missing or does not end");
+    json_t *key;
+    AM__TRY(am__json_decode(key_text, &key));
+    am_status status = visit(json_string_value(key), value, context);
+    json_decref(key);
+    return status;
+}
+
+am_status am__json_each_member(struct am__json object, am__member_visitor *visit, void *context)
+{
+    struct am__json rest = object;
+    if (!accept(&rest, '{'))
+        return am__fail(AM_ERR_FORMAT, "the text at byte %td is not a JSON object in UTF-8",
+                        rest.start - rest.document);
+    if (!accept(&rest, '}')) {
+        do
+            AM__TRY(visit_member(&rest, visit, context));
+        while (accept(&rest, ','));
+        if (!accept(&rest, '}'))
+            return refuse_at(rest, rest.start, "a comma or a closing brace was expected");
+    }
+    skip_blanks(&rest);
+    return rest.start == rest.end ? AM_OK : refuse_at(rest, rest.start, "text follows the object");
+}

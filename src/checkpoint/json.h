@@ -1,0 +1,22 @@
+/* Reads a JSON object one member at a time. Jansson decodes the keys and the values that are
+ * wanted, because its tree of a whole document can take 70 times the text's size. Values that are
+ * not wanted, such as metadata, are never decoded, so nothing in them can refuse a file. */
+#pragma once
+
+#include <jansson.h>
+
+#include "util/error.h"
+
+/* The text of one value. */
+struct am__json {
+    const char *start, *end;
+    const char *document; /* from which messages count lines and bytes */
+};
+
+typedef am_status am__member_visitor(const char *key, struct am__json value, void *context);
+
+/* Stops at the first failure. Fails too if the text is not one object. */
+am_status am__json_each_member(struct am__json object, am__member_visitor *visit, void *context);
+
+/* Refuses a value of more than 64 KiB. The caller drops the result with json_decref. */
+am_status am__json_decode(struct am__json text, json_t **value);

@@ -1,0 +1,79 @@
+/* From the caller's path to a folder and a name in it. Links are not resolved: in a Hugging Face
+ * cache the index is a link to a blob, and the shards' names lie beside the link. */
+#include "checkpoint/checkpoint.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "os/descriptor.h"
+
+/* The first pattern that matches anything decides, and must match just one file. */
+static const char *const preferred[] = {
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "*.safetensors.index.json",
+    "*.safetensors",
+};
+
+static am_status choose(struct dirent *const *files, int count, const char **chosen)
+{
+    *chosen = NULL;
+    for (size_t p = 0; p < AM__COUNT(preferred) && !*chosen; p++) {
+        for (int i = 0; i < count; i++) {
+            if (fnmatch(preferred[p], files[i]->d_name, FNM_PERIOD) != 0)
+                continue;
+            if (*chosen)
+                return am__fail(AM_ERR_FORMAT,
+                                "the folder holds both %s and %s, and no one index; name a file",
+                                *chosen, files[i]->d_name);
+            *chosen = files[i]->d_name;
+        }
+    }
+    if (!*chosen)
+        return am__fail(AM_ERR_FORMAT, "the folder holds no .safetensors file and no index of any");
+    return AM_OK;
+}
+
+static am_status locate_in_folder(am_checkpoint *checkpoint, const char *path)
+{
+    struct dirent **files;
+    int count = scandir(path, &files, NULL, alphasort);
+    if (count < 0)
+        return am__fail_errno("cannot list the folder");
+    const char *chosen;
+    am_status status = choose(files, count, &chosen);
+    if (status == AM_OK)
+        snprintf(checkpoint->name, sizeof checkpoint->name, "%s", chosen);
+    for (int i = 0; i < count; i++)
+        free(files[i]);
+    free(files);
+    snprintf(checkpoint->prefix, sizeof checkpoint->prefix, "%s%s", path,
+             path[strlen(path) - 1] == '/' ? "" : "/");
+    return status;
+}
+
+static void split_path(am_checkpoint *checkpoint, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    snprintf(checkpoint->prefix, sizeof checkpoint->prefix, "%.*s", (int)(name - path), path);
+    snprintf(checkpoint->name, sizeof checkpoint->name, "%s", name);
+}
+
+am_status am__checkpoint_locate(am_checkpoint *checkpoint, const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return am__fail_errno("cannot open");
+    if (S_ISDIR(facts.st_mode))
+        AM__TRY(locate_in_folder(checkpoint, path));
+    else
+        split_path(checkpoint, path);
+    const char *folder = *checkpoint->prefix ? checkpoint->prefix : ".";
+    checkpoint->folder = am__avoid_standard_streams(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    return checkpoint->folder < 0 ? am__fail_errno("cannot open its folder") : AM_OK;
+}

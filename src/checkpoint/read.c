@@ -1,0 +1,108 @@
+/* Reading a tensor, or a slice of it, and no other byte of the file. */
+#include "checkpoint/checkpoint.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tensor/view.h"
+
+enum { PIECE_BYTES = 256 << 10 }; /* the most in one read, and so the scratch of a strided output */
+
+/* Where a slice lies in its file: equal runs, one for each index of the dimensions before it. */
+struct runs {
+    size_t first;
+    size_t length;
+    size_t pitch;
+};
+
+static struct runs whole_of(const struct am__stored *stored)
+{
+    return (struct runs){stored->offset, stored->bytes, stored->bytes};
+}
+
+static am_status runs_of_slice(const struct am__stored *stored, int dim, am_range range,
+                               struct runs *runs)
+{
+    struct am__layout whole;
+    AM__TRY(am__layout_shape(&whole, &stored->tensor, "the tensor"));
+    AM__TRY(am__range_in_blocks(&stored->tensor, dim, &range));
+    size_t step = (size_t)whole.strides[dim];
+    if (range.length == whole.shape[dim])
+        *runs = whole_of(stored);
+    else
+        *runs = (struct runs){.first = stored->offset + range.start * step,
+                              .length = range.length * step,
+                              .pitch = whole.shape[dim] * step};
+    return AM_OK;
+}
+
+static am_status read_runs(int file, struct runs runs, const struct am__view *out, char *scratch)
+{
+    for (size_t done = 0, bytes; done < out->bytes; done += bytes) {
+        size_t within = done % runs.length;
+        size_t offset = runs.first + done / runs.length * runs.pitch + within;
+        bytes = am__min(runs.length - within, PIECE_BYTES);
+        char *in_place = am__view_piece(out, done, bytes);
+        AM__TRY(am__read_at(file, in_place ? in_place : scratch, bytes, offset));
+        if (!in_place)
+            am__view_write(out, done, bytes, scratch);
+    }
+    return AM_OK;
+}
+
+static am_status read_into(int file, struct runs runs, const struct am__layout *out)
+{
+    struct am__view view;
+    am__view_of(&view, out);
+    char *scratch = NULL;
+    if (view.ndim > 0 && !(scratch = malloc(PIECE_BYTES)))
+        return am__fail(AM_ERR_MEMORY, "no memory for %d bytes of scratch", PIECE_BYTES);
+    am_status status = read_runs(file, runs, &view, scratch);
+    free(scratch);
+    return status;
+}
+
+/* With no range, the whole tensor. */
+static am_status read_stored(int folder, const struct am__stored *stored, int dim,
+                             const am_range *range, const am_tensor *out)
+{
+    am_tensor wanted = stored->tensor;
+    struct runs runs = whole_of(stored);
+    if (range) {
+        AM__TRY(am_tensor_slice(&stored->tensor, dim, *range, &wanted));
+        AM__TRY(runs_of_slice(stored, dim, *range, &runs));
+    }
+    struct am__layout layout;
+    AM__TRY(am__layout_output(&layout, out, "out"));
+    if (!am__same_shape(out, &wanted, -1, -1))
+        return am__fail_shapes("out", out, &wanted);
+    int file;
+    AM__TRY(am__shard_reopen(stored->shard, folder, &file));
+    am_status status = read_into(file, runs, &layout);
+    close(file);
+    return status;
+}
+
+static am_status read_named(const am_checkpoint *checkpoint, const char *name, int dim,
+                            const am_range *range, const am_tensor *out)
+{
+    const struct am__stored *stored;
+    AM__TRY(am__checkpoint_find(checkpoint, name, &stored));
+    am_status status = read_stored(checkpoint->folder, stored, dim, range, out);
+    if (status != AM_OK)
+        return am__fail(status, "%.300s%s: tensor \"%.200s\": %s", checkpoint->prefix,
+                        stored->shard->name, name, am__last_error());
+    return AM_OK;
+}
+
+am_status am_checkpoint_read(const am_checkpoint *checkpoint, const char *name,
+                             const am_tensor *out)
+{
+    return read_named(checkpoint, name, 0, NULL, out);
+}
+
+am_status am_checkpoint_read_slice(const am_checkpoint *checkpoint, const char *name, int dim,
+                                   am_range range, const am_tensor *out)
+{
+    return read_named(checkpoint, name, dim, &range, out);
+}

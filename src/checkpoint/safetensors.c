@@ -1,0 +1,186 @@
+#include "checkpoint/safetensors.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "os/descriptor.h"
+
+enum {
+    LENGTH_BYTES = 8,
+    MAX_HEADER_BYTES = 100000000, /* the format's own limit */
+    OPENING_BYTES = 32
+};
+
+/* Files that get mistaken for a checkpoint, by their first bytes. */
+static const struct {
+    const char *opening, *what;
+} foreign_files[] = {
+    {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
+    {"PK\3\4", "a zip archive, such as a PyTorch .bin or .pt file; convert it first"},
+    {"\x80\2", "a pickle, such as an old PyTorch .bin file; convert it first"},
+    {"\x80\4", "a pickle; convert it first"},
+    {"GGUF", "a GGUF file"},
+    {"\x93NUMPY", "a NumPy .npy file"},
+    {"\x89HDF", "an HDF5 file"},
+    {"\x1F\x8B", "compressed with gzip"},
+    {"<", "a web page, perhaps left by a failed download"},
+    {"{", "JSON; an index's name must end in .json"},
+};
+
+am_status am__open_regular(int folder, const char *name, int *file, struct stat *facts)
+{
+    *file = am__avoid_standard_streams(openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    if (*file < 0)
+        return am__fail_errno("cannot open");
+    am_status status = AM_OK;
+    if (fstat(*file, facts) != 0)
+        status = am__fail_errno("cannot examine");
+    else if (!S_ISREG(facts->st_mode))
+        status = am__fail(AM_ERR_FORMAT, "not a regular file");
+    if (status != AM_OK)
+        close(*file);
+    return status;
+}
+
+am_status am__read_at(int file, void *to, size_t bytes, size_t offset)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got = pread(file, (char *)to + done, bytes - done, (off_t)(offset + done));
+        if (got > 0)
+            done += (size_t)got;
+        else if (got == 0)
+            return am__fail(AM_ERR_FORMAT, "the file shrank while it was read: byte %zu is gone",
+                            offset + done);
+        else if (errno != EINTR)
+            return am__fail_errno("cannot read byte %zu", offset + done);
+    }
+    return AM_OK;
+}
+
+static const char *foreign_kind(const char *opening)
+{
+    for (size_t i = 0; i < AM__COUNT(foreign_files); i++)
+        if (strncmp(opening, foreign_files[i].opening, strlen(foreign_files[i].opening)) == 0)
+            return foreign_files[i].what;
+    return NULL;
+}
+
+static am_status refuse_foreign(const char *opening, uint64_t length)
+{
+    const char *kind = foreign_kind(opening);
+    if (kind)
+        return am__fail(AM_ERR_FORMAT, "not a safetensors file: it is %s", kind);
+    if (length > MAX_HEADER_BYTES)
+        return am__fail(AM_ERR_FORMAT,
+                        "not a safetensors file: its header length is %" PRIu64
+                        " bytes, and the format allows %d",
+                        length, MAX_HEADER_BYTES);
+    return am__fail(AM_ERR_FORMAT, "not a safetensors file: its header is not a JSON object");
+}
+
+static am_status read_header_length(int file, size_t size, size_t *length)
+{
+    if (size <= LENGTH_BYTES)
+        return am__fail(AM_ERR_FORMAT, "truncated: %zu bytes are too few for a header", size);
+    char opening[OPENING_BYTES] = {0};
+    AM__TRY(am__read_at(file, opening, am__min(size, sizeof opening), 0));
+    uint64_t claimed;
+    memcpy(&claimed, opening, LENGTH_BYTES);
+    claimed = le64toh(claimed);
+    char first = opening[LENGTH_BYTES];
+    if (claimed == 0 || claimed > MAX_HEADER_BYTES || !first || !strchr("{ \t\r\n", first))
+        return refuse_foreign(opening, claimed);
+    *length = claimed;
+    if (*length > size - LENGTH_BYTES)
+        return am__fail(AM_ERR_FORMAT, "truncated: the header ends at byte %zu, the file at %zu",
+                        LENGTH_BYTES + *length, size);
+    return AM_OK;
+}
+
+static am_status read_header(struct am__shard *shard, int file)
+{
+    size_t size = (size_t)shard->as_opened.st_size, length;
+    AM__TRY(read_header_length(file, size, &length));
+    char *json = malloc(length);
+    if (!json)
+        return am__fail(AM_ERR_MEMORY, "no memory for a header of %zu bytes", length);
+    am_status status = am__read_at(file, json, length, LENGTH_BYTES);
+    if (status == AM_OK)
+        status = am__parse_header(shard, json, length, LENGTH_BYTES + length, size);
+    free(json);
+    return status;
+}
+
+am_status am__shard_load(struct am__shard **list, int folder, const char *name)
+{
+    struct am__shard *shard = malloc(sizeof *shard);
+    if (!shard)
+        return am__fail(AM_ERR_MEMORY, "no memory for a file's tensors");
+    *shard = (struct am__shard){.name = strdup(name), .next = *list};
+    *list = shard;
+    if (!shard->name)
+        return am__fail(AM_ERR_MEMORY, "no memory for a file's name");
+    int file;
+    AM__TRY(am__open_regular(folder, name, &file, &shard->as_opened));
+    am_status status = read_header(shard, file);
+    close(file);
+    return status;
+}
+
+void am__shard_free(struct am__shard *shard)
+{
+    for (size_t i = 0; i < shard->count; i++) {
+        free(shard->tensors[i].name);
+        free(shard->tensors[i].unsupported);
+    }
+    free(shard->tensors);
+    free(shard->name);
+    free(shard);
+}
+
+static am_status check_unchanged(const struct stat *then, const struct stat *now)
+{
+    if (now->st_size != then->st_size)
+        return am__fail(AM_ERR_FORMAT, "the file %s from %jd to %jd bytes after it was opened",
+                        now->st_size < then->st_size ? "shrank" : "grew", (intmax_t)then->st_size,
+                        (intmax_t)now->st_size);
+    if (now->st_ino != then->st_ino || now->st_mtim.tv_sec != then->st_mtim.tv_sec ||
+        now->st_mtim.tv_nsec != then->st_mtim.tv_nsec)
+        return am__fail(AM_ERR_FORMAT, "the file was modified or replaced after it was opened");
+    return AM_OK;
+}
+
+am_status am__shard_reopen(const struct am__shard *shard, int folder, int *file)
+{
+    struct stat now;
+    AM__TRY(am__open_regular(folder, shard->name, file, &now));
+    am_status status = check_unchanged(&shard->as_opened, &now);
+    if (status != AM_OK)
+        close(*file);
+    return status;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const struct am__stored *)a)->name, ((const struct am__stored *)b)->name);
+}
+
+am_status am__sort_by_name(struct am__stored *tensors, size_t count)
+{
+    qsort(tensors, count, sizeof *tensors, by_name);
+    for (size_t i = 1; i < count; i++)
+        if (by_name(&tensors[i - 1], &tensors[i]) == 0)
+            return am__fail(AM_ERR_FORMAT, "it lists \"%.200s\" twice", tensors[i].name);
+    return AM_OK;
+}
+
+struct am__stored *am__find_stored(struct am__stored *tensors, size_t count, const char *name)
+{
+    struct am__stored key = {.name = (char *)name};
+    return bsearch(&key, tensors, count, sizeof *tensors, by_name);
+}

@@ -1,0 +1,60 @@
+/* A collective as one rank sees it before hearing from the others: checked, cut up and signed. */
+#pragma once
+
+#include "task/task.h"
+#include "tensor/layout.h"
+
+enum { AM__NO_DIM = -1 };
+
+struct am__coll_args {
+    const struct am__traits *traits;
+    int rank, size;
+    am_op op; /* 0 where the kind has no use for it, and so is root */
+    int root;
+    int scatter_dim, gather_dim;
+    bool ragged; /* the exchange too */
+    bool has_in, has_out, in_place;
+    struct am__layout in, out;
+    struct am__stage in_stage, out_stage;
+    am_range *scatters; /* by rank, in blocks: the part of `in` that it is sent */
+    am_range *gathers;  /* and the part of `out` that it fills */
+
+    am_tensor agreed;    /* the type and shape that must be the same on all ranks, */
+    int free_dim;        /* but for this dimension */
+    uint64_t unevenness; /* a hash of splits that all must agree on; 0 if they are balanced */
+    uint64_t signature;
+};
+
+/* Takes rank, size and the two arrays as they are, and fills in the rest. */
+am_status am__check_args(struct am__coll_args *args, const struct am__task *task);
+
+/* Elements in a block, along a dimension. */
+size_t am__args_unit(const struct am__coll_args *args, int dim);
+
+/* The part of the input that goes to a rank, and the part of the output that comes from it. */
+void am__outgoing_part(const struct am__coll_args *args, int rank, struct am__layout *part);
+void am__incoming_part(const struct am__coll_args *args, int rank, struct am__layout *part);
+
+/* A rank's share of the input's bytes, in whole grains but for the last. */
+am_range am__even_share(const struct am__coll_args *args, int rank, size_t grain);
+
+/* With this thread's message, if it was this thread that met the failure. */
+static inline bool am__device_failed(const struct am__coll_args *args)
+{
+    return AM__UNLIKELY(args->in_stage.failed | args->out_stage.failed);
+}
+
+/* Ranks start with their right-hand neighbour, so that they do not all turn to the same peer. */
+static inline int am__next_rank(const struct am__coll_args *args, int rank)
+{
+    return rank + 1 == args->size ? 0 : rank + 1;
+}
+
+#define AM__EACH_PEER(peer, args)                                               \
+    for (int(peer) = am__next_rank(args, (args)->rank); (peer) != (args)->rank; \
+         (peer) = am__next_rank(args, peer))
+
+static inline bool am__is_rooted(const struct am__coll_args *args)
+{
+    return args->traits->from_root || args->traits->to_root;
+}

@@ -1,0 +1,134 @@
+#include "comm/cross_progress.h"
+
+#include "comm/progress.h"
+#include "transport/remote.h"
+
+enum { EVERY_POSTER = 1 };
+
+_Atomic bool am__anyone_posted;
+
+/* Every communicator that was ever posted on without a progress thread. */
+static struct am__node posted_on = {&posted_on, &posted_on};
+static pthread_rwlock_t lock;
+
+/* Ranks that poll in turns could keep a writer out for ever, and POSIX has no way to prefer
+ * writers. So a waiting writer holds this mutex, and new readers queue behind it. */
+static pthread_mutex_t writer_queue;
+static _Atomic bool writer_waits; /* relaxed: only a hint, as `lock` alone guards the list */
+
+/* Lets a thread that posts on one communicator stay away from the list. Its address names it. */
+static _Thread_local struct {
+    const am_comm *latest; /* only compared */
+    bool several;
+} self;
+
+static void start_afresh(void)
+{
+    pthread_rwlock_init(&lock, NULL);
+    pthread_mutex_init(&writer_queue, NULL);
+    atomic_store_explicit(&writer_waits, false, memory_order_relaxed);
+    am__list_init(&posted_on);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    start_afresh();
+    pthread_atfork(NULL, NULL, start_afresh);
+}
+
+static void lock_to_write(void)
+{
+    pthread_mutex_lock(&writer_queue);
+    atomic_store_explicit(&writer_waits, true, memory_order_relaxed);
+    pthread_rwlock_wrlock(&lock);
+    atomic_store_explicit(&writer_waits, false, memory_order_relaxed);
+    pthread_mutex_unlock(&writer_queue);
+}
+
+static void lock_to_read(void)
+{
+    if (atomic_load_explicit(&writer_waits, memory_order_relaxed)) {
+        pthread_mutex_lock(&writer_queue);
+        pthread_mutex_unlock(&writer_queue);
+    }
+    pthread_rwlock_rdlock(&lock);
+}
+
+void am__register_poster(am_comm *comm)
+{
+    if (comm->threaded)
+        return;
+    self.several |= self.latest && self.latest != comm;
+    self.latest = comm;
+    /* Relaxed: it only says whose job the communicator is; its lock guards the work. */
+    uintptr_t poster = atomic_load_explicit(&comm->poster, memory_order_relaxed);
+    if (poster == (uintptr_t)&self)
+        return;
+    /* Calls that are still unfinished remain their own poster's too. */
+    atomic_store_explicit(&comm->poster, am__is_contended(comm) ? EVERY_POSTER : (uintptr_t)&self,
+                          memory_order_relaxed);
+    if (!poster) {
+        atomic_store_explicit(&am__anyone_posted, true, memory_order_relaxed);
+        lock_to_write();
+        am__list_append(&posted_on, &comm->posted_on);
+        pthread_rwlock_unlock(&lock);
+    }
+}
+
+void am__unregister_posters(am_comm *comm)
+{
+    if (!atomic_load(&comm->poster))
+        return;
+    lock_to_write();
+    am__list_remove(&comm->posted_on);
+    pthread_rwlock_unlock(&lock);
+}
+
+static bool help(am_comm *comm, int64_t now, bool before_sleep)
+{
+    pthread_mutex_lock(&comm->lock);
+    /* Asked again: once it is false, the communicator's user goes on without the lock. */
+    if (!am__is_contended(comm)) {
+        pthread_mutex_unlock(&comm->lock);
+        return false;
+    }
+    bool moved = am__progress(comm);
+    moved |= am__check_deadlines(comm, now);
+    if (before_sleep && !moved && comm->link.remote)
+        am__arm_connections(&comm->link);
+    am__unlock(comm);
+    if (moved)
+        am__doorbell_wake(&comm->link.doorbells[comm->link.rank]);
+    return moved;
+}
+
+bool am__thread_posts_elsewhere(const am_comm *except)
+{
+    return self.several || (self.latest && self.latest != except);
+}
+
+bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_set *doorbells)
+{
+    if (!am__needs_cross_progress(except))
+        return false;
+    bool moved = false, any = false;
+    lock_to_read();
+    AM__EACH (node, &posted_on) {
+        am_comm *comm = AM__ITEM(node, am_comm, posted_on);
+        uintptr_t poster = atomic_load_explicit(&comm->poster, memory_order_relaxed);
+        if (comm == except || !am__is_contended(comm) ||
+            (poster != (uintptr_t)&self && poster != EVERY_POSTER))
+            continue;
+        any = true;
+        /* Should another thread destroy it before the sleep, the kernel refuses the address. */
+        if (doorbells)
+            am__doorbell_arm(doorbells, &comm->link.doorbells[comm->link.rank]);
+        moved |= help(comm, now, doorbells);
+    }
+    pthread_rwlock_unlock(&lock);
+    if (!any) {
+        self.latest = except;
+        self.several = false;
+    }
+    return moved;
+}

@@ -1,0 +1,26 @@
+/* Where a communicator's calls meet its tracer. */
+#pragma once
+
+#include "bootstrap/subgroup.h"
+#include "comm/comm.h"
+#include "os/clock.h"
+
+/* Without a parent, the communicator gets a tracer of its own. */
+am_status am__attach_tracer(am_comm *comm, const am_comm *parent,
+                            const struct am__subgroup *subgroup);
+void am__detach_tracer(am_comm *comm);
+
+/* The time, or 0 while tracing is off. */
+static inline int64_t am__trace_now(const am_comm *comm)
+{
+    return AM__UNLIKELY(am__is_tracing(comm->tracer)) ? am__now() : 0;
+}
+
+/* For a task that enters with tracing on: before it is submitted; once it is posted; and when it
+ * is handed over, after blocking from the given time. */
+void am__trace_task(am_comm *comm, struct am__task *task);
+void am__trace_post(am_comm *comm, struct am__task *task);
+void am__trace_end(am_comm *comm, struct am__task *task, int64_t blocked);
+
+/* For the small path, once it has set the last statistics. */
+void am__trace_fast_path(am_comm *comm, bool is_exchange, size_t rows);

@@ -1,0 +1,22 @@
+/* The module's functions return NULL, or why they failed, in this thread's text. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+const char *complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const char *cuda_complaint(const char *call, cudaError_t error);
+
+#define CUDA(function, ...) cuda_complaint(#function, function(__VA_ARGS__))
+
+#define TRY(call)                  \
+    do {                           \
+        const char *why_ = (call); \
+        if (why_)                  \
+            return why_;           \
+    } while (0)
+
+/* For cleaning up, which goes on after a failure. */
+static inline void keep(const char **why, const char *another)
+{
+    *why = another ? another : *why;
+}

@@ -1,0 +1,203 @@
+#include "fault/failure_state.h"
+
+#include <stdio.h>
+
+#include "transport/remote.h"
+
+enum { MOST_NAMED = 16, LONGEST_CHAIN = 8 };
+enum { OWN_CAUSE, HEARD_CAUSE };
+
+/* Each writer has a cause of its own to fill in, so one that dies half way blocks nobody. */
+static void fail(struct am__link *link, int slot, const struct am__cause *cause, uint64_t from)
+{
+    if (!atomic_load(&link->control->reporter)) {
+        link->members[link->rank].causes[slot] = *cause;
+        atomic_compare_exchange_strong(&link->control->reporter, &(int){0},
+                                       1 + 2 * link->rank + slot);
+    }
+    uint64_t earliest = atomic_load(&link->control->failed_from);
+    while (from < earliest &&
+           !atomic_compare_exchange_weak(&link->control->failed_from, &earliest, from))
+        continue;
+    if (from < earliest)
+        am__wake_all(link);
+}
+
+void am__report_failure(struct am__link *link, am_status status, uint64_t from, const char *call,
+                        uint64_t id)
+{
+    struct am__cause cause = {.status = status, .rank = link->rank, .id = id};
+    snprintf(cause.call, sizeof cause.call, "%s", call);
+    snprintf(cause.text, sizeof cause.text, "%s", am__last_error());
+    /* Held to the end: the failure may set off a detach, which waits here for us. */
+    pthread_mutex_lock(&link->report_lock);
+    fail(link, OWN_CAUSE, &cause, from);
+    am__notify(link, (struct am__control_message){.kind = AM__FAILURE});
+    pthread_mutex_unlock(&link->report_lock);
+}
+
+void am__report_now(struct am__link *link, am_status status)
+{
+    am__report_failure(link, status, am__next_collective(link), "", 0);
+}
+
+void am__report_garbled(struct am__link *link, int peer)
+{
+    am__report_now(link, am__fail(AM_ERR_FORMAT, "rank %d received garbled data from rank %d",
+                                  link->rank, peer));
+}
+
+void am__adopt_cause(struct am__link *link, const struct am__cause *cause, uint64_t from)
+{
+    fail(link, HEARD_CAUSE, cause, from);
+}
+
+const struct am__cause *am__first_cause(const struct am__link *link)
+{
+    int reporter = atomic_load(&link->control->reporter) - 1;
+    return &link->members[reporter / 2].causes[reporter % 2];
+}
+
+am_status am__fail_with_cause(const struct am__link *link, uint64_t id)
+{
+    const struct am__cause *cause = am__first_cause(link);
+    bool same_call = id && cause->id == id && (!(id & AM__OWN_CALL) || cause->rank == link->rank);
+    if (!cause->call[0] || same_call)
+        return am__fail(cause->status, "%s", cause->text);
+    return am__fail(cause->status, "%s failed on rank %d: %s", cause->call, cause->rank,
+                    cause->text);
+}
+
+void am__append_rank(struct am__text *text, const struct am__link *link, int rank)
+{
+    const struct am__peer_info *peer_info = link->remote ? &link->remote->peers[rank] : NULL;
+    if (peer_info)
+        am__append(text, "rank %d (pid %d on %s)", rank, peer_info->pid, peer_info->host_name);
+    else
+        am__append(text, "rank %d (pid %d)", rank, link->members[rank].pid);
+}
+
+static void seal_fate(struct am__link *link, int rank, enum am__peer_state state)
+{
+    atomic_fetch_or(&link->members[rank].state, state);
+    am__notify(link, (struct am__control_message){AM__GONE, rank, .gone = {state, link->rank, 0}});
+}
+
+void am__check_liveness(struct am__link *link)
+{
+    for (int rank = 0; rank < link->size; rank++) {
+        struct am__member *member = &link->members[rank];
+        /* `left` is read again, as the rank may have left properly and exited in between. */
+        if (am__is_remote(link, rank) || !atomic_load(&member->arrived) ||
+            am__has_left(link, rank) || am__arena_alive(link->arena, member->process) ||
+            am__has_left(link, rank))
+            continue;
+        struct am__text text = {0};
+        am__append_rank(&text, link, rank);
+        seal_fate(link, rank, AM__EXITED); /* first, so that whoever sees the failure knows who */
+        am__report_failure(link, am__fail(AM_ERR_DEAD, "%s exited", text.chars),
+                           atomic_load(&member->finished) + 1, "", 0);
+    }
+}
+
+void am__mark_left(struct am__link *link, int rank)
+{
+    /* The order of leaving lets blame go to the first, not to those who left because of it. */
+    if (!am__has_left(link, rank))
+        atomic_compare_exchange_strong(&link->members[rank].left, &(int){0},
+                                       atomic_fetch_add(&link->control->departures, 1) + 1);
+}
+
+void am__record_decision(struct am__link *link, int teller, const struct am__decision *decision)
+{
+    if (atomic_load(&link->control->decider))
+        return;
+    struct am__member *member = &link->members[teller];
+    atomic_store(&member->successor_id, decision->id);
+    for (int i = 0; i < AM__RANK_WORDS; i++)
+        atomic_store(&member->survivors[i], decision->survivors[i]);
+    atomic_compare_exchange_strong(&link->control->decider, &(int){0}, teller + 1);
+}
+
+bool am__read_decision(const struct am__link *link, struct am__decision *decision)
+{
+    int decider = atomic_load(&link->control->decider);
+    *decision = (struct am__decision){0};
+    if (!decider)
+        return false;
+    const struct am__member *member = &link->members[decider - 1];
+    decision->id = atomic_load(&member->successor_id);
+    for (int i = 0; i < AM__RANK_WORDS; i++)
+        decision->survivors[i] = atomic_load(&member->survivors[i]);
+    return true;
+}
+
+int am__early_leaver(const struct am__link *link, uint64_t collective)
+{
+    int first = -1, first_order = 0;
+    for (int rank = 0; rank < link->size; rank++) {
+        int order = atomic_load(&link->members[rank].left);
+        if (order && atomic_load(&link->members[rank].finished) < collective &&
+            (first < 0 || order < first_order)) {
+            first = rank;
+            first_order = order;
+        }
+    }
+    return first;
+}
+
+void am__show_waiting(struct am__link *link, int64_t now, int peer)
+{
+    struct am__member *self = &link->members[link->rank];
+    atomic_store_explicit(&self->seen_waiting, now, memory_order_relaxed);
+    atomic_store_explicit(&self->waits_for, peer, memory_order_relaxed);
+}
+
+bool am__seen_waiting(const struct am__link *link, int rank, int64_t since)
+{
+    return atomic_load(&link->members[rank].seen_waiting) >= since;
+}
+
+/* In a pipeline the awaited rank is often only waiting itself. */
+static void append_chain(struct am__text *text, const struct am__link *link, int rank,
+                         int64_t since)
+{
+    for (int hops = 0; hops < LONGEST_CHAIN && rank != link->rank; hops++) {
+        int next = atomic_load(&link->members[rank].waits_for);
+        if (next < 0 || !am__seen_waiting(link, rank, since))
+            return;
+        am__append(text, ", which waits for rank %d", next);
+        rank = next;
+    }
+}
+
+int am__append_ranks(struct am__text *text, const bool *marked, int size)
+{
+    int count = 0, named = 0;
+    for (int rank = 0; rank < size; rank++)
+        count += marked[rank];
+    for (int rank = 0; rank < size && named < MOST_NAMED; rank++)
+        if (marked[rank] && ++named)
+            am__append(text, "%srank %d", named == 1 ? "" : named == count ? " and " : ", ", rank);
+    if (named < count)
+        am__append(text, " and %d more", count - named);
+    return count;
+}
+
+void am__blame(const struct am__link *link, const bool *suspects, int64_t waited, int64_t since)
+{
+    struct am__text text = {0};
+    int count = am__append_ranks(&text, suspects, link->size);
+    for (int rank = 0; rank < link->size; rank++)
+        if (suspects[rank] && count == 1)
+            append_chain(&text, link, rank, since);
+    am__set_error("waited %g s for %s", (double)waited / 1e9,
+                  count ? text.chars : "the other ranks");
+}
+
+void am__mark_stalled(struct am__link *link, const bool *suspects, int64_t since)
+{
+    for (int rank = 0; rank < link->size; rank++)
+        if (suspects[rank] && !am__seen_waiting(link, rank, since))
+            seal_fate(link, rank, AM__STALLED);
+}

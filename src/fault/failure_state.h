@@ -1,0 +1,84 @@
+/* Whether a communicator has failed, and who is to blame. The first cause is kept, for all ranks.
+ */
+#pragma once
+
+#include "transport/link.h"
+
+/* As a collective's number: what a send or receive asks with, as any failure fails those. */
+#define AM__ANY_CALL (AM__NO_CALL - 1)
+
+/* A call's id is a collective's number, or this with a number that only one rank knows. */
+#define AM__OWN_CALL (UINT64_C(1) << 63)
+
+static inline bool am__has_failed(const struct am__link *link, uint64_t collective)
+{
+    /* Acquire: the cause is written before this is lowered. */
+    return atomic_load_explicit(&link->control->failed_from, memory_order_acquire) <= collective;
+}
+
+static inline bool am__anyone_left(const struct am__link *link)
+{
+    return atomic_load_explicit(&link->control->departures, memory_order_relaxed) != 0;
+}
+
+static inline void am__mark_finished(struct am__link *link, uint64_t collective)
+{
+    /* Release: a peer that trusts this count finds all that the call published. */
+    atomic_store_explicit(&link->members[link->rank].finished, collective, memory_order_release);
+}
+
+/* The first that this rank has not finished. */
+static inline uint64_t am__next_collective(const struct am__link *link)
+{
+    return atomic_load(&link->members[link->rank].finished) + 1;
+}
+
+/* Fails the communicator with this thread's message, from collective number `from` on: earlier
+ * ones can still finish on slower ranks. `call` and `id` say what found it, if anything. */
+void am__report_failure(struct am__link *link, am_status status, uint64_t from, const char *call,
+                        uint64_t id);
+
+/* The same from this rank's next collective on, and for no call in particular. */
+void am__report_now(struct am__link *link, am_status status);
+void am__report_garbled(struct am__link *link, int peer);
+
+/* For the network: a failure that another rank has found. */
+void am__adopt_cause(struct am__link *link, const struct am__cause *cause, uint64_t from);
+
+const struct am__cause *am__first_cause(const struct am__link *link);
+
+/* Once it has failed: sets this thread's message to the cause, as told to a given call. */
+am_status am__fail_with_cause(const struct am__link *link, uint64_t id);
+
+/* "rank 3 (pid 812 on node-b)". */
+void am__append_rank(struct am__text *text, const struct am__link *link, int rank);
+
+/* Reports ranks of this host that have exited. Costs a system call for each peer process. */
+void am__check_liveness(struct am__link *link);
+
+void am__mark_left(struct am__link *link, int rank);
+
+/* The first decision that reaches this host holds. Reading gives false while there is none. */
+void am__record_decision(struct am__link *link, int teller, const struct am__decision *decision);
+bool am__read_decision(const struct am__link *link, struct am__decision *decision);
+
+/* The rank that was first to leave without finishing a collective, or -1. */
+int am__early_leaver(const struct am__link *link, uint64_t collective);
+
+static inline bool am__has_left(const struct am__link *link, int rank)
+{
+    return atomic_load(&link->members[rank].left) != 0;
+}
+
+/* A waiting rank shows that it runs, so that a deadline can tell it from a stopped one. */
+void am__show_waiting(struct am__link *link, int64_t now, int peer);
+bool am__seen_waiting(const struct am__link *link, int rank, int64_t since);
+
+/* Marks those that are not just waiting themselves. */
+void am__mark_stalled(struct am__link *link, const bool *suspects, int64_t since);
+
+/* "rank 1 and rank 5". Returns how many are marked. */
+int am__append_ranks(struct am__text *text, const bool *marked, int size);
+
+/* Sets this thread's message: "waited 30 s for rank 1 and rank 5". */
+void am__blame(const struct am__link *link, const bool *suspects, int64_t waited, int64_t since);

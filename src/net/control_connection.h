@@ -1,0 +1,35 @@
+/* The connections that carry notices between this process and one other. Both may call at once, so
+ * there can be two; notices go out on the first. Their end is how a process's end is seen. */
+#pragma once
+
+#include "fault/control_message.h"
+
+struct am__post {
+    int sockets[2];
+    int count;
+    bool muted;
+    bool hung_up; /* the other end has closed a socket */
+    int error;    /* that a send met */
+    struct {
+        struct am__control_message notice;
+        size_t known;
+    } * incoming; /* for each socket */
+    char *outgoing;
+    size_t queued, room;
+};
+
+/* Events come under tag + the socket's index. Takes over the socket, on failure too. */
+bool am__post_add(struct am__post *post, int socket, int epoll, uint64_t tag);
+void am__post_close(struct am__post *post, int epoll);
+
+/* Stops the events of one socket, which has ended. */
+void am__post_mute(struct am__post *post, int index, int epoll);
+
+/* Sends what it can, and keeps the rest for am__post_flush. */
+void am__post_send(struct am__post *post, const struct am__control_message *notice, int epoll,
+                   uint64_t tag);
+void am__post_flush(struct am__post *post, int epoll, uint64_t tag);
+
+/* The next whole notice, or NULL and an errno: EAGAIN, or why the connection has ended, which is
+ * ESHUTDOWN if the other end closed it. */
+const struct am__control_message *am__post_receive(struct am__post *post, int index, int *error);

@@ -1,0 +1,28 @@
+/* The system calls on a job's shared-memory file: its pages, and the locks that show who is alive.
+ */
+#pragma once
+
+#include "allmesh/status.h"
+
+size_t am__page_bytes(void);
+
+am_status am__memfd_create(int *file);
+/* The most bytes that this process may give a file (ulimit -f). */
+uint64_t am__memfd_limit(void);
+/* The bytes that have pages. */
+size_t am__memfd_backed(int file);
+
+/* Gives a range pages now, so that a shortage is an error here and not a SIGBUS later. */
+am_status am__memfd_back(int file, uint64_t offset, size_t bytes);
+/* Returns a range's pages to the system. False where the kernel cannot, as under gVisor. */
+bool am__memfd_discard(int file, uint64_t offset, size_t bytes);
+/* Makes a range read as zeros, by discarding it if possible. */
+bool am__memfd_clear(int file, uint64_t offset, size_t bytes);
+
+/* Each process locks the byte with its number. The kernel drops the lock when the process ends, and
+ * a forked child does not inherit it. No other thread may fork during the call. `anchor` is set to
+ * what am__memfd_unlock needs. */
+am_status am__memfd_lock(int file, uint32_t process, void **anchor);
+void am__memfd_unlock(void *anchor);
+/* Whether another process still holds its lock. */
+bool am__memfd_is_locked(int file, uint32_t process);

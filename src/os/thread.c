@@ -1,0 +1,36 @@
+#include "os/thread.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "util/error.h"
+
+/* musl's default is 128 KiB: too little for the drivers and user functions that our threads run. */
+enum { SMALLEST_STACK = 2 << 20 };
+
+int am__create_thread(pthread_t *thread, void *(*run)(void *), void *subject)
+{
+    pthread_attr_t attributes;
+    size_t usual = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &usual);
+    pthread_attr_setstacksize(&attributes, am__max(usual, SMALLEST_STACK));
+    int error = pthread_create(thread, &attributes, run, subject);
+    pthread_attr_destroy(&attributes);
+    return error;
+}
+
+am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *subject)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = am__create_thread(thread, run, subject);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error) {
+        errno = error;
+        return am__fail_errno("cannot start the thread \"%s\"", name);
+    }
+    pthread_setname_np(*thread, name);
+    return AM_OK;
+}

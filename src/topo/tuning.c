@@ -1,0 +1,59 @@
+#include "topo/tuning.h"
+
+#include "os/cpu.h"
+#include "util/compiler.h"
+
+enum {
+    KIB = 1024,
+    BULK_BUDGET = 2048 * KIB, /* for one rank's slots on a lane, whatever the number of peers */
+    ENVELOPE_BUDGET = 512 * KIB,
+    BULK_SLOTS = 4,
+    SHARED_SLOTS = 8,
+    ENVELOPE_SLOTS = 16,
+};
+
+static size_t fit(size_t bytes, size_t least, size_t most)
+{
+    return am__max(least, am__min(bytes, most)) / AM__LINE * AM__LINE;
+}
+
+void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params, int size,
+              int local_size)
+{
+    size_t ranks = (size_t)size, peers = am__max(ranks - 1, 1);
+    size_t limit = params->chunk_limit ? params->chunk_limit : SIZE_MAX;
+    tuning->chosen_chunk = params->chunk_limit;
+
+    /* The slots in flight, both ways, should leave half of a core's cache to the buffers. */
+    size_t chunk = fit(params->core_cache / 16, 16 * KIB, 64 * KIB);
+    tuning->chunk = fit(chunk, 0, limit);
+    tuning->pair_chunk =
+        fit(am__max(BULK_BUDGET / BULK_SLOTS / (size_t)local_size, KIB), 0, tuning->chunk);
+    tuning->zero_copy_chunk = fit(4 * chunk, 0, limit);
+    tuning->eager = fit(fit(ENVELOPE_BUDGET / ENVELOPE_SLOTS / ranks, 128, 4 * KIB), 0, limit);
+    /* One shot saves two rounds, but has every rank read every peer's whole input. */
+    tuning->inline_bytes = fit(am__max(chunk / 2 / peers, 256), 0, limit);
+    /* With its input, and a peer's buffers, such an output is twice what the caches could keep. */
+    tuning->uncached = params->last_cache / 2;
+    tuning->uncached_chunk = am__has_chiplets() ? chunk / 4 : SIZE_MAX;
+
+    tuning->remote_chunk =
+        fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);
+    tuning->remote_inline_bytes = fit(64 * KIB, 0, limit);
+    /* Each of a segment's steps costs a network's latency. */
+    tuning->segment = fit(BULK_BUDGET, 0, am__min(limit, BULK_BUDGET) * 16);
+
+    size_t lengths = am__round_up(ranks * sizeof(uint64_t), AM__LINE);
+    const size_t slot_bytes[AM__CHANNELS] = {
+        [AM__HEADERS] = am__max(AM__LINE + lengths + tuning->inline_bytes, AM__DESCRIPTION_BYTES),
+        [AM__MULTICAST] = tuning->chunk,
+        [AM__COLL_DATA] = tuning->pair_chunk,
+        [AM__ENVELOPES] = AM__LINE + tuning->eager,
+        [AM__P2P_DATA] = tuning->pair_chunk,
+    };
+    const unsigned slots[AM__CHANNELS] = {2, SHARED_SLOTS, BULK_SLOTS, ENVELOPE_SLOTS, BULK_SLOTS};
+    for (int channel = 0; channel < AM__CHANNELS; channel++) {
+        tuning->slot_bytes[channel] = slot_bytes[channel];
+        tuning->slots[channel] = slots[channel];
+    }
+}

@@ -1,0 +1,212 @@
+#include "transport/framing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "fault/failure_state.h"
+#include "os/clock.h"
+#include "transport/remote.h"
+
+enum {
+    STAMP = sizeof(struct am__stamp),
+    FRONT =
+        AM__LINE - STAMP, /* where a buffer's first frame starts, so that its payload is aligned */
+    BLIND_READ = 32 << 10 /* the most to read before a frame's length is known */
+};
+
+static size_t frame_bytes(size_t payload)
+{
+    return STAMP + am__round_up(payload, STAMP);
+}
+
+static size_t capacity(const struct am__connection *conn)
+{
+    const struct am__tuning *tuning = &conn->link->tuning;
+    return conn->channel == AM__ENVELOPES ? tuning->slot_bytes[AM__ENVELOPES]
+                                          : tuning->remote_chunk;
+}
+
+static void ask_for(struct am__connection *conn)
+{
+    struct am__remote *remote = conn->link->remote;
+    conn->used = true;
+    conn->next_used = remote->used;
+    remote->used = conn;
+    /* A receive from any source polls every incoming wire, and must not call up every rank. */
+    if (conn->dials || conn->channel != AM__ENVELOPES)
+        am__watch_peer(conn->link, conn->peer);
+    if (conn->dials) {
+        atomic_store(&conn->dialing, true);
+        remote->network->ops->dial(remote->network, conn);
+    }
+}
+
+/* The stream, once it and this direction's buffer are there. */
+static struct am__stream *stream_for(struct am__connection *conn, struct am__frame_buffer *backlog)
+{
+    if (AM__UNLIKELY(!conn->used))
+        ask_for(conn);
+    /* Acquire: the network's thread made it. */
+    struct am__stream *stream = atomic_load_explicit(&conn->stream, memory_order_acquire);
+    if (AM__LIKELY(!stream || backlog->buffer))
+        return stream;
+    backlog->buffer =
+        aligned_alloc(AM__LINE, am__round_up(2 * AM__LINE + capacity(conn), AM__LINE));
+    backlog->start = backlog->end = FRONT;
+    if (!backlog->buffer)
+        am__report_now(conn->link,
+                       am__fail(AM_ERR_MEMORY, "rank %d is out of memory", conn->link->rank));
+    return backlog->buffer ? stream : NULL;
+}
+
+/* Why a stream ended is for the network to find out; here it only stalls. */
+static size_t account(struct am__connection *conn, struct am__frame_buffer *backlog, ssize_t moved)
+{
+    if (moved == AM__ENDED && !conn->ended)
+        conn->ended = am__now();
+    backlog->stalled = moved <= 0;
+    return moved > 0 ? (size_t)moved : 0;
+}
+
+static void set_unflushed(struct am__connection *conn, bool unflushed)
+{
+    conn->link->remote->unflushed[conn->channel] += unflushed - conn->unflushed;
+    conn->out.stalled = conn->unflushed = unflushed;
+}
+
+static bool is_settled(struct am__stream *stream)
+{
+    return !stream->ops->settled || stream->ops->settled(stream);
+}
+
+/* Returns whether the buffer is free. */
+static bool drain(struct am__connection *conn, struct am__stream *stream)
+{
+    struct am__frame_buffer *out = &conn->out;
+    if (out->start < out->end) {
+        struct iovec rest = {out->buffer + out->start, out->end - out->start};
+        out->start += account(conn, out, stream->ops->send(stream, &rest, 1));
+    }
+    return out->start == out->end;
+}
+
+bool am__connection_flush(struct am__connection *conn)
+{
+    if (conn->unflushed) {
+        struct am__stream *stream = atomic_load_explicit(&conn->stream, memory_order_relaxed);
+        set_unflushed(conn, !drain(conn, stream) || !is_settled(stream));
+    }
+    return !conn->unflushed;
+}
+
+void *am__frame_reserve(struct am__connection *conn)
+{
+    struct am__stream *stream = stream_for(conn, &conn->out);
+    if (stream && drain(conn, stream))
+        return conn->out.buffer + AM__LINE;
+    conn->out.stalled = stream;
+    return NULL;
+}
+
+static void stamp_frame(struct am__connection *conn, size_t bytes)
+{
+    struct am__frame_buffer *out = &conn->out;
+    const uint32_t stamp[2] = {am__sequence(out->frames++), (uint32_t)bytes};
+    memcpy(out->buffer + FRONT, stamp, STAMP);
+    memset(out->buffer + AM__LINE + bytes, 0, frame_bytes(bytes) - STAMP - bytes);
+    out->start = FRONT;
+    out->end = FRONT + frame_bytes(bytes);
+}
+
+void am__frame_publish(struct am__connection *conn, size_t bytes)
+{
+    stamp_frame(conn, bytes);
+    set_unflushed(conn, true);
+    am__connection_flush(conn);
+}
+
+bool am__frame_send(struct am__connection *conn, const void *payload, size_t bytes)
+{
+    enum { WORTH_GATHERING = 2048 };
+    char *slot = am__frame_reserve(conn);
+    if (!slot)
+        return false;
+    if (bytes < WORTH_GATHERING) {
+        memcpy(slot, payload, bytes);
+        am__frame_publish(conn, bytes);
+        return true;
+    }
+    stamp_frame(conn, bytes);
+    struct am__stream *stream = atomic_load_explicit(&conn->stream, memory_order_relaxed);
+    struct iovec pieces[] = {{slot - STAMP, STAMP},
+                             {(void *)payload, bytes},
+                             {slot + bytes, frame_bytes(bytes) - STAMP - bytes}};
+    size_t sent = account(conn, &conn->out, stream->ops->send(stream, pieces, AM__COUNT(pieces)));
+    size_t taken = am__min(sent > STAMP ? sent - STAMP : 0, bytes);
+    memcpy(slot + taken, (const char *)payload + taken, bytes - taken);
+    conn->out.start += sent;
+    set_unflushed(conn, conn->out.start < conn->out.end || !is_settled(stream));
+    return true;
+}
+
+/* The bytes of the next frame: 0 if they are not known yet, and SIZE_MAX if it is none. */
+static size_t next_frame(struct am__connection *conn)
+{
+    const struct am__frame_buffer *in = &conn->in;
+    uint32_t stamp[2];
+    if (in->end - in->start < STAMP)
+        return 0;
+    memcpy(stamp, in->buffer + in->start, STAMP);
+    if (stamp[0] == am__sequence(in->frames) && stamp[1] <= capacity(conn))
+        return frame_bytes(stamp[1]);
+    am__report_garbled(conn->link, conn->peer);
+    return SIZE_MAX;
+}
+
+const void *am__frame_peek(struct am__connection *conn)
+{
+    struct am__frame_buffer *in = &conn->in;
+    struct am__stream *stream = stream_for(conn, in);
+    for (size_t frame; stream && (frame = next_frame(conn)) != SIZE_MAX;) {
+        size_t held = in->end - in->start;
+        if (frame && held >= frame)
+            return in->buffer + in->start + STAMP;
+        if (in->start != FRONT)
+            memmove(in->buffer + FRONT, in->buffer + in->start, held);
+        in->start = FRONT;
+        in->end = FRONT + held;
+        /* Little is read past a frame, as that would have to be moved to the front. */
+        size_t wanted = (frame ? frame : am__min(BLIND_READ, capacity(conn))) + STAMP - held;
+        size_t read = account(conn, in, stream->ops->receive(stream, in->buffer + in->end, wanted));
+        if (!read)
+            break;
+        in->end += read;
+    }
+    return NULL;
+}
+
+void am__frame_release(struct am__connection *conn)
+{
+    conn->in.start += next_frame(conn);
+    conn->in.frames++;
+}
+
+bool am__connection_exhausted(const struct am__connection *conn)
+{
+    /* In this order, as the network sets the stream first. */
+    return conn->ended || (!atomic_load(&conn->dialing) && !atomic_load(&conn->stream));
+}
+
+bool am__connection_truncated(const struct am__connection *conn)
+{
+    return conn->ended && atomic_load(&conn->stream)->truncated;
+}
+
+void am__connection_close(struct am__connection *conn)
+{
+    struct am__stream *stream = atomic_load(&conn->stream);
+    if (stream)
+        stream->ops->close(stream);
+    free(conn->in.buffer);
+    free(conn->out.buffer);
+}

@@ -1,0 +1,53 @@
+/* One lane to a rank on another host: the link's four verbs over a stream, which opens on first
+ * use. A frame is a stamp and its payload, padded to 8 bytes. The stream's own flow control stands
+ * in for credits, which is why lanes do not share a stream. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "topo/tuning.h"
+#include "transport/stream.h"
+
+struct am__link;
+
+/* The bytes start..end of a buffer wait to be read, or to be sent. */
+struct am__frame_buffer {
+    char *buffer;
+    size_t start, end;
+    uint64_t frames;
+    bool stalled; /* the stream had nothing, or no room, when last tried */
+};
+
+struct am__connection {
+    struct am__link *link;
+    int peer;
+    enum am__channel channel;
+    bool dials;                          /* this end, and not the other, opens it */
+    _Atomic(struct am__stream *) stream; /* set by the network */
+    _Atomic bool dialing;                /* a stream is on its way */
+
+    bool used;
+    struct am__connection *next_used;
+    struct am__frame_buffer in, out;
+    bool unflushed;
+    int64_t ended; /* when that was found, or 0 */
+};
+
+void *am__frame_reserve(struct am__connection *conn);
+void am__frame_publish(struct am__connection *conn, size_t bytes);
+const void *am__frame_peek(struct am__connection *conn);
+void am__frame_release(struct am__connection *conn);
+
+/* Reserves, fills and publishes, copying only what the stream does not take at once. */
+bool am__frame_send(struct am__connection *conn, const void *payload, size_t bytes);
+
+/* Whether all that was published is on its way. A call must not finish before that. */
+bool am__connection_flush(struct am__connection *conn);
+
+/* Of a peer that has left: whether nothing more can arrive. */
+bool am__connection_exhausted(const struct am__connection *conn);
+
+/* Whether it is exhausted because it broke, so that frames may have been lost. */
+bool am__connection_truncated(const struct am__connection *conn);
+
+void am__connection_close(struct am__connection *conn);

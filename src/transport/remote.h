@@ -1,0 +1,98 @@
+/* The part of a link that reaches other hosts. Such a link still shares a segment with the ranks
+ * on its own host; the network keeps that segment's records of the others up to date. */
+#pragma once
+
+#include "fault/control_message.h"
+#include "transport/link.h"
+
+enum { AM__HOST_NAME_BYTES = 64 };
+
+struct am__peer_info {
+    int process; /* the rank that it joined as, by which the network knows it */
+    int host;    /* the same for ranks that share memory; below AM_MAX_RANKS */
+    int pid;
+    char host_name[AM__HOST_NAME_BYTES];
+};
+
+struct am__network {
+    const struct am__network_ops *ops;
+    const char *name;
+};
+
+/* None of these blocks for long, and any thread may call them. */
+struct am__network_ops {
+    /* From enrolling to withdrawing, the network connects the link's wires and brings it notices.
+     */
+    void (*register_link)(struct am__network *network, struct am__link *link);
+    void (*unregister_link)(struct am__network *network, struct am__link *link);
+    /* Sooner or later calls am__connection_established, here and at the other end, unless the peer
+     * is gone. */
+    void (*dial)(struct am__network *network, struct am__connection *conn);
+    /* Makes sure that this very rank hears of the peer's end. */
+    void (*watch)(struct am__network *network, struct am__link *link, int peer);
+    /* Completes the notice with am__compose, and if it is news, brings it to every other rank. */
+    void (*tell)(struct am__network *network, struct am__link *link,
+                 struct am__control_message *notice);
+    /* Optional. */
+    struct am__transport (*transport)(struct am__network *network, int process);
+};
+
+/* What a communicator that spans hosts is made from. */
+struct am__remote_desc {
+    struct am__network *network;
+    const struct am__peer_info *peers;
+};
+
+enum { AM__CONNECTIONS_PER_PEER = 4 };
+
+struct am__remote {
+    struct am__network *network;
+    struct am__peer_info *peers;
+    struct am__connection *conns;
+    struct am__connection *used;
+    int unflushed[AM__CHANNELS];
+    struct am__heard heard;
+    _Atomic int partitioned;          /* 1 + a lower rank whose connection with this one is lost */
+    struct am__link *next_registered; /* the network's to use */
+    bool registered;
+};
+
+am_status am__remote_create(struct am__link *link, const struct am__remote_desc *remote_desc);
+
+/* Once the link lies where it will stay. */
+void am__remote_register(struct am__link *link);
+void am__remote_destroy(struct am__link *link);
+
+/* For the network, as it withdraws a link: the streams are its own. */
+void am__close_connections(struct am__link *link);
+
+/* The wire that a peer's dialing opens, or NULL if it is not the peer's to open, or is open. */
+struct am__connection *am__incoming_connection(struct am__link *link, int peer, int channel);
+void am__connection_established(struct am__connection *conn, struct am__stream *stream);
+
+/* For the network, at each event of a link's streams: takes in what ranks that have left are still
+ * sending, and wakes the link's rank. */
+void am__drain_leavers(struct am__link *link);
+
+/* Returns whether a wire that was behind has caught up. */
+bool am__flush_channel(struct am__link *link, enum am__channel channel);
+
+/* Before a sleep: has the link's bell rung when a stalled wire can move. */
+void am__arm_connections(struct am__link *link);
+
+/* Fails the link if a wire that it needs has long ended, with no word of why. */
+void am__check_connections(struct am__link *link, int64_t now);
+
+static inline void am__watch_peer(struct am__link *link, int peer)
+{
+    link->remote->network->ops->watch(link->remote->network, link, peer);
+}
+
+/* Its name is never NULL. */
+struct am__transport am__transport_to(const struct am__link *link, int peer);
+
+static inline const char *am__link_name(const struct am__link *link, int peer)
+{
+    return link->remote && (peer < 0 || am__is_remote(link, peer)) ? link->remote->network->name
+                                                                   : "memory";
+}

@@ -1,0 +1,47 @@
+/* An ordered, reliable stream of bytes to one rank, in both directions. Nothing blocks. One thread
+ * at a time uses a stream. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+#include <sys/uio.h>
+
+enum { AM__ENDED = -1 }; /* the other end has closed and all that it sent is read; or it broke */
+
+/* What is known of the way that streams take to one process. Either text may be NULL. Both last as
+ * long as the network. */
+struct am__transport {
+    const char *name; /* as am_comm_transport gives it */
+    const char *failure;
+};
+
+struct am__stream {
+    const struct am__stream_ops *ops;
+    bool truncated; /* it has ended by breaking, so bytes that were sent may be missing */
+};
+
+struct am__stream_ops {
+    /* Both give the bytes that they moved, which may be 0, or AM__ENDED. A stream holds a bounded
+     * number of bytes that the other end has not received. */
+    ssize_t (*send)(struct am__stream *stream, const struct iovec *pieces, int count);
+    ssize_t (*receive)(struct am__stream *stream, void *to, size_t room);
+
+    /* Whether what has been sent needs no more steps from this process but `finish`. That must
+     * come true without the other rank's calling the library. NULL: always. */
+    bool (*settled)(struct am__stream *stream);
+
+    /* Wakes the owner's bell once, when receiving, or sending and settling, is worth trying again;
+     * at once if it is already. */
+    void (*arm)(struct am__stream *stream, bool receiving, bool sending);
+
+    /* Frees the stream, and never waits for the other end. The bell is not touched afterwards. */
+    void (*close)(struct am__stream *stream);
+
+    /* Both are NULL where settled bytes have arrived already. The first ends the sending, and gives
+     * the bytes that have yet to reach the other host. The second is for a stream whose other end
+     * is leaving: it takes all that comes into this process's memory, so that the other end need
+     * not wait for a reader. Any thread may call it, and must again at each of the stream's events.
+     */
+    size_t (*finish)(struct am__stream *stream);
+    void (*absorb)(struct am__stream *stream);
+};

@@ -1,0 +1,29 @@
+/* Reading a peer's buffer where it lies: any buffer between threads, am_alloc memory otherwise.
+ *
+ * A borrower only reads, and looks at the failure flag afterwards, so an owner that fails may
+ * return at once: whoever reads its buffer later throws the result away. Between threads a late
+ * read could fault, so there the owner also waits out the chunks being read. */
+#pragma once
+
+#include "transport/link.h"
+
+struct am__attachment {
+    const char *base;
+    struct am__mapping *held;
+};
+
+/* What a peer needs to borrow the buffer, or 0 if not every peer could. */
+uint64_t am__export_buffer(struct am__link *link, const void *base, size_t bytes);
+
+/* Fails only if the owner has freed the memory. A token of 0 gives an empty loan. */
+am_status am__attach_buffer(struct am__link *link, int owner, uint64_t token,
+                            struct am__attachment *attachment);
+void am__detach_buffer(struct am__link *link, struct am__attachment *attachment);
+
+/* Around each bounded read, which may not call a device. False means that `collective` has failed:
+ * do not read, or do not trust what was read. */
+bool am__begin_read(struct am__link *link, uint64_t collective);
+bool am__end_read(struct am__link *link, uint64_t collective);
+
+/* After a failure, and before lent buffers go back to the caller. */
+void am__quiesce_readers(const struct am__link *link);

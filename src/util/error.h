@@ -1,0 +1,27 @@
+/* This thread's last failure, and the building of messages. */
+#pragma once
+
+#include "allmesh/status.h"
+#include "util/compiler.h"
+
+enum { AM__ERROR_BYTES = 768 };
+
+/* Sets this thread's message. The arguments may include am__last_error(), to add context. */
+void am__set_error(const char *format, ...) AM__PRINTF(1, 2) __attribute__((cold));
+const char *am__last_error(void);
+
+/* Sets the message, and yields the status. A macro, so that analysers see which. */
+#define am__fail(status, ...) (am__set_error(__VA_ARGS__), (status))
+
+/* The same after a failed system call: appends errno's text. */
+#define am__fail_errno(...) (am__set_error_errno(__VA_ARGS__) ? AM_ERR_MEMORY : AM_ERR_SYSTEM)
+/* Returns whether errno told of a lack of memory. */
+bool am__set_error_errno(const char *format, ...) AM__PRINTF(1, 2) __attribute__((cold));
+
+/* A message under construction; what does not fit is dropped. Start from {0}. */
+struct am__text {
+    size_t length;
+    char chars[AM__ERROR_BYTES];
+};
+
+void am__append(struct am__text *text, const char *format, ...) AM__PRINTF(2, 3);
