@@ -31,6 +31,16 @@ static am_status read_times(const am_options *options, struct am__settings *sett
     return AM_OK;
 }
 
+static am_status read_algorithm(uint32_t *algorithm)
+{
+    const char *text = am__setting("ALLMESH_ALGORITHM");
+    for (*algorithm = 0; *algorithm < AM__ALGORITHM_NAMES; ++*algorithm)
+        if (!text || am__is_word(text, am__algorithm_names[*algorithm]))
+            return AM_OK;
+    return am__bad_setting("ALLMESH_ALGORITHM",
+                           "auto, one-shot, two-shot, direct, doubling, halving, relay or ring");
+}
+
 static am_status read_secret(const am_options *options, struct am__bootstrap_config *config)
 {
     const char *secret = options->secret ? options->secret : am__setting("ALLMESH_SECRET");
@@ -154,10 +164,13 @@ am_status am__read_settings(const am_options *given, bool threads, struct am__se
     *settings = (struct am__settings){.progress_thread = options.progress_thread,
                                       .always_copy = options.always_copy,
                                       .interruption = {options.interrupted, options.context}};
-    *config = (struct am__bootstrap_config){
-        .params = {am__core_cache_bytes(), am__last_cache_bytes(), options.chunk_bytes},
-        .interruption = settings->interruption};
+    *config =
+        (struct am__bootstrap_config){.params = {.core_cache = (uint32_t)am__core_cache_bytes(),
+                                                 .last_cache = am__last_cache_bytes(),
+                                                 .chunk_limit = options.chunk_bytes},
+                                      .interruption = settings->interruption};
     AM__TRY(read_times(&options, settings, config));
+    AM__TRY(read_algorithm(&config->params.algorithm));
     AM__TRY(read_device_mode(choice(options.device_mode, "ALLMESH_DEVICE_MODE"),
                              &settings->device_mode));
     if (threads)

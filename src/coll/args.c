@@ -1,5 +1,7 @@
 #include "coll/args.h"
 
+#include <stdlib.h>
+
 #include "coll/header.h"
 #include "tensor/overlap.h"
 #include "tensor/split.h"
@@ -8,6 +10,19 @@
 struct operands {
     const am_tensor *in, *out;
 };
+
+bool am__args_init(struct am__coll_args *args, const struct am__link *link)
+{
+    *args = (struct am__coll_args){.rank = link->rank, .size = link->size};
+    args->send_ranges = calloc(2 * (size_t)link->size, sizeof(am_range));
+    args->receive_ranges = args->send_ranges ? args->send_ranges + link->size : NULL;
+    return args->send_ranges;
+}
+
+void am__args_release(struct am__coll_args *args)
+{
+    free(args->send_ranges);
+}
 
 size_t am__args_unit(const struct am__coll_args *args, int dim)
 {
@@ -18,7 +33,7 @@ size_t am__args_unit(const struct am__coll_args *args, int dim)
 void am__outgoing_part(const struct am__coll_args *args, int rank, struct am__layout *part)
 {
     if (args->traits->scatters)
-        am__layout_slice(part, &args->in, args->scatter_dim, args->scatters[rank]);
+        am__layout_slice(part, &args->in, args->scatter_dim, args->send_ranges[rank]);
     else
         *part = args->in;
 }
@@ -26,7 +41,7 @@ void am__outgoing_part(const struct am__coll_args *args, int rank, struct am__la
 void am__incoming_part(const struct am__coll_args *args, int rank, struct am__layout *part)
 {
     if (args->traits->gathers)
-        am__layout_slice(part, &args->out, args->gather_dim, args->gathers[rank]);
+        am__layout_slice(part, &args->out, args->gather_dim, args->receive_ranges[rank]);
     else
         *part = args->out;
 }
@@ -40,7 +55,7 @@ am_range am__even_share(const struct am__coll_args *args, int rank, size_t grain
     return (am_range){start, am__min(last * grain, args->in.bytes) - start};
 }
 
-static am_status read_manner(struct am__coll_args *args, const am_call *call)
+static am_status read_scalars(struct am__coll_args *args, const am_call *call)
 {
     if (!am__is_kind(call->kind))
         return am__fail(AM_ERR_ARGUMENT, "there is no kind of call %d", (int)call->kind);
@@ -109,8 +124,8 @@ static am_status take_operands(struct am__coll_args *args, struct operands opera
 }
 
 /* Only the ranges are signed, so equal splits may be spelled differently. */
-static am_status cut(struct am__coll_args *args, const am_split *split, const am_tensor *whole,
-                     int dim, am_range *ranges)
+static am_status divide(struct am__coll_args *args, const am_split *split, const am_tensor *whole,
+                        int dim, am_range *ranges)
 {
     size_t length = whole->shape[dim];
     AM__TRY(am__check_split(split, length, args->size));
@@ -130,25 +145,25 @@ static am_status cut(struct am__coll_args *args, const am_split *split, const am
     return AM_OK;
 }
 
-static am_status cut_input(struct am__coll_args *args, const am_call *call)
+static am_status divide_input(struct am__coll_args *args, const am_call *call)
 {
     if (call->kind != AM_EXCHANGE)
-        return cut(args, &call->split, &call->in, args->scatter_dim, args->scatters);
+        return divide(args, &call->split, &call->in, args->scatter_dim, args->send_ranges);
     if (!call->send_counts)
         return am__fail(AM_ERR_ARGUMENT, "send_counts is NULL");
     am_status status =
-        cut(args, &(am_split){.counts = call->send_counts}, &call->in, 0, args->scatters);
+        divide(args, &(am_split){.counts = call->send_counts}, &call->in, 0, args->send_ranges);
     return status == AM_OK ? AM_OK : am__fail(status, "send_counts: %s", am__last_error());
 }
 
-static am_status cut_output(struct am__coll_args *args, const am_call *call)
+static am_status divide_output(struct am__coll_args *args, const am_call *call)
 {
     if (args->scatter_dim != args->gather_dim)
-        return cut(args, args->traits->scatters ? &call->concat_split : &call->split, &call->out,
-                   args->gather_dim, args->gathers);
-    size_t length = args->scatters[args->rank].length;
+        return divide(args, args->traits->scatters ? &call->concat_split : &call->split, &call->out,
+                      args->gather_dim, args->receive_ranges);
+    size_t length = args->send_ranges[args->rank].length;
     for (int rank = 0; rank < args->size; rank++)
-        args->gathers[rank] = (am_range){(size_t)rank * length, length};
+        args->receive_ranges[rank] = (am_range){(size_t)rank * length, length};
     return AM_OK;
 }
 
@@ -163,7 +178,7 @@ static am_status check_shapes(const struct am__coll_args *args, const am_tensor 
     int scatter_dim = args->scatter_dim, gather_dim = args->gather_dim;
     am_tensor wanted = *in;
     if (args->traits->scatters)
-        wanted.shape[scatter_dim] = own_length(args, args->scatters, scatter_dim);
+        wanted.shape[scatter_dim] = own_length(args, args->send_ranges, scatter_dim);
     if (args->traits->gathers && (args->ragged || gather_dim != scatter_dim))
         wanted.shape[gather_dim] = out->shape[gather_dim];
     else if (args->traits->gathers)
@@ -172,10 +187,10 @@ static am_status check_shapes(const struct am__coll_args *args, const am_tensor 
         return am__fail_shapes("out", out, &wanted);
 
     if (!args->traits->gathers || args->ragged || gather_dim == scatter_dim ||
-        in->shape[gather_dim] == own_length(args, args->gathers, gather_dim))
+        in->shape[gather_dim] == own_length(args, args->receive_ranges, gather_dim))
         return AM_OK;
     wanted = *in;
-    wanted.shape[gather_dim] = own_length(args, args->gathers, gather_dim);
+    wanted.shape[gather_dim] = own_length(args, args->receive_ranges, gather_dim);
     return am__fail_shapes("in, this rank's share of out,", in, &wanted);
 }
 
@@ -186,7 +201,7 @@ static bool works_in_place(const struct am__coll_args *args)
     if (args->traits->scatters && args->traits->gathers && args->size > 1) {
         bool even = args->scatter_dim == args->gather_dim;
         for (int rank = 1; rank < args->size; rank++)
-            even &= args->scatters[rank].length == args->scatters[0].length;
+            even &= args->send_ranges[rank].length == args->send_ranges[0].length;
         return even && am__same_place(&args->in, &args->out);
     }
     struct am__layout outgoing, incoming;
@@ -195,14 +210,14 @@ static bool works_in_place(const struct am__coll_args *args)
     return am__same_place(&outgoing, &incoming);
 }
 
-static am_status plan_tensors(struct am__coll_args *args, const am_call *call)
+static am_status check_tensors(struct am__coll_args *args, const am_call *call)
 {
     struct operands operands = choose_operands(args, call);
     AM__TRY(take_operands(args, operands, call->stream));
     if (args->traits->scatters && operands.in)
-        AM__TRY(cut_input(args, call));
+        AM__TRY(divide_input(args, call));
     if (args->traits->gathers && operands.out && !args->ragged)
-        AM__TRY(cut_output(args, call));
+        AM__TRY(divide_output(args, call));
     if (!operands.in || !operands.out)
         return AM_OK;
 
@@ -236,17 +251,17 @@ static uint64_t sign(const struct am__coll_args *args, const struct am__task *ta
         hash = am__fold(am__fold(hash, args->unevenness), task->salt);
     for (const char *purpose = task->purpose; purpose && *purpose; purpose++)
         hash = am__fold(hash, (uint64_t)*purpose);
-    return am__seal(hash);
+    return am__signature_of(hash);
 }
 
 am_status am__check_args(struct am__coll_args *args, const struct am__task *task)
 {
     const am_call *call = &task->call;
-    AM__TRY(read_manner(args, call));
+    AM__TRY(read_scalars(args, call));
     if (call->kind == AM_BARRIER)
         args->agreed = (am_tensor){0};
     else
-        AM__TRY(plan_tensors(args, call));
+        AM__TRY(check_tensors(args, call));
     args->signature = sign(args, task);
     return AM_OK;
 }

@@ -1,4 +1,5 @@
-/* A collective as one rank sees it before hearing from the others: checked, cut up and signed. */
+/* A collective's arguments as one rank has them, before it hears from the others: checked, divided
+ * into each rank's part, and hashed into a signature that all ranks must share. */
 #pragma once
 
 #include "task/task.h"
@@ -12,12 +13,12 @@ struct am__coll_args {
     am_op op; /* 0 where the kind has no use for it, and so is root */
     int root;
     int scatter_dim, gather_dim;
-    bool ragged; /* the exchange too */
+    bool ragged; /* AM_EXCHANGE too */
     bool has_in, has_out, in_place;
     struct am__layout in, out;
     struct am__stage in_stage, out_stage;
-    am_range *scatters; /* by rank, in blocks: the part of `in` that it is sent */
-    am_range *gathers;  /* and the part of `out` that it fills */
+    am_range *send_ranges;    /* by rank, in blocks: the part of `in` that it is sent */
+    am_range *receive_ranges; /* and the part of `out` that it fills */
 
     am_tensor agreed;    /* the type and shape that must be the same on all ranks, */
     int free_dim;        /* but for this dimension */
@@ -25,7 +26,10 @@ struct am__coll_args {
     uint64_t signature;
 };
 
-/* Takes rank, size and the two arrays as they are, and fills in the rest. */
+/* One struct serves call after call. False: out of memory. */
+bool am__args_init(struct am__coll_args *args, const struct am__link *link);
+void am__args_release(struct am__coll_args *args);
+
 am_status am__check_args(struct am__coll_args *args, const struct am__task *task);
 
 /* Elements in a block, along a dimension. */
@@ -38,21 +42,11 @@ void am__incoming_part(const struct am__coll_args *args, int rank, struct am__la
 /* A rank's share of the input's bytes, in whole grains but for the last. */
 am_range am__even_share(const struct am__coll_args *args, int rank, size_t grain);
 
-/* With this thread's message, if it was this thread that met the failure. */
+/* With this thread's error, if it was this thread that met the failure. */
 static inline bool am__device_failed(const struct am__coll_args *args)
 {
     return AM__UNLIKELY(args->in_stage.failed | args->out_stage.failed);
 }
-
-/* Ranks start with their right-hand neighbour, so that they do not all turn to the same peer. */
-static inline int am__next_rank(const struct am__coll_args *args, int rank)
-{
-    return rank + 1 == args->size ? 0 : rank + 1;
-}
-
-#define AM__EACH_PEER(peer, args)                                               \
-    for (int(peer) = am__next_rank(args, (args)->rank); (peer) != (args)->rank; \
-         (peer) = am__next_rank(args, peer))
 
 static inline bool am__is_rooted(const struct am__coll_args *args)
 {

@@ -2,282 +2,282 @@
 
 #include <stdlib.h>
 
-#include "coll/flow.h"
-#include "coll/header_exchange.h"
 #include "coll/header_post.h"
 #include "coll/mismatch.h"
-#include "coll/spanning.h"
+#include "coll/selection.h"
 #include "coll/variable_counts.h"
-#include "device/op.h"
+#include "transport/remote.h"
 
-am_status am__engine_init(struct am__engine *all, struct am__link *link)
+am_status am__engine_init(struct am__engine *engine, struct am__link *link)
 {
     size_t ranks = (size_t)link->size;
-    *all = (struct am__engine){
-        .link = link,
-        .peers = calloc(ranks, sizeof *all->peers),
-        .inputs = calloc(ranks, sizeof *all->inputs),
-        .factors = calloc(ranks, sizeof *all->factors),
-        .bounce = aligned_alloc(AM__LINE, AM__DEVICE_BOUNCE),
-        .args = {.rank = link->rank,
-                 .size = link->size,
-                 .scatters = calloc(ranks, sizeof(am_range)),
-                 .gathers = calloc(ranks, sizeof(am_range))},
-    };
-    am__list_init(&all->queue);
-    if (all->peers && all->inputs && all->factors && all->bounce && all->args.scatters &&
-        all->args.gathers && (!link->remote || (all->spanning = am__spanning_create(link))))
+    struct am__collective *call = &engine->call;
+    *engine = (struct am__engine){.call = {.link = link}};
+    am__list_init(&engine->queue);
+    call->attached = calloc(2 * ranks, sizeof *call->attached);
+    call->reducer = (struct am__reducer){.inputs = calloc(ranks, sizeof(void *)),
+                                         .bases = calloc(ranks, sizeof(char *)),
+                                         .factors = calloc(ranks, sizeof(double)),
+                                         .bounce = aligned_alloc(AM__LINE, AM__DEVICE_BOUNCE)};
+    if (am__args_init(&call->args, link) && am__exchange_init(&call->exchange, link) &&
+        call->attached && call->reducer.inputs && call->reducer.bases && call->reducer.factors &&
+        call->reducer.bounce)
         return AM_OK;
-    am__engine_release(all);
+    am__engine_release(engine);
     return am__fail(AM_ERR_MEMORY, "out of memory");
 }
 
-void am__engine_release(struct am__engine *all)
+void am__engine_release(struct am__engine *engine)
 {
-    am__spanning_destroy(all->spanning);
-    free(all->peers);
-    free(all->inputs);
-    free(all->factors);
-    free(all->bounce);
-    free(all->args.scatters);
-    free(all->args.gathers);
+    struct am__collective *call = &engine->call;
+    am__exchange_release(&call->exchange);
+    am__args_release(&call->args);
+    free(call->attached);
+    free(call->reducer.inputs);
+    free(call->reducer.bases);
+    free(call->reducer.factors);
+    free(call->reducer.bounce);
+    free(engine->state);
 }
 
-void am__engine_submit(struct am__engine *all, struct am__task *task)
+void am__engine_submit(struct am__engine *engine, struct am__task *task)
 {
-    task->stats.number = ++all->started;
-    am__list_append(&all->queue, &task->queued);
+    task->stats.number = ++engine->started;
+    am__list_append(&engine->queue, &task->queued);
 }
 
-static void end(struct am__engine *all, am_status status)
+static void end(struct am__engine *engine, am_status status)
 {
-    if (all->phase != AM__IDLE && !(all->flags & AM__INLINED)) {
-        AM__EACH_PEER (peer, &all->args) {
-            am__detach_buffer(all->link, &all->peers[peer].in);
-            am__detach_buffer(all->link, &all->peers[peer].out);
-        }
-    }
-    am__task_posted(all->task);
-    am__task_finish(all->task, status);
-    all->task = NULL;
-    all->phase = AM__IDLE;
+    struct am__collective *call = &engine->call;
+    for (int i = 0; call->zero_copy && i < 2 * call->args.size; i++)
+        am__detach_buffer(call->link, &call->attached[i]);
+    am__task_posted(call->task);
+    am__task_finish(call->task, status);
+    call->task = NULL;
+    engine->phase = AM__IDLE;
 }
 
 /* For an outcome that all ranks share, and that leaves them in step. */
-static void conclude(struct am__engine *all, am_status status)
+static void end_in_step(struct am__engine *engine, am_status status)
 {
-    am__mark_finished(all->link, all->number);
-    end(all, status);
+    am__mark_finished(engine->call.link, engine->call.number);
+    end(engine, status);
 }
 
 /* Ends the collective if it can no longer succeed. */
-static bool give_up(struct am__engine *all)
+static bool end_if_failed(struct am__engine *engine)
 {
-    struct am__link *link = all->link;
-    uint64_t number = all->number;
+    struct am__collective *call = &engine->call;
+    struct am__link *link = call->link;
     /* In this order, as a rank that leaves because of a failure reports it first. */
-    int early_leaver = AM__UNLIKELY(am__anyone_left(link)) ? am__early_leaver(link, number) : -1;
-    if (AM__UNLIKELY(am__has_failed(link, number))) {
-        if (all->lent)
+    int leaver = AM__UNLIKELY(am__anyone_left(link)) ? am__early_leaver(link, call->number) : -1;
+    if (AM__UNLIKELY(am__has_failed(link, call->number))) {
+        if (call->exported)
             am__quiesce_readers(link);
-        end(all, am__fail_with_cause(link, am__task_id(all->task)));
-    } else if (AM__UNLIKELY(early_leaver >= 0)) {
-        end(all, am__fail(AM_ERR_LEFT, "rank %d has destroyed its communicator", early_leaver));
+        end(engine, am__fail_with_cause(link, am__task_id(call->task)));
+    } else if (AM__UNLIKELY(leaver >= 0)) {
+        end(engine, am__fail(AM_ERR_LEFT, "rank %d has destroyed its communicator", leaver));
     }
-    return !all->task;
+    return !call->task;
 }
 
-static void fail_everywhere(struct am__engine *all, am_status status)
+static void fail_everywhere(struct am__engine *engine, am_status status)
 {
-    am__task_report(all->task, all->link, status);
-    give_up(all);
+    am__task_report(engine->call.task, engine->call.link, status);
+    end_if_failed(engine);
 }
 
-static void start_round(struct am__engine *all, enum am__phase phase)
+/* After this rank has posted a header. */
+static void await_headers(struct am__engine *engine, enum am__phase phase)
 {
-    all->phase = phase;
-    all->heard = 0;
-    all->task->stats.steps += !all->spanning; /* which counts its own */
+    engine->phase = phase;
+    engine->call.exchange.arrived = 0;
+    engine->call.task->stats.steps += !engine->call.link->remote; /* doubling counts its own */
 }
 
-static void announce(struct am__engine *all)
+/* A call with a bad argument posts a header too, so that the other ranks hear of it. */
+static void begin(struct am__engine *engine)
 {
-    struct am__task *task = all->task;
+    struct am__collective *call = &engine->call;
+    struct am__task *task = call->task;
     if (task->status == AM_OK) {
-        am_status status = am__check_args(&all->args, task);
+        am_status status = am__check_args(&call->args, task);
         if (status != AM_OK)
             am__task_set_error(task, status);
     }
     if (task->status == AM_OK) {
-        am__announce(all);
-        if (am__device_failed(&all->args))
+        am__post_header(call);
+        if (am__device_failed(&call->args))
             am__task_set_error(task, AM_ERR_DEVICE);
     }
     if (task->status != AM_OK) {
-        all->args.signature = AM__INVALID_CALL;
-        all->flags = AM__INLINED;
-        am__announce_bare(all, AM__INVALID_CALL);
+        call->args.signature = AM__INVALID_CALL;
+        call->flags = AM__INLINED;
+        am__post_bare_header(call, AM__INVALID_CALL);
     }
     am__task_posted(task);
-    start_round(all, AM__MEETING);
+    await_headers(engine, AM__CHECKING);
 }
 
-static bool signatures_agree(struct am__engine *all)
+static am_status start_algorithm(struct am__engine *engine)
 {
+    struct am__collective *call = &engine->call;
+    if (call->args.free_dim != AM__NO_DIM)
+        AM__TRY(am__resolve_counts(call));
+    const struct am__algorithm *algorithm = engine->algorithm = am__select_algorithm(call);
+    size_t bytes = algorithm->state_bytes ? algorithm->state_bytes(call->link) : 0;
+    if (AM__UNLIKELY(bytes > engine->state_room)) {
+        free(engine->state);
+        engine->state = aligned_alloc(AM__LINE, am__round_up(bytes, AM__LINE));
+        engine->state_room = engine->state ? bytes : 0;
+        if (!engine->state)
+            return am__fail(AM_ERR_MEMORY, "out of memory");
+    }
+    call->zero_copy = (call->flags & (AM__READABLE | AM__INLINED)) == AM__READABLE;
+    call->task->stats.zero_copy = call->zero_copy;
+    call->done = !algorithm->step;
+    call->most_chunks = call->chunks_received = 0;
+    engine->phase = AM__RUNNING;
+    return algorithm->start(call, engine->state);
+}
+
+static void check_headers(struct am__engine *engine)
+{
+    struct am__collective *call = &engine->call;
+    struct am__task_trace *trace = &call->task->trace;
     bool agree = true;
-    AM__EACH_PEER (peer, &all->args) {
-        uint64_t word = all->peers[peer].header->word;
-        agree &= am__seal(word) == all->args.signature;
-        all->flags &= (unsigned)word;
+    AM__EACH_PEER (peer, call->link) {
+        uint64_t word = call->exchange.headers[peer]->word;
+        agree &= am__signature_of(word) == call->args.signature;
+        call->flags &= (unsigned)word;
     }
-    return agree;
-}
-
-static void prepare_errand(struct am__engine *all, struct am__device_op *device_op)
-{
-    if (!device_op->hand_off)
-        return;
-    am__describe_collective_op(device_op, &all->args);
-    for (int rank = 0; rank < all->args.size; rank++) {
-        device_op->job.factors[rank] = all->peers[rank].header->terms.factor;
-        all->peers[rank].from.chunks = 0;
+    if (AM__UNLIKELY(trace->entered)) {
+        bool ends_at_once = call->flags & AM__INLINED && !call->link->remote && !trace->counted &&
+                            call->args.in.bytes <= AM__WORTH_TIMING;
+        trace->matched = ends_at_once ? AM__AT_THE_END : am__now();
     }
-    device_op->agreed = true;
-}
-
-static am_status start_algorithm(struct am__engine *all)
-{
-    am_stats *stats = &all->task->stats;
-    if (all->args.free_dim != AM__NO_DIM)
-        AM__TRY(am__resolve_counts(all));
-    all->pulls = all->flags & AM__READABLE;
-    all->open_flows = all->most_chunks = 0;
-    if (AM__UNLIKELY(all->task->device_op))
-        prepare_errand(all, all->task->device_op);
-    else
-        AM__TRY(all->spanning               ? am__start_spanning(all)
-                : all->args.traits->reduces ? am__start_reducing(all)
-                                            : am__start_moving(all));
-    stats->zero_copy = all->pulls && !(all->flags & AM__INLINED);
-    if (all->args.size == 1)
-        stats->algorithm = "local";
-    all->phase = AM__MOVING;
-    return AM_OK;
-}
-
-static void note_meeting(struct am__engine *all)
-{
-    struct am__task_trace *trace = &all->task->trace;
-    bool ends_at_once = all->flags & AM__INLINED && !all->spanning && !trace->counted &&
-                        all->args.in.bytes <= AM__WORTH_TIMING;
-    trace->matched = ends_at_once ? AM__AT_THE_END : am__now();
-}
-
-static void decide(struct am__engine *all)
-{
-    bool agree = signatures_agree(all);
-    if (AM__UNLIKELY(all->task->trace.entered))
-        note_meeting(all);
     if (!agree) {
-        am__publish_description(all);
-        start_round(all, AM__EXPLAINING);
-    } else if (all->task->status != AM_OK) {
-        conclude(all, am__task_error(all->task));
-    } else {
-        am_status status = start_algorithm(all);
-        if (status == AM_ERR_CAPACITY)
-            conclude(all, status);
-        else if (status != AM_OK)
-            fail_everywhere(all, status);
+        am__post_description(call);
+        await_headers(engine, AM__EXPLAINING);
+        return;
+    }
+    bool was_invalid = call->task->status != AM_OK;
+    am_status status = was_invalid ? am__task_error(call->task) : start_algorithm(engine);
+    if (was_invalid || status == AM_ERR_CAPACITY) {
+        end_in_step(engine, status);
+    } else if (status != AM_OK) {
+        am__check_liveness(call->link); /* a buffer that cannot be attached may be a dead rank's */
+        fail_everywhere(engine, status);
     }
 }
 
-static bool move(struct am__engine *all)
+/* A trace shows the rows and chunks of each all-to-all and exchange. */
+static void trace_rows(const struct am__collective *call)
 {
-    bool moved = all->open_flows && !am__device_failed(&all->args) && all->step(all);
-    if (am__device_failed(&all->args)) {
-        fail_everywhere(
-            all, am__fail(AM_ERR_DEVICE, "on rank %d, %s", all->args.rank, am__last_error()));
+    const struct am__coll_args *args = &call->args;
+    struct am__task_trace *trace = &call->task->trace;
+    size_t unit = am__args_unit(args, 0);
+    trace->chunks_received = call->chunks_received;
+    for (int rank = 0; rank < args->size; rank++) {
+        struct am__layout part;
+        am__outgoing_part(args, rank, &part);
+        trace->sent[rank] = (struct am__sent){part.shape[0] * unit, part.bytes};
+        am__incoming_part(args, rank, &part);
+        trace->rows_received += rank == args->rank ? 0 : part.shape[0] * unit;
+    }
+}
+
+static bool run(struct am__engine *engine)
+{
+    struct am__collective *call = &engine->call;
+    const struct am__coll_args *args = &call->args;
+    bool moved =
+        !call->done && !am__device_failed(args) && engine->algorithm->step(call, engine->state);
+    if (am__device_failed(args)) {
+        fail_everywhere(engine,
+                        am__fail(AM_ERR_DEVICE, "on rank %d, %s", args->rank, am__last_error()));
         return true;
     }
-    if (all->open_flows || (all->spanning && all->link->remote->unflushed[AM__COLL_DATA]))
+    if (!call->done || (call->link->remote && call->link->remote->unflushed[AM__COLL_DATA]))
         return moved;
-    am_stats *stats = &all->task->stats;
-    if (all->task->trace.sent && all->args.traits->scatters && all->args.traits->gathers)
-        am__tally_exchange(all);
-    if (!(all->flags & AM__INLINED))
-        stats->steps += all->most_chunks;
-    if (stats->zero_copy) {
-        am__announce_bare(all, AM__LATER_ROUND);
-        start_round(all, AM__PARTING);
+    if (call->task->trace.sent && args->traits->scatters && args->traits->gathers)
+        trace_rows(call);
+    call->task->stats.steps += call->most_chunks;
+    if (call->zero_copy) {
+        am__post_bare_header(call, AM__LATER_EXCHANGE);
+        await_headers(engine, AM__FINISHING);
     } else {
-        conclude(all, AM_OK);
+        end_in_step(engine, AM_OK);
     }
     return true;
 }
 
-static bool step(struct am__engine *all)
+static bool step(struct am__engine *engine)
 {
-    if (give_up(all))
+    struct am__collective *call = &engine->call;
+    if (end_if_failed(engine))
         return true;
-    bool moved = all->phase == AM__IDLE;
+    bool moved = engine->phase == AM__IDLE;
     if (moved)
-        announce(all);
-    else if (all->spanning)
-        moved = am__flush_channel(all->link, AM__COLL_DATA);
-    if (all->phase != AM__MOVING) {
-        moved |= am__hear_headers(all);
-        if (all->heard < all->args.size)
+        begin(engine);
+    else if (call->link->remote)
+        moved = am__flush_channel(call->link, AM__COLL_DATA);
+    if (engine->phase != AM__RUNNING) {
+        moved |= am__exchange_step(&call->exchange, call->task);
+        if (call->exchange.arrived < call->args.size)
             return moved;
-        if (all->phase == AM__MEETING)
-            decide(all);
-        else if (all->phase == AM__PARTING)
-            conclude(all, AM_OK);
+        if (engine->phase == AM__CHECKING)
+            check_headers(engine);
+        else if (engine->phase == AM__FINISHING)
+            end_in_step(engine, AM_OK);
         else
-            fail_everywhere(all, am__explain(all));
+            fail_everywhere(engine, am__explain_mismatch(call));
     }
-    return (all->phase == AM__MOVING && move(all)) || moved;
+    return (engine->phase == AM__RUNNING && run(engine)) || moved;
 }
 
-bool am__engine_step(struct am__engine *all)
+bool am__engine_step(struct am__engine *engine)
 {
+    struct am__collective *call = &engine->call;
     bool moved = false;
-    while (!am__list_empty(&all->queue)) {
-        if (!all->task) {
-            all->task = AM__ITEM(all->queue.next, struct am__task, queued);
-            all->number = am__next_collective(all->link);
-            all->lent = false;
+    while (!am__list_empty(&engine->queue)) {
+        if (!call->task) {
+            call->task = AM__ITEM(engine->queue.next, struct am__task, queued);
+            call->number = am__next_collective(call->link);
+            call->exported = call->zero_copy = false;
         }
-        moved |= step(all);
-        if (all->task)
+        moved |= step(engine);
+        if (call->task)
             break;
     }
-    all->moves += moved;
+    engine->moves += moved;
     return moved;
 }
 
-static bool is_absent(const struct am__engine *all, int rank)
+static bool is_absent(const struct am__engine *engine, int rank)
 {
-    if (all->spanning)
-        return atomic_load(&all->link->members[rank].entered) < all->number;
-    return all->phase == AM__MEETING && rank >= all->heard &&
-           !am__peek(all->link, AM__HEADERS, rank);
+    const struct am__collective *call = &engine->call;
+    if (call->link->remote)
+        return atomic_load(&call->link->members[rank].entered) < call->number;
+    return engine->phase == AM__CHECKING && rank >= call->exchange.arrived &&
+           !am__peek(call->link, AM__HEADERS, rank);
 }
 
-int am__engine_awaited(const struct am__engine *all)
+int am__engine_awaited(const struct am__engine *engine)
 {
-    return all->phase == AM__MEETING && !all->spanning ? all->heard : -1;
+    bool knows = engine->phase == AM__CHECKING && !engine->call.link->remote;
+    return knows ? engine->call.exchange.arrived : -1;
 }
 
-void am__engine_suspects(const struct am__engine *all, int64_t since, bool *suspects)
+void am__engine_suspects(const struct am__engine *engine, int64_t since, bool *suspects)
 {
-    const struct am__link *link = all->link;
+    const struct am__link *link = engine->call.link;
     /* Ranks that have not come; else those that are not done and do not poll; else all not done. */
     for (int degree = 0, found = 0; degree < 3 && !found; degree++) {
-        AM__EACH_PEER (peer, &all->args) {
-            bool behind = atomic_load(&link->members[peer].finished) < all->number;
+        AM__EACH_PEER (peer, link) {
+            bool behind = atomic_load(&link->members[peer].finished) < engine->call.number;
             suspects[peer] = degree == 0
-                                 ? is_absent(all, peer)
+                                 ? is_absent(engine, peer)
                                  : behind && (degree == 2 || !am__seen_waiting(link, peer, since));
             found += suspects[peer];
         }

@@ -1,5 +1,5 @@
-/* What every rank publishes first in every collective, whatever follows: a signature of what
- * ranks must agree on, flags from which all derive one algorithm, and a small input itself.
+/* The header that every rank posts at the start of every collective. It has a signature of what
+ * ranks must agree on, flags from which all select one algorithm, and a small input itself.
  * Any change here needs a new AM__WIRE_VERSION. */
 #pragma once
 
@@ -9,9 +9,9 @@
 
 enum am__flag {
     AM__INLINED = 1,      /* the input is in this header, or there is none */
-    AM__SHORT = 2,        /* and it lies in the first cache line, in place of the terms */
-    AM__READABLE = 4,     /* the input rides or is lent */
-    AM__OUT_EXPORTED = 8, /* the output is lent too */
+    AM__SHORT = 2,        /* and it lies in the first cache line, in place of am__rank_args */
+    AM__READABLE = 4,     /* the input is inline, or exported for zero copy */
+    AM__OUT_EXPORTED = 8, /* the output is exported too */
     AM__MERGES = 16, /* between hosts: equal headers may travel as one, their partials merged */
     AM__FLAGS = 0xFF
 };
@@ -23,16 +23,16 @@ struct am__rank_args {
     uint64_t length;   /* of this rank's piece */
     uint64_t capacity; /* of a ragged output */
     double factor;
-    uint64_t in, out; /* tokens of loans */
+    uint64_t in, out; /* tokens of exported buffers */
 };
 
 struct am__header {
     uint64_t word; /* the signature, with flags for its lowest byte */
     union {
-        char brief[AM__SHORT_BYTES];
-        struct am__rank_args terms;
+        char short_payload[AM__SHORT_BYTES];
+        struct am__rank_args own;
     };
-    /* If only this rank knows its shares, where each ends. After that, an input that rides. */
+    /* If only this rank knows its shares, where each ends. After that, an inline input. */
     uint64_t ends[];
 };
 
@@ -40,21 +40,22 @@ _Static_assert(sizeof(struct am__stamp) + sizeof(struct am__header) == AM__LINE,
 
 /* All invalid calls share a signature, which in practice no valid one has. */
 #define AM__INVALID_CALL UINT64_C(0)
-/* Likewise for rounds that follow a call's first, and for ranks that are known to disagree. */
-#define AM__LATER_ROUND (UINT64_C(1) << 8)
+/* Likewise for exchanges that follow a call's first, and for ranks that are known to disagree. */
+#define AM__LATER_EXCHANGE (UINT64_C(1) << 8)
 #define AM__MISMATCHED (UINT64_C(2) << 8)
 
-/* A signature is this, folded with each length of the agreed shape, and then sealed. */
+/* A signature is this, folded with each length of the agreed shape, and then cleared of its flags.
+ */
 static inline uint64_t am__sign(am_kind kind, am_op op, int root, int dim, int concat_dim, int ndim,
                                 bool ragged, am_dtype dtype)
 {
-    uint64_t manner = (uint64_t)kind | (uint64_t)op << 8 | (uint64_t)dim << 16 |
-                      (uint64_t)concat_dim << 20 | (uint64_t)ndim << 24 | (uint64_t)ragged << 28 |
-                      (uint64_t)root << 32;
-    return am__fold(am__fold(0, manner), dtype);
+    uint64_t scalars = (uint64_t)kind | (uint64_t)op << 8 | (uint64_t)dim << 16 |
+                       (uint64_t)concat_dim << 20 | (uint64_t)ndim << 24 | (uint64_t)ragged << 28 |
+                       (uint64_t)root << 32;
+    return am__fold(am__fold(0, scalars), dtype);
 }
 
-static inline uint64_t am__seal(uint64_t hash)
+static inline uint64_t am__signature_of(uint64_t hash)
 {
     return hash & ~(uint64_t)AM__FLAGS;
 }
@@ -64,10 +65,10 @@ static inline size_t am__table_bytes(int ranks)
     return am__round_up((size_t)ranks * sizeof(uint64_t), AM__LINE);
 }
 
-static inline char *am__inline_payload(const struct am__header *header, bool brief,
+static inline char *am__inline_payload(const struct am__header *header, bool is_short,
                                        size_t table_bytes)
 {
-    return brief ? (char *)header->brief : (char *)header->ends + table_bytes;
+    return is_short ? (char *)header->short_payload : (char *)header->ends + table_bytes;
 }
 
 /* The share of a rank, from a table. */

@@ -1,36 +1,57 @@
 #include "coll/header_exchange.h"
 
-#include "coll/spanning.h"
+#include <stdlib.h>
 
-struct am__header *am__header_slot(struct am__engine *all)
+#include "coll/header_doubling.h"
+
+bool am__exchange_init(struct am__header_exchange *exchange, struct am__link *link)
 {
-    return all->spanning ? am__batch_first(&all->spanning->meeting.held)
-                         : am__reserve(all->link, AM__HEADERS, AM__EVERYONE);
+    *exchange = (struct am__header_exchange){
+        .link = link,
+        .headers = calloc((size_t)link->size, sizeof(struct am__header *)),
+        .doubling = link->remote ? am__header_doubling_create(link) : NULL};
+    return exchange->headers && (exchange->doubling || !link->remote);
 }
 
-void am__open_round(struct am__engine *all, size_t bytes)
+void am__exchange_release(struct am__header_exchange *exchange)
 {
-    if (all->spanning) {
-        am__open_meeting(all, bytes);
+    am__header_doubling_destroy(exchange->doubling);
+    free(exchange->headers);
+}
+
+struct am__header *am__header_slot(struct am__header_exchange *exchange)
+{
+    return exchange->doubling ? am__header_doubling_slot(exchange->doubling)
+                              : am__reserve(exchange->link, AM__HEADERS, AM__EVERYONE);
+}
+
+void am__exchange_post(struct am__header_exchange *exchange, size_t bytes,
+                       const struct am__reduction *partials)
+{
+    struct am__link *link = exchange->link;
+    if (exchange->doubling) {
+        am__header_doubling_start(exchange->doubling, bytes, partials);
         return;
     }
-    all->peers[all->args.rank].header = am__header_slot(all);
-    am__publish(all->link, AM__HEADERS, AM__EVERYONE, bytes);
+    exchange->headers[link->rank] = am__header_slot(exchange);
+    am__publish(link, AM__HEADERS, AM__EVERYONE, bytes);
 }
 
-bool am__hear_headers(struct am__engine *all)
+bool am__exchange_step(struct am__header_exchange *exchange, struct am__task *task)
 {
-    if (all->spanning)
-        return am__step_meeting(all);
-    int before = all->heard;
-    for (; all->heard < all->args.size; all->heard++) {
-        if (all->heard == all->args.rank)
+    struct am__link *link = exchange->link;
+    if (exchange->doubling)
+        return am__header_doubling_step(exchange, task);
+    int before = exchange->arrived;
+    for (; exchange->arrived < link->size; exchange->arrived++) {
+        int rank = exchange->arrived;
+        if (rank == link->rank)
             continue;
-        const void *header = am__peek(all->link, AM__HEADERS, all->heard);
+        const void *header = am__peek(link, AM__HEADERS, rank);
         if (!header)
             break;
-        all->peers[all->heard].header = header;
-        am__release(all->link, AM__HEADERS, all->heard);
+        exchange->headers[rank] = header;
+        am__release(link, AM__HEADERS, rank);
     }
-    return all->heard > before;
+    return exchange->arrived > before;
 }

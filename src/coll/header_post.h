@@ -1,13 +1,14 @@
-/* Publishing a collective's header. */
+/* Fills in and posts this rank's header for a collective: the signature, the arguments that differ
+ * between ranks, and the input itself if it is small, or else where peers may read it. */
 #pragma once
 
-#include "coll/engine.h"
+#include "coll/collective.h"
 
-/* Sets all->flags to this rank's, and all->lent. */
-void am__announce(struct am__engine *all);
+/* Sets call->flags and call->exported. Posts nothing if the input's device fails. */
+void am__post_header(struct am__collective *call);
 
 /* A header with nothing but a signature. */
-void am__announce_bare(struct am__engine *all, uint64_t signature);
+void am__post_bare_header(struct am__collective *call, uint64_t signature);
 
-/* The bytes of the table in a rank's header. */
+/* The bytes of the table of shares in a rank's header; 0 if all ranks know its shares. */
 size_t am__table_of(const struct am__coll_args *args, int rank);

@@ -3,19 +3,17 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "coll/header_exchange.h"
-
 /* In the order of comparing: a difference in one makes the later ones moot. */
-enum facet { KIND, OPERATION, ROOT, DIMENSIONS, RAGGED, TENSOR, SPLIT, MEMORY, FACETS };
+enum field { KIND, OPERATION, ROOT, DIMENSIONS, RAGGED, TENSOR, SPLIT, MEMORY, FIELDS };
 
-enum { FACET_BYTES = 248, MOST_LENGTHS = 8, MOST_DISSENTERS = 3 };
+enum { FIELD_BYTES = 248, MOST_LENGTHS = 8, MOST_DISSENTERS = 3 };
 
 struct description {
     uint64_t word; /* as in a header */
-    am_status flaw;
+    am_status status;
     union {
-        char complaint[AM__ERROR_BYTES];
-        char facets[FACETS][FACET_BYTES];
+        char error[AM__ERROR_BYTES];
+        char fields[FIELDS][FIELD_BYTES];
     };
 };
 
@@ -60,93 +58,93 @@ static void append_split(struct am__text *text, const struct am__coll_args *args
     }
     am__append(text, "the split ");
     if (args->traits->scatters)
-        append_lengths(text, args, args->scatters, args->scatter_dim);
+        append_lengths(text, args, args->send_ranges, args->scatter_dim);
     if (args->traits->gathers && args->gather_dim != args->scatter_dim) {
         am__append(text, args->traits->scatters ? " and the concat_split " : "");
-        append_lengths(text, args, args->gathers, args->gather_dim);
+        append_lengths(text, args, args->receive_ranges, args->gather_dim);
     }
 }
 
-static void describe(struct description *description, const struct am__engine *all)
+static void describe(struct description *description, const struct am__collective *call)
 {
-    const struct am__coll_args *args = &all->args;
-    struct am__text texts[FACETS] = {{0}};
-    am__append(&texts[KIND], "%s", all->task->stats.name);
+    const struct am__coll_args *args = &call->args;
+    struct am__text texts[FIELDS] = {{0}};
+    am__append(&texts[KIND], "%s", call->task->stats.name);
     am__append(&texts[OPERATION], "%s", am_op_name(args->op));
     am__append(&texts[ROOT], "root %d", args->root);
     am__append(&texts[DIMENSIONS], "dim %d",
                args->traits->scatters ? args->scatter_dim : args->gather_dim);
-    if (all->task->call.kind == AM_ALL_TO_ALL)
+    if (call->task->call.kind == AM_ALL_TO_ALL)
         am__append(&texts[DIMENSIONS], " with concat_dim %d", args->gather_dim);
     am__append(&texts[RAGGED], "ragged = %s", args->ragged ? "true" : "false");
     append_agreed(&texts[TENSOR], args);
     append_split(&texts[SPLIT], args);
     am__append(&texts[MEMORY], "tensors %s its bound device",
-               all->task->device_op ? "on" : "outside");
-    for (int facet = 0; facet < FACETS; facet++)
-        snprintf(description->facets[facet], FACET_BYTES, "%.*s", FACET_BYTES - 1,
-                 texts[facet].chars);
+               call->task->device.op ? "on" : "outside");
+    for (int field = 0; field < FIELDS; field++)
+        snprintf(description->fields[field], FIELD_BYTES, "%.*s", FIELD_BYTES - 1,
+                 texts[field].chars);
 }
 
-void am__publish_description(struct am__engine *all)
+void am__post_description(struct am__collective *call)
 {
-    struct description *description = (struct description *)am__header_slot(all);
+    struct description *description = (struct description *)am__header_slot(&call->exchange);
     memset(description, 0, sizeof *description);
-    description->word = AM__LATER_ROUND;
-    description->flaw = all->task->status;
-    if (description->flaw != AM_OK) {
-        am__task_error(all->task);
-        snprintf(description->complaint, sizeof description->complaint, "%s", am__last_error());
+    description->word = AM__LATER_EXCHANGE;
+    description->status = call->task->status;
+    if (description->status != AM_OK) {
+        am__task_error(call->task);
+        snprintf(description->error, sizeof description->error, "%s", am__last_error());
     } else {
-        describe(description, all);
+        describe(description, call);
     }
-    am__open_round(all, sizeof *description);
+    am__exchange_post(&call->exchange, sizeof *description, NULL);
 }
 
-static const struct description *description_of(const struct am__engine *all, int rank)
+static const struct description *description_of(const struct am__collective *call, int rank)
 {
-    return (const struct description *)all->peers[rank].header;
+    return (const struct description *)call->exchange.headers[rank];
 }
 
-static bool agree(const struct am__engine *all, enum facet facet, int one, int other)
+static bool agree(const struct am__collective *call, enum field field, int one, int other)
 {
-    return strncmp(description_of(all, one)->facets[facet],
-                   description_of(all, other)->facets[facet], FACET_BYTES) == 0;
+    return strncmp(description_of(call, one)->fields[field],
+                   description_of(call, other)->fields[field], FIELD_BYTES) == 0;
 }
 
 /* The first rank of the majority, if there is one: Boyer and Moore's vote. */
-static int spokesman(const struct am__engine *all, enum facet facet)
+static int majority_rank(const struct am__collective *call, enum field field)
 {
     int candidate = 0, lead = 0;
-    for (int rank = 0; rank < all->args.size; rank++) {
+    for (int rank = 0; rank < call->args.size; rank++) {
         if (lead == 0)
             candidate = rank;
-        lead += agree(all, facet, rank, candidate) ? 1 : -1;
+        lead += agree(call, field, rank, candidate) ? 1 : -1;
     }
     int first = 0;
-    while (!agree(all, facet, first, candidate))
+    while (!agree(call, field, first, candidate))
         first++;
     return first;
 }
 
-static void append_claim(struct am__text *text, const struct am__engine *all, enum facet facet,
+static void append_field(struct am__text *text, const struct am__collective *call, enum field field,
                          int rank)
 {
-    am__append(text, "rank %d %s %.*s", rank, facet == KIND ? "called" : "passed", FACET_BYTES,
-               description_of(all, rank)->facets[facet]);
+    am__append(text, "rank %d %s %.*s", rank, field == KIND ? "called" : "passed", FIELD_BYTES,
+               description_of(call, rank)->fields[field]);
 }
 
-static bool explain_facet(const struct am__engine *all, enum facet facet)
+static bool explain_field(const struct am__collective *call, enum field field)
 {
     struct am__text text = {0};
-    int usual = spokesman(all, facet), dissenters = 0;
-    for (int rank = 0; rank < all->args.size; rank++) {
-        if (!agree(all, facet, rank, usual) && ++dissenters <= MOST_DISSENTERS) {
-            append_claim(&text, all, facet, rank);
+    int usual = majority_rank(call, field), dissenters = 0;
+    for (int rank = 0; rank < call->args.size; rank++) {
+        if (!agree(call, field, rank, usual) && ++dissenters <= MOST_DISSENTERS) {
+            append_field(&text, call, field, rank);
             am__append(&text, ", ");
         }
     }
-    append_claim(&text, all, facet, usual);
+    append_field(&text, call, field, usual);
     if (dissenters > MOST_DISSENTERS)
         am__append(&text, "; %d more ranks differ from it", dissenters - MOST_DISSENTERS);
     if (dissenters)
@@ -154,18 +152,18 @@ static bool explain_facet(const struct am__engine *all, enum facet facet)
     return dissenters;
 }
 
-am_status am__explain(const struct am__engine *all)
+am_status am__explain_mismatch(const struct am__collective *call)
 {
-    for (int rank = 0; rank < all->args.size; rank++) {
-        const struct description *description = description_of(all, rank);
+    for (int rank = 0; rank < call->args.size; rank++) {
+        const struct description *description = description_of(call, rank);
         if (am__slot_bytes(description) != sizeof *description)
             return am__fail(AM_ERR_FORMAT, "rank %d's header is garbled", rank);
-        if (description->flaw != AM_OK)
-            return am__fail(description->flaw, "on rank %d, %.*s", rank, AM__ERROR_BYTES,
-                            description->complaint);
+        if (description->status != AM_OK)
+            return am__fail(description->status, "on rank %d, %.*s", rank, AM__ERROR_BYTES,
+                            description->error);
     }
-    for (int facet = 0; facet < FACETS; facet++)
-        if (explain_facet(all, facet))
+    for (int field = 0; field < FIELDS; field++)
+        if (explain_field(call, field))
             return AM_ERR_MISMATCH;
     return am__fail(AM_ERR_MISMATCH, "the ranks passed different splits");
 }

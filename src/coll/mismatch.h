@@ -1,9 +1,10 @@
-/* Saying how ranks disagree. Headers hold only a hash, so descriptions follow in a second round. */
+/* The error for a collective that ranks disagree about. Headers hold only a hash of the arguments,
+ * so each rank then posts a description of them in words, and all compare those. */
 #pragma once
 
-#include "coll/engine.h"
+#include "coll/collective.h"
 
-void am__publish_description(struct am__engine *all);
+void am__post_description(struct am__collective *call);
 
-/* From all ranks' descriptions: sets this thread's message, and returns the status. */
-am_status am__explain(const struct am__engine *all);
+/* From all ranks' descriptions: sets this thread's error, and returns the status. */
+am_status am__explain_mismatch(const struct am__collective *call);

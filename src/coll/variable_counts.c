@@ -2,12 +2,12 @@
 
 #include "coll/header_post.h"
 
-static am_status check_header(const struct am__engine *all, int rank)
+static am_status check_header(const struct am__collective *call, int rank)
 {
-    const struct am__header *header = all->peers[rank].header;
-    size_t table = am__table_of(&all->args, rank);
+    const struct am__header *header = call->exchange.headers[rank];
+    size_t table = am__table_of(&call->args, rank);
     bool sound = am__slot_bytes(header) >= sizeof *header + table;
-    for (int i = 1; sound && table && i < all->args.size; i++)
+    for (int i = 1; sound && table && i < call->args.size; i++)
         sound = header->ends[i - 1] <= header->ends[i];
     return sound ? AM_OK : am__fail(AM_ERR_FORMAT, "rank %d's header is garbled", rank);
 }
@@ -19,12 +19,12 @@ static void append_piece(struct am__text *text, const struct am__coll_args *args
     am__append_tensor(text, &piece);
 }
 
-static am_status check_against_root(const struct am__engine *all)
+static am_status check_against_root(const struct am__collective *call)
 {
-    const struct am__coll_args *args = &all->args;
+    const struct am__coll_args *args = &call->args;
     for (int rank = 0; rank < args->size; rank++) {
-        size_t length = all->peers[rank].header->terms.length;
-        size_t share = am__tabled_share(all->peers[args->root].header, rank).length;
+        size_t length = call->exchange.headers[rank]->own.length;
+        size_t share = am__tabled_share(call->exchange.headers[args->root], rank).length;
         if (length == share)
             continue;
         struct am__text text = {0};
@@ -36,30 +36,30 @@ static am_status check_against_root(const struct am__engine *all)
     return AM_OK;
 }
 
-static size_t length_between(const struct am__engine *all, int sender, int receiver)
+static size_t length_between(const struct am__collective *call, int sender, int receiver)
 {
-    const struct am__header *header = all->peers[sender].header;
-    return all->args.traits->scatters ? am__tabled_share(header, receiver).length
-                                      : header->terms.length;
+    const struct am__header *header = call->exchange.headers[sender];
+    return call->args.traits->scatters ? am__tabled_share(header, receiver).length
+                                       : header->own.length;
 }
 
-static size_t length_due(const struct am__engine *all, int receiver)
+static size_t length_due(const struct am__collective *call, int receiver)
 {
     size_t total = 0;
-    for (int sender = 0; sender < all->args.size; sender++)
-        if (__builtin_add_overflow(total, length_between(all, sender, receiver), &total))
+    for (int sender = 0; sender < call->args.size; sender++)
+        if (__builtin_add_overflow(total, length_between(call, sender, receiver), &total))
             return SIZE_MAX;
     return total;
 }
 
-static am_status check_room(const struct am__engine *all)
+static am_status check_room(const struct am__collective *call)
 {
-    const struct am__coll_args *args = &all->args;
+    const struct am__coll_args *args = &call->args;
     size_t unit = am__args_unit(args, args->free_dim), due = 0;
     for (int rank = 0; rank < args->size; rank++) {
-        size_t capacity = all->peers[rank].header->terms.capacity;
+        size_t capacity = call->exchange.headers[rank]->own.capacity;
         if (rank == 0 || args->traits->scatters)
-            due = length_due(all, rank);
+            due = length_due(call, rank);
         if (due > capacity)
             return am__fail(AM_ERR_CAPACITY,
                             "rank %d is due a length of %zu along dim %d, but its out has %zu",
@@ -68,19 +68,20 @@ static am_status check_room(const struct am__engine *all)
     return AM_OK;
 }
 
-am_status am__resolve_counts(struct am__engine *all)
+am_status am__resolve_counts(struct am__collective *call)
 {
-    struct am__coll_args *args = &all->args;
-    for (int rank = 0; all->link->remote && rank < args->size; rank++)
-        AM__TRY(check_header(all, rank));
+    struct am__coll_args *args = &call->args;
+    for (int rank = 0; call->link->remote && rank < args->size; rank++)
+        AM__TRY(check_header(call, rank));
     if (!args->ragged)
-        return check_against_root(all);
-    size_t *told = all->task->call.recv_counts, start = 0;
+        return check_against_root(call);
+    size_t *recv_counts = call->task->call.recv_counts, start = 0;
     for (int rank = 0; rank < args->size; rank++) {
-        args->gathers[rank] = (am_range){start, length_between(all, rank, args->rank)};
-        start += args->gathers[rank].length;
-        if (told)
-            told[rank] = args->gathers[rank].length * am__args_unit(args, args->free_dim);
+        args->receive_ranges[rank] = (am_range){start, length_between(call, rank, args->rank)};
+        start += args->receive_ranges[rank].length;
+        if (recv_counts)
+            recv_counts[rank] =
+                args->receive_ranges[rank].length * am__args_unit(args, args->free_dim);
     }
-    return check_room(all);
+    return check_room(call);
 }

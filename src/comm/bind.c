@@ -57,17 +57,13 @@ static am_status create(am_comm *comm, am_device device, const struct am__backen
 {
     size_t ranks = (size_t)comm->link.size;
     struct am__binding *binding = calloc(1, sizeof *binding + 2 * ranks * sizeof(void *));
-    am_range *ranges = calloc(2 * ranks, sizeof *ranges);
-    if (!binding || !ranges) {
+    if (!binding)
+        return am__fail(AM_ERR_MEMORY, "out of memory");
+    *binding = (struct am__binding){backend, device, .mode = comm->settings.device_mode};
+    if (!am__args_init(&binding->args, &comm->link)) {
         free(binding);
-        free(ranges);
         return am__fail(AM_ERR_MEMORY, "out of memory");
     }
-    *binding = (struct am__binding){backend, device, comm->settings.device_mode,
-                                    .args = {.rank = comm->link.rank,
-                                             .size = comm->link.size,
-                                             .scatters = ranges,
-                                             .gathers = ranges + ranks}};
     am__list_init(&binding->checks);
     am__lock(comm);
     comm->binding = binding;
@@ -154,6 +150,6 @@ void am__unbind(am_comm *comm)
     am__reap_checks(comm);
     comm->binding = NULL;
     am__unlock(comm);
-    free(binding->args.scatters);
+    am__args_release(&binding->args);
     free(binding);
 }

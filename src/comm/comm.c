@@ -16,6 +16,7 @@
 #include "comm/split.h"
 #include "comm/trace_hook.h"
 #include "comm/trace_job.h"
+#include "fault/membership.h"
 
 am_status am__comm_create(struct am__link *link, const struct am__settings *settings,
                           const am_comm *parent, const struct am__subgroup *subgroup,
@@ -35,11 +36,13 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
         .p2p = {.link = &comm->link, .unfinished = &comm->unfinished},
     };
     comm->link.always_copy = settings->always_copy;
-    if (comm->link.remote)
-        am__remote_register(&comm->link);
-    am_status status = am__engine_init(&comm->engine, &comm->link);
+    enum am__algorithm_name forced = link->desc.params.algorithm;
+    comm->has_fast_path = link->size > 1 && !link->remote && (!forced || forced == AM__ONE_SHOT);
+    am_status status = am__enter(&comm->link);
+    if (status == AM_OK)
+        status = am__engine_init(&comm->engine, &comm->link);
     if (status != AM_OK) {
-        am__link_detach(&comm->link);
+        am__leave(&comm->link);
         free(comm);
         return status;
     }
@@ -158,18 +161,18 @@ void am_comm_destroy(am_comm *comm)
         am__unbind(comm);
     AM__EACH (node, &comm->requests) {
         am_request *request = AM__ITEM(node, am_request, node);
-        if (backend && request->task.device_op)
-            backend->unmark(request->task.device_op->job.mark);
-        free(request->task.device_op);
+        if (backend && request->task.device.op)
+            backend->unmark(request->task.device.op->job.mark);
+        free(request->task.device.op);
         am__task_release(&request->task);
-        free(request->task.message);
+        free(request->task.error);
         free(request);
     }
     am__free_allocations(comm);
     am__free_thread_records(comm);
     am__p2p_release(&comm->p2p);
     am__engine_release(&comm->engine);
-    am__link_detach(&comm->link);
+    am__leave(&comm->link);
     am__detach_tracer(comm); /* after leaving, as it may wait for ranks that must hear of that */
     pthread_cond_destroy(&comm->progress.wake);
     pthread_mutex_destroy(&comm->lock);

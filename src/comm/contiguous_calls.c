@@ -55,9 +55,9 @@ static bool reduces_plainly(am_dtype dtype, am_op op)
 AM__ALWAYS_INLINE void reduce_met(am_comm *comm, const void *own, void *out, size_t count,
                                   am_dtype dtype, am_op op)
 {
-    comm->engine.inputs[comm->link.rank] = own;
-    am__reduce(&(struct am__reduction){dtype, op, comm->link.size, NULL}, comm->engine.inputs, out,
-               count);
+    comm->engine.call.reducer.inputs[comm->link.rank] = own;
+    am__reduce(&(struct am__reduction){dtype, op, comm->link.size, NULL},
+               comm->engine.call.reducer.inputs, out, count);
 }
 
 AM__ALWAYS_INLINE void join_met(am_comm *comm, const char *own, char *out, size_t piece)
@@ -65,8 +65,8 @@ AM__ALWAYS_INLINE void join_met(am_comm *comm, const char *own, char *out, size_
     char *own_place = out + (size_t)comm->link.rank * piece;
     if (own != own_place)
         memcpy(own_place, own, piece);
-    AM__EACH_PEER (peer, &comm->engine.args)
-        memcpy(out + (size_t)peer * piece, comm->engine.inputs[peer], piece);
+    AM__EACH_PEER (peer, &comm->link)
+        memcpy(out + (size_t)peer * piece, comm->engine.call.reducer.inputs[peer], piece);
 }
 
 AM__ALWAYS_INLINE am_status finish_even(am_comm *comm, const char *name, size_t piece, size_t rows)
@@ -155,7 +155,7 @@ am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, 
         if (am__fast_exchange(comm, signature, 0, bytes)) {
             if (is_root)
                 return am__fast_finish(comm, "broadcast", peers * bytes, 0, AM__NO_EXCHANGE);
-            memcpy(data, comm->engine.inputs[root], bytes);
+            memcpy(data, comm->engine.call.reducer.inputs[root], bytes);
             return am__fast_finish(comm, "broadcast", 0, bytes, AM__NO_EXCHANGE);
         }
     }
@@ -166,7 +166,7 @@ am_status am_barrier(am_comm *comm)
 {
     bool small = am__fits_fast_path(comm, 0, AM_U8, 1);
     if (small) {
-        uint64_t signature = am__seal(am__sign(AM_BARRIER, 0, 0, 0, 0, 0, false, 0));
+        uint64_t signature = am__signature_of(am__sign(AM_BARRIER, 0, 0, 0, 0, 0, false, 0));
         am__fast_post(comm, signature, NULL, 0);
         if (am__fast_exchange(comm, signature, 0, 0))
             return am__fast_finish(comm, "barrier", 0, 0, AM__NO_EXCHANGE);

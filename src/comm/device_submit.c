@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "allmesh/collectives.h"
+#include "coll/algo/algorithms.h"
 #include "comm/wait.h"
 
 enum { MOST_CHECKS = 64, ON_DEVICES = 0xDE71CE };
@@ -105,7 +106,7 @@ static bool go_ahead(am_comm *comm, struct am__task *task)
     check->task.call = task->call;
     check->task.stats = task->stats;
     check->task.salt = task->salt;
-    check->task.device_op = &check->device_op;
+    check->task.device.op = &check->device_op;
     check->device_op = (struct am__device_op){.task = &check->task};
     copy_arrays(check, (size_t)comm->link.size);
     am__list_append(&binding->checks, &check->device_op.node);
@@ -116,8 +117,8 @@ static bool go_ahead(am_comm *comm, struct am__task *task)
     task->stats.number = check->task.stats.number;
     am__task_posted(task);
     am__task_matched(task);
-    am__describe_collective_op(task->device_op, &binding->args);
-    hand_off_collective(task->device_op);
+    am__describe_collective_op(task->device.op, &binding->args);
+    hand_off_collective(task->device.op);
     return true;
 }
 
@@ -137,8 +138,8 @@ bool am__claim(am_comm *comm, struct am__task *task)
         return false;
     }
     device_op->owner = comm;
-    device_op->hand_off = is_message ? hand_off_message : hand_off_collective;
-    task->device_op = device_op;
+    task->device.hand_off = is_message ? hand_off_message : hand_off_collective;
+    task->device.op = device_op;
     task->salt = ON_DEVICES;
     if (!is_message && binding->mode & AM__CHECKS_LATER && go_ahead(comm, task))
         return true;
@@ -158,7 +159,7 @@ void am__reap_checks(am_comm *comm)
             am__task_report(&check->task, &comm->link, am__task_error(&check->task));
         am__list_remove(node);
         comm->binding->check_count--;
-        free(check->task.message);
+        free(check->task.error);
         free(check);
     }
 }
@@ -178,7 +179,7 @@ void am__await_checks(am_comm *comm)
 void am__finish_device_op(am_comm *comm, struct am__task *task)
 {
     const struct am__binding *binding = comm->binding;
-    const struct am__device_job *job = &task->device_op->job;
+    const struct am__device_job *job = &task->device.op->job;
     bool ran = job->algorithm; /* if only in part; a message may have been staged after all */
     const char *why =
         ran ? binding->backend->join(binding->device.index, task->call.stream, job->mark) : NULL;
@@ -188,7 +189,7 @@ void am__finish_device_op(am_comm *comm, struct am__task *task)
         am__task_set_error(task, am__fail(AM_ERR_DEVICE, "on rank %d, %s", comm->link.rank, why));
     if (ran && task->status != AM_OK)
         am__task_report(task, &comm->link, am__task_error(task));
-    task->kernels = job->kernels;
-    free(task->device_op);
-    task->device_op = NULL;
+    task->device.kernels = job->kernels;
+    free(task->device.op);
+    task->device.op = NULL;
 }

@@ -18,9 +18,9 @@ static inline bool am__fits_fast_path(const am_comm *comm, size_t count, am_dtyp
 {
     return comm && am__is_numeric(dtype) && count <= comm->link.tuning.inline_bytes &&
            count * pieces * am__width(dtype) <= comm->link.tuning.inline_bytes &&
-           comm->link.size > 1 && !comm->link.remote && !am__is_contended(comm) &&
-           comm->forks == am__forks && !am__has_failed(&comm->link, AM__ANY_CALL) &&
-           !am__anyone_left(&comm->link) && !am__needs_cross_progress(comm);
+           comm->has_fast_path && !am__is_contended(comm) && comm->forks == am__forks &&
+           !am__has_failed(&comm->link, AM__ANY_CALL) && !am__anyone_left(&comm->link) &&
+           !am__needs_cross_progress(comm);
 }
 
 /* Whether two buffers are there, and are apart unless the smaller is at `offset` in the larger. */
@@ -35,19 +35,19 @@ static inline bool am__placed_well(const void *small, size_t small_bytes, const 
 static inline uint64_t am__sign_contiguous(am_kind kind, am_op op, int root, am_dtype dtype,
                                            size_t count)
 {
-    return am__seal(am__fold(am__sign(kind, op, root, 0, 0, 1, false, dtype), count));
+    return am__signature_of(am__fold(am__sign(kind, op, root, 0, 0, 1, false, dtype), count));
 }
 
 AM__ALWAYS_INLINE void am__fast_post(am_comm *comm, uint64_t signature, const void *in,
                                      size_t bytes)
 {
     struct am__header *header = am__reserve(&comm->link, AM__HEADERS, AM__EVERYONE);
-    bool brief = bytes <= AM__SHORT_BYTES;
-    char *rider = am__inline_payload(header, brief, 0);
+    bool is_short = bytes <= AM__SHORT_BYTES;
+    char *payload = am__inline_payload(header, is_short, 0);
     if (bytes)
-        memcpy(rider, in, bytes);
-    header->word = signature | AM__INLINED | AM__READABLE | (brief ? AM__SHORT : 0);
-    am__publish(&comm->link, AM__HEADERS, AM__EVERYONE, (size_t)(rider - (char *)header) + bytes);
+        memcpy(payload, in, bytes);
+    header->word = signature | AM__INLINED | AM__READABLE | (is_short ? AM__SHORT : 0);
+    am__publish(&comm->link, AM__HEADERS, AM__EVERYONE, (size_t)(payload - (char *)header) + bytes);
     comm->fast_entered = am__trace_now(comm); /* while the header is on its way */
 }
 
@@ -59,7 +59,7 @@ AM__ALWAYS_INLINE bool am__fast_exchange(am_comm *comm, uint64_t signature, size
     struct am__link *link = &comm->link;
     bool spins = am__spins(comm);
     int patience = spins ? AM__FAST_POLLS : AM__FAST_YIELDS;
-    AM__EACH_PEER (peer, &comm->engine.args) {
+    AM__EACH_PEER (peer, &comm->link) {
         const struct am__header *header;
         while (!(header = am__peek(link, AM__HEADERS, peer))) {
             if (patience-- == 0)
@@ -69,15 +69,15 @@ AM__ALWAYS_INLINE bool am__fast_exchange(am_comm *comm, uint64_t signature, size
             else
                 sched_yield();
         }
-        if (AM__UNLIKELY(am__seal(header->word) != signature))
+        if (AM__UNLIKELY(am__signature_of(header->word) != signature))
             return false;
-        comm->engine.inputs[peer] =
+        comm->engine.call.reducer.inputs[peer] =
             am__inline_payload(header, header->word & AM__SHORT, 0) + offset;
         /* A kernel that does much with each line would otherwise wait for them in turn. */
         for (size_t at = AM__LINE; at < am__min(bytes, AM__FAST_PREFETCH); at += AM__LINE)
-            __builtin_prefetch((const char *)comm->engine.inputs[peer] + at);
+            __builtin_prefetch((const char *)comm->engine.call.reducer.inputs[peer] + at);
     }
-    AM__EACH_PEER (peer, &comm->engine.args)
+    AM__EACH_PEER (peer, &comm->link)
         am__release(link, AM__HEADERS, peer);
     if (AM__UNLIKELY(comm->fast_entered))
         comm->fast_matched = bytes > AM__WORTH_TIMING ? am__now() : 0;

@@ -3,6 +3,8 @@
 #include "allmesh/collectives.h"
 #include "comm/device_submit.h"
 #include "comm/trace_hook.h"
+#include "fault/control_message.h"
+#include "fault/membership.h"
 #include "os/clock.h"
 #include "transport/remote.h"
 
@@ -73,17 +75,17 @@ static int64_t deadline_of(const am_comm *comm, struct am__task *task, int64_t n
 {
     uint64_t moves =
         am__is_message(task->call.kind) ? am__p2p_moves(&comm->p2p, task) : comm->engine.moves;
-    if (!task->quiet_since || moves != task->moves_seen) {
-        task->quiet_since = now;
-        task->moves_seen = moves;
-        task->excused = false;
-    } else if (after_gap && !task->excused) {
+    if (!task->deadline.quiet_since || moves != task->deadline.moves_seen) {
+        task->deadline.quiet_since = now;
+        task->deadline.moves_seen = moves;
+        task->deadline.restarted = false;
+    } else if (after_gap && !task->deadline.restarted) {
         /* The whole job may have been suspended. Only once, or a rare tester would wait for ever.
          */
-        task->quiet_since = now;
-        task->excused = true;
+        task->deadline.quiet_since = now;
+        task->deadline.restarted = true;
     }
-    return task->quiet_since + am__timeout_of(comm, task);
+    return task->deadline.quiet_since + am__timeout_of(comm, task);
 }
 
 /* Ranks on other hosts must be asked how far they have come. Returns when they will have said. */
@@ -133,5 +135,5 @@ bool am__check_deadlines(am_comm *comm, int64_t now)
 void am__restart_deadlines(am_comm *comm)
 {
     AM__EACH (node, &comm->unfinished)
-        AM__ITEM(node, struct am__task, unfinished)->quiet_since = 0;
+        AM__ITEM(node, struct am__task, unfinished)->deadline.quiet_since = 0;
 }

@@ -63,7 +63,7 @@ void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *callers)
 /* `blocked` is when the caller began to wait for it, if tracing was on then. */
 static am_status hand_over(am_comm *comm, struct am__task *task, int64_t blocked)
 {
-    if (AM__UNLIKELY(task->device_op))
+    if (AM__UNLIKELY(task->device.op))
         am__finish_device_op(comm, task);
     if (task->trace.entered)
         am__trace_end(comm, task, blocked);
@@ -72,7 +72,7 @@ static am_status hand_over(am_comm *comm, struct am__task *task, int64_t blocked
     char title[AM__CALL_NAME_BYTES];
     am__task_title(task, title);
     am__task_error(task);
-    free(task->message);
+    free(task->error);
     return am__record_error(comm, am__fail(task->status, "%s: %s", title, am__last_error()));
 }
 

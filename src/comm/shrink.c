@@ -8,6 +8,7 @@
 #include "comm/abort_group.h"
 #include "comm/progress.h"
 #include "comm/split.h"
+#include "fault/control_message.h"
 #include "os/clock.h"
 
 /* A ballot is a vote below a count of changes. */

@@ -90,7 +90,7 @@ static void count_message(const struct am__task *task, struct am__call_record *r
     } else if (task->stats.peer != movement->own) {
         movement->rows_received = rows;
         movement->chunks_received =
-            task->stats.steps > 1 ? task->stats.steps - 1 : task->view.bytes > 0;
+            task->stats.steps > 1 ? task->stats.steps - 1 : task->p2p.data.view.bytes > 0;
     }
 }
 
@@ -101,7 +101,7 @@ static void count_device_work(am_comm *comm, const struct am__task *task)
     bool is_native = strcmp(stats->link, am_comm_backend(comm)) == 0;
     int64_t bytes = (int64_t)(stats->bytes_sent + stats->bytes_received);
     am__note_value(comm->tracer, AM_VALUE_DEVICE_COUNTER, "calls", 1);
-    am__note_value(comm->tracer, AM_VALUE_DEVICE_COUNTER, "kernels", (int64_t)task->kernels);
+    am__note_value(comm->tracer, AM_VALUE_DEVICE_COUNTER, "kernels", (int64_t)task->device.kernels);
     am__note_value(comm->tracer, AM_VALUE_DEVICE_COUNTER,
                    is_native ? "device_bytes" : "staged_bytes", bytes);
 }

@@ -229,7 +229,7 @@ am_status am__lane_start(am_comm *comm, struct am__lane_ends ends, struct am__de
         .ends = ends,
         .crew = {comm->binding->device.index, ends.all ? comm->link.size : 2,
                  ends.all ? rank : rank == ends.receiver, !ends.all, comm->binding->mode,
-                 comm->link.tuning.chosen_chunk, lane, swap, heed},
+                 comm->link.desc.params.chunk_limit, lane, swap, heed},
         .idle = true,
         .timeout = comm->settings.timeout,
         .moved = am__now()};

@@ -30,7 +30,7 @@ static void compose_member(const struct am__link *link, struct am__control_messa
 {
     const struct am__member *self = &link->members[link->rank];
     notice->rank = link->rank;
-    notice->member.version = link->remote->heard.ranks[link->rank].version + 1;
+    notice->member.version = link->remote->heard->ranks[link->rank].version + 1;
     notice->member.left = am__has_left(link, link->rank); /* first, as it makes the rest final */
     notice->member.entered = atomic_load(&self->entered);
     notice->member.finished = atomic_load(&self->finished);
@@ -46,7 +46,7 @@ static void compose_member(const struct am__link *link, struct am__control_messa
 
 void am__compose(struct am__link *link, struct am__control_message *notice)
 {
-    const struct am__heard *heard = &link->remote->heard;
+    const struct am__heard *heard = link->remote->heard;
     notice->communicator = link->desc.id;
     if (notice->kind == AM__FAILURE) {
         notice->failure.from = atomic_load(&link->control->failed_from);
@@ -80,7 +80,7 @@ static bool is_valid(const struct am__link *link, const struct am__control_messa
 
 bool am__is_news(struct am__link *link, const struct am__control_message *notice)
 {
-    struct am__heard *heard = &link->remote->heard;
+    struct am__heard *heard = link->remote->heard;
     if (!is_valid(link, notice))
         return false;
     if (notice->kind == AM__FAILURE && notice->failure.from < heard->failed_from) {

@@ -46,7 +46,7 @@ struct am__heard {
     struct {
         uint64_t version;
         int state;
-    } * ranks;
+    } ranks[];
 };
 
 /* How much of the struct a kind uses; 0 for an unknown kind. */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "fault/control_message.h"
 #include "transport/remote.h"
 
 enum { MOST_NAMED = 16, LONGEST_CHAIN = 8 };
@@ -39,12 +40,6 @@ void am__report_failure(struct am__link *link, am_status status, uint64_t from, 
 void am__report_now(struct am__link *link, am_status status)
 {
     am__report_failure(link, status, am__next_collective(link), "", 0);
-}
-
-void am__report_garbled(struct am__link *link, int peer)
-{
-    am__report_now(link, am__fail(AM_ERR_FORMAT, "rank %d received garbled data from rank %d",
-                                  link->rank, peer));
 }
 
 void am__adopt_cause(struct am__link *link, const struct am__cause *cause, uint64_t from)
@@ -98,14 +93,6 @@ void am__check_liveness(struct am__link *link)
         am__report_failure(link, am__fail(AM_ERR_DEAD, "%s exited", text.chars),
                            atomic_load(&member->finished) + 1, "", 0);
     }
-}
-
-void am__mark_left(struct am__link *link, int rank)
-{
-    /* The order of leaving lets blame go to the first, not to those who left because of it. */
-    if (!am__has_left(link, rank))
-        atomic_compare_exchange_strong(&link->members[rank].left, &(int){0},
-                                       atomic_fetch_add(&link->control->departures, 1) + 1);
 }
 
 void am__record_decision(struct am__link *link, int teller, const struct am__decision *decision)

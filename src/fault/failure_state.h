@@ -33,6 +33,12 @@ static inline uint64_t am__next_collective(const struct am__link *link)
     return atomic_load(&link->members[link->rank].finished) + 1;
 }
 
+static inline void am__mark_entered(struct am__link *link)
+{
+    atomic_store_explicit(&link->members[link->rank].entered, am__next_collective(link),
+                          memory_order_relaxed);
+}
+
 /* Fails the communicator with this thread's message, from collective number `from` on: earlier
  * ones can still finish on slower ranks. `call` and `id` say what found it, if anything. */
 void am__report_failure(struct am__link *link, am_status status, uint64_t from, const char *call,
@@ -40,7 +46,6 @@ void am__report_failure(struct am__link *link, am_status status, uint64_t from, 
 
 /* The same from this rank's next collective on, and for no call in particular. */
 void am__report_now(struct am__link *link, am_status status);
-void am__report_garbled(struct am__link *link, int peer);
 
 /* For the network: a failure that another rank has found. */
 void am__adopt_cause(struct am__link *link, const struct am__cause *cause, uint64_t from);
@@ -55,8 +60,6 @@ void am__append_rank(struct am__text *text, const struct am__link *link, int ran
 
 /* Reports ranks of this host that have exited. Costs a system call for each peer process. */
 void am__check_liveness(struct am__link *link);
-
-void am__mark_left(struct am__link *link, int rank);
 
 /* The first decision that reaches this host holds. Reading gives false while there is none. */
 void am__record_decision(struct am__link *link, int teller, const struct am__decision *decision);

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "fault/failure_state.h"
+#include "fault/membership.h"
 #include "net/service_thread.h"
 #include "os/socket.h"
 #include "transport/tcp.h"
@@ -97,6 +98,7 @@ static void connect_wire(struct am__service *service, struct am__connection *con
         am__connection_established(conn, stream);
     else
         fail_link(service, link, module->fabric ? EHOSTUNREACH : ENOMEM);
+    am__drain_leavers(link);
 }
 
 static void arrived(void *owner, const struct am__visit *visit)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "fault/failure_state.h"
+#include "fault/membership.h"
 #include "net/service_thread.h"
 #include "transport/tcp.h"
 

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "fault/membership.h"
 #include "os/socket.h"
 #include "os/thread.h"
 

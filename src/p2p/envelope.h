@@ -1,13 +1,14 @@
-/* What sends and receives tell each other. Any change here needs a new AM__WIRE_VERSION. */
+/* An envelope is what a send and its receive tell each other: see protocol.h.
+ * Any change here needs a new AM__WIRE_VERSION. */
 #pragma once
 
 #include "transport/link.h"
 
 enum am__envelope_kind {
     AM__EAGER = 1, /* a small message, whole */
-    AM__RTS,       /* a large one, which waits for its receive */
-    AM__CTS,       /* the reply: stream it */
-    AM__FIN        /* the reply: it has been read where it lies */
+    AM__RTS,       /* request to send a large one */
+    AM__CTS,       /* clear to send its chunks */
+    AM__FIN        /* finished: it has been read in place */
 };
 
 enum { AM__SHORT_MESSAGE = 32 };
@@ -20,8 +21,8 @@ struct am__envelope {
         char short_payload[AM__SHORT_MESSAGE];
         struct {
             uint64_t send_id;   /* the send's number */
-            uint64_t token;     /* of its buffer, if that is lent; in AM__FIN, a time or 0 */
-            uint64_t on_device; /* offered to the devices' back end, or accepted for it */
+            uint64_t token;     /* of its buffer, if that is exported; in AM__FIN, a time or 0 */
+            uint64_t on_device; /* in RTS and CTS: it is for the devices' backend */
         };
     };
     char payload[];

@@ -9,7 +9,7 @@ enum { BUCKETS = 1024 };
 
 /* Buckets go by tag alone, so that a receive from any source has one list to search. */
 struct am__matcher {
-    struct am__node receives[BUCKETS], arrivals[BUCKETS], offers[BUCKETS];
+    struct am__node receives[BUCKETS], unexpected[BUCKETS], sends[BUCKETS];
 };
 
 static size_t bucket_of(int tag)
@@ -22,8 +22,8 @@ struct am__matcher *am__matcher_create(void)
     struct am__matcher *matcher = malloc(sizeof *matcher);
     for (int i = 0; matcher && i < BUCKETS; i++) {
         am__list_init(&matcher->receives[i]);
-        am__list_init(&matcher->arrivals[i]);
-        am__list_init(&matcher->offers[i]);
+        am__list_init(&matcher->unexpected[i]);
+        am__list_init(&matcher->sends[i]);
     }
     return matcher;
 }
@@ -31,7 +31,7 @@ struct am__matcher *am__matcher_create(void)
 void am__matcher_destroy(struct am__matcher *matcher)
 {
     for (int i = 0; matcher && i < BUCKETS; i++)
-        AM__EACH (node, &matcher->arrivals[i])
+        AM__EACH (node, &matcher->unexpected[i])
             free(AM__ITEM(node, struct am__unexpected, node));
     free(matcher);
 }
@@ -57,23 +57,24 @@ struct am__task *am__find_receive(struct am__matcher *matcher, int sender, int t
 am_status am__keep_unexpected(struct am__matcher *matcher, int sender,
                               const struct am__envelope *envelope, size_t bytes)
 {
-    struct am__unexpected *arrival = malloc(sizeof *arrival + am__max(bytes, sizeof *envelope));
-    if (!arrival)
+    struct am__unexpected *unexpected =
+        malloc(sizeof *unexpected + am__max(bytes, sizeof *envelope));
+    if (!unexpected)
         return am__fail(AM_ERR_MEMORY, "no memory for an early message from rank %d", sender);
-    arrival->sender = sender;
-    memcpy(arrival->envelope, envelope, bytes);
-    am__list_append(&matcher->arrivals[bucket_of(envelope->tag)], &arrival->node);
+    unexpected->sender = sender;
+    memcpy(unexpected->envelope, envelope, bytes);
+    am__list_append(&matcher->unexpected[bucket_of(envelope->tag)], &unexpected->node);
     return AM_OK;
 }
 
 struct am__unexpected *am__find_unexpected(struct am__matcher *matcher, int sender_or_any, int tag)
 {
-    AM__EACH (node, &matcher->arrivals[bucket_of(tag)]) {
-        struct am__unexpected *arrival = AM__ITEM(node, struct am__unexpected, node);
-        if (((struct am__envelope *)arrival->envelope)->tag == tag &&
-            (sender_or_any == arrival->sender || sender_or_any == AM_ANY_SOURCE)) {
+    AM__EACH (node, &matcher->unexpected[bucket_of(tag)]) {
+        struct am__unexpected *unexpected = AM__ITEM(node, struct am__unexpected, node);
+        if (((struct am__envelope *)unexpected->envelope)->tag == tag &&
+            (sender_or_any == unexpected->sender || sender_or_any == AM_ANY_SOURCE)) {
             am__list_remove(node);
-            return arrival;
+            return unexpected;
         }
     }
     return NULL;
@@ -81,12 +82,12 @@ struct am__unexpected *am__find_unexpected(struct am__matcher *matcher, int send
 
 void am__keep_rts(struct am__matcher *matcher, struct am__task *send)
 {
-    am__list_append(&matcher->offers[send->stats.number % BUCKETS], &send->queued);
+    am__list_append(&matcher->sends[send->stats.number % BUCKETS], &send->queued);
 }
 
 struct am__task *am__find_rts(struct am__matcher *matcher, int receiver, uint64_t number)
 {
-    AM__EACH (node, &matcher->offers[number % BUCKETS]) {
+    AM__EACH (node, &matcher->sends[number % BUCKETS]) {
         struct am__task *send = AM__ITEM(node, struct am__task, queued);
         if (send->stats.number == number && send->call.peer == receiver) {
             am__list_remove(node);

@@ -1,4 +1,5 @@
-/* Pairing messages with receives, and replies with sends. Whichever comes first waits here. */
+/* Matching: pairs messages with posted receives, and replies with sends that await them. Whichever
+ * comes first waits here, in the posted-receive queue or the unexpected-message queue. */
 #pragma once
 
 #include "p2p/envelope.h"

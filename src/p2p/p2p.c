@@ -14,7 +14,7 @@ void am__p2p_release(struct am__p2p *p2p)
     am__matcher_destroy(p2p->matcher);
 }
 
-static am_status make_routes(struct am__p2p *p2p)
+static am_status create_peers(struct am__p2p *p2p)
 {
     struct am__p2p_peer *peers = calloc((size_t)p2p->link->size, sizeof *peers);
     p2p->matcher = peers ? am__matcher_create() : NULL;
@@ -27,7 +27,7 @@ static am_status make_routes(struct am__p2p *p2p)
         am__list_init(&peer_state->outbox);
         am__list_init(&peer_state->sending);
         am__list_init(&peer_state->receiving);
-        am__list_init(&peer_state->pulling);
+        am__list_init(&peer_state->reading);
     }
     p2p->peers = peers;
     return AM_OK;
@@ -46,21 +46,22 @@ static am_status prepare(struct am__p2p *p2p, struct am__task *task)
         return am__fail(AM_ERR_ARGUMENT, "tag %d is negative", call->tag);
     const am_tensor *tensor = sends ? &call->in : &call->out;
     struct am__layout layout;
-    task->device.failed = false;
-    AM__TRY(am__layout_staged(&layout, tensor, !sends, &task->device, call->stream));
-    am__view_of(&task->view, &layout);
-    task->count = 1;
+    task->p2p.stage.failed = false;
+    AM__TRY(am__layout_staged(&layout, tensor, !sends, &task->p2p.stage, call->stream));
+    am__view_of(&task->p2p.data.view, &layout);
+    task->p2p.count = 1;
     for (int d = 0; d < tensor->ndim; d++)
-        task->count *= tensor->shape[d];
-    task->moved = task->token = 0;
-    task->published = false;
+        task->p2p.count *= tensor->shape[d];
+    am__set_range(&task->p2p.data, 0, layout.bytes);
+    task->p2p.token = 0;
+    task->p2p.unflushed = false;
     task->stats.link = am__link_name(p2p->link, call->peer);
     task->stats.peer = call->peer;
     task->stats.participants = 2;
     task->stats.steps = 1;
     task->stats.algorithm = "rendezvous";
     *(sends ? &task->stats.bytes_sent : &task->stats.bytes_received) = layout.bytes;
-    return p2p->peers ? AM_OK : make_routes(p2p);
+    return p2p->peers ? AM_OK : create_peers(p2p);
 }
 
 static am_status fail_as_left(int peer)
@@ -80,13 +81,15 @@ static void start_send(struct am__p2p *p2p, struct am__task *send)
                                                           : fail_as_left(peer));
         return;
     }
-    send->send_id = send->stats.number;
-    send->stage =
-        send->view.bytes <= (send->device_op ? 0 : link->tuning.eager) ? AM__EAGER : AM__RTS;
-    if (send->stage == AM__EAGER)
+    send->p2p.send_id = send->stats.number;
+    send->p2p.state = send->p2p.data.view.bytes <= (send->device.op ? 0 : link->tuning.eager)
+                          ? AM__EAGER
+                          : AM__RTS;
+    if (send->p2p.state == AM__EAGER)
         send->stats.algorithm = "eager";
-    else if (send->view.ndim == 0 && !am__is_remote(link, peer))
-        send->token = am__export_buffer(link, send->view.base, send->view.bytes);
+    else if (send->p2p.data.view.ndim == 0 && !am__is_remote(link, peer))
+        send->p2p.token =
+            am__export_buffer(link, send->p2p.data.view.base, send->p2p.data.view.bytes);
     am__list_append(&p2p->peers[peer].outbox, &send->queued);
 }
 
@@ -97,14 +100,14 @@ static void start_receive(struct am__p2p *p2p, struct am__task *receive)
         p2p->peers[peer].watched = true;
         am__watch_peer(p2p->link, peer);
     }
-    receive->stage = AM__UNMATCHED;
-    struct am__unexpected *arrival =
+    receive->p2p.state = AM__UNMATCHED;
+    struct am__unexpected *unexpected =
         am__find_unexpected(p2p->matcher, receive->call.peer, receive->call.tag);
-    if (arrival)
-        am__deliver(p2p, receive, arrival->sender, (struct am__envelope *)arrival->envelope);
+    if (unexpected)
+        am__deliver(p2p, receive, unexpected->sender, (struct am__envelope *)unexpected->envelope);
     else
         am__keep_receive(p2p->matcher, receive);
-    free(arrival);
+    free(unexpected);
 }
 
 void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_failure)
@@ -130,7 +133,7 @@ void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_fai
         start_receive(p2p, task);
 }
 
-static bool step_routes(struct am__p2p *p2p)
+static bool step_peers(struct am__p2p *p2p)
 {
     int size = p2p->link->size;
     bool moved = false;
@@ -179,7 +182,7 @@ static bool step_after_departures(struct am__p2p *p2p)
         lost = gone[peer] && messages_were_lost(p2p, peer) ? peer : lost;
     }
     bool alone = departures == link->size - 1;
-    if (step_routes(p2p))
+    if (step_peers(p2p))
         return true;
     if (lost >= 0)
         am__report_now(link,
@@ -202,12 +205,12 @@ bool am__p2p_step(struct am__p2p *p2p)
 {
     /* Noted first, so that what a dead rank published is still delivered. */
     if (AM__UNLIKELY(am__has_failed(p2p->link, AM__ANY_CALL))) {
-        while (am__fail_with_cause(p2p->link, 0) == AM_ERR_DEAD && step_routes(p2p))
+        while (am__fail_with_cause(p2p->link, 0) == AM_ERR_DEAD && step_peers(p2p))
             continue;
         fail_all(p2p);
         return true;
     }
-    return am__anyone_left(p2p->link) ? step_after_departures(p2p) : step_routes(p2p);
+    return am__anyone_left(p2p->link) ? step_after_departures(p2p) : step_peers(p2p);
 }
 
 uint64_t am__p2p_moves(const struct am__p2p *p2p, const struct am__task *task)
@@ -217,5 +220,5 @@ uint64_t am__p2p_moves(const struct am__p2p *p2p, const struct am__task *task)
 
 bool am__is_unmatched(const struct am__task *task)
 {
-    return task->call.kind == AM_RECV && task->stage == AM__UNMATCHED;
+    return task->call.kind == AM_RECV && task->p2p.state == AM__UNMATCHED;
 }

@@ -1,6 +1,5 @@
-/* A communicator's sends and receives. A small message travels in its envelope. A large one is
- * offered, and moves only once its receive is posted, so no tag blocks another: the receiver reads
- * it where it lies, or else accepts it, and accepted messages stream in the order of acceptance. */
+/* Point-to-point: a communicator's sends and receives. This file takes them in, steps them and
+ * fails them. protocol.c talks to one peer, and matching.c pairs messages with receives. */
 #pragma once
 
 #include "p2p/matching.h"
@@ -8,10 +7,10 @@
 /* The tasks that involve one peer. */
 struct am__p2p_peer {
     struct am__node outbox;    /* have an envelope to publish */
-    struct am__node sending;   /* accepted sends */
-    struct am__node receiving; /* receives that have accepted */
-    struct am__node pulling;   /* receives of lent buffers */
-    bool watched;              /* by the network */
+    struct am__node sending;   /* sends that have had their CTS */
+    struct am__node receiving; /* receives that have sent their CTS */
+    struct am__node reading;   /* receives by zero copy */
+    bool watched;              /* by the failure detector */
     size_t tasks;
     uint64_t moves;
 };
@@ -19,7 +18,7 @@ struct am__p2p_peer {
 struct am__p2p {
     struct am__link *link;
     struct am__node *unfinished; /* the communicator's tasks, of every kind */
-    struct am__p2p_peer *peers;  /* by peer; this and the matcher are made at first use */
+    struct am__p2p_peer *peers;  /* this and the matcher are made at first use */
     struct am__matcher *matcher;
     uint64_t started; /* the number of the latest */
     uint64_t moves;

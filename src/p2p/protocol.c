@@ -1,8 +1,6 @@
 #include "p2p/protocol.h"
 
 #include "allmesh/collectives.h"
-#include "device/op.h"
-#include "transport/chunk_transfer.h"
 #include "transport/remote.h"
 #include "transport/zero_copy.h"
 
@@ -30,17 +28,12 @@ static void fail_everywhere(struct am__p2p *p2p, struct am__task *task, am_statu
 /* Ends the task if so. */
 static bool device_failed(struct am__p2p *p2p, struct am__task *task)
 {
-    bool failed = AM__UNLIKELY(task->device.failed);
+    bool failed = AM__UNLIKELY(task->p2p.stage.failed);
     if (failed)
         fail_everywhere(
             p2p, task,
             am__fail(AM_ERR_DEVICE, "on rank %d, %s", p2p->link->rank, am__last_error()));
     return failed;
-}
-
-static bool is_agreed_errand(const struct am__task *task)
-{
-    return task->device_op && task->device_op->agreed;
 }
 
 static struct am__task *first_in(const struct am__node *list)
@@ -57,13 +50,13 @@ static void move_to(struct am__node *list, struct am__task *task)
 static am_status check_envelope(const struct am__p2p *p2p, const struct am__task *receive,
                                 const struct am__envelope *envelope)
 {
-    if (envelope->dtype == receive->call.out.dtype && envelope->count == receive->count)
+    if (envelope->dtype == receive->call.out.dtype && envelope->count == receive->p2p.count)
         return AM_OK;
     struct am__text text = {0};
     am__append(&text, "rank %d sent %zu x ", receive->stats.peer, (size_t)envelope->count);
     am__append_dtype(&text, envelope->dtype);
     am__append(&text, " with tag %d, rank %d expected %zu x ", envelope->tag, p2p->link->rank,
-               receive->count);
+               receive->p2p.count);
     am__append_dtype(&text, receive->call.out.dtype);
     return am__fail(AM_ERR_MISMATCH, "%s", text.chars);
 }
@@ -80,22 +73,23 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
     if (status != AM_OK) {
         fail_everywhere(p2p, receive, status);
     } else if (envelope->kind == AM__EAGER) {
-        size_t bytes = receive->view.bytes;
-        am__view_write(&receive->view, 0, bytes, am__eager_payload(envelope, bytes));
+        size_t bytes = receive->p2p.data.view.bytes;
+        am__view_write(&receive->p2p.data.view, 0, bytes, am__eager_payload(envelope, bytes));
         receive->stats.algorithm = "eager";
         if (!device_failed(p2p, receive))
             am__p2p_finish(p2p, receive, AM_OK);
     } else {
         struct am__p2p_peer *peer_state = &p2p->peers[sender];
-        if (receive->device_op)
-            receive->device_op->agreed = envelope->on_device;
-        receive->send_id = envelope->send_id;
+        if (receive->device.op)
+            receive->device.agreed = envelope->on_device;
+        receive->p2p.send_id = envelope->send_id;
         /* A device can keep a reader in its fence for ever, and a thread that fails waits for the
          * readers of its buffer. */
-        receive->token = receive->view.stage && p2p->link->one_process ? 0 : envelope->token;
-        receive->stats.zero_copy = receive->token;
-        receive->stage = receive->token ? AM__FIN : AM__CTS;
-        move_to(receive->token ? &peer_state->pulling : &peer_state->outbox, receive);
+        receive->p2p.token =
+            receive->p2p.data.view.stage && p2p->link->one_process ? 0 : envelope->token;
+        receive->stats.zero_copy = receive->p2p.token;
+        receive->p2p.state = receive->p2p.token ? AM__FIN : AM__CTS;
+        move_to(receive->p2p.token ? &peer_state->reading : &peer_state->outbox, receive);
     }
 }
 
@@ -110,16 +104,16 @@ static void take_reply(struct am__p2p *p2p, int peer, const struct am__envelope 
     am__task_matched(send);
     send->stats.steps++;
     send->stats.zero_copy = reply->kind == AM__FIN;
-    if (send->device_op)
-        send->device_op->agreed = reply->on_device;
-    if (reply->kind == AM__FIN || is_agreed_errand(send))
+    if (send->device.op)
+        send->device.agreed = reply->on_device;
+    if (reply->kind == AM__FIN || send->device.agreed)
         am__p2p_finish(p2p, send, AM_OK);
     else
         move_to(&p2p->peers[peer].sending, send);
 }
 
 /* Of an envelope from the network. */
-static bool is_sound(const struct am__envelope *envelope)
+static bool is_well_formed(const struct am__envelope *envelope)
 {
     size_t bytes = am__slot_bytes(envelope), block, payload;
     if (bytes < offsetof(struct am__envelope, short_payload))
@@ -134,13 +128,13 @@ static bool is_sound(const struct am__envelope *envelope)
            payload < bytes;
 }
 
-static bool open_envelope(struct am__p2p *p2p, int peer)
+static bool receive_envelope(struct am__p2p *p2p, int peer)
 {
     const struct am__envelope *envelope = am__peek(p2p->link, AM__ENVELOPES, peer);
     if (!envelope)
         return false;
-    if (am__is_remote(p2p->link, peer) && !is_sound(envelope)) {
-        am__report_garbled(p2p->link, peer);
+    if (am__is_remote(p2p->link, peer) && !is_well_formed(envelope)) {
+        am__fail_garbled(p2p->link, peer);
     } else if (envelope->kind >= AM__CTS) {
         take_reply(p2p, peer, envelope);
     } else {
@@ -157,33 +151,33 @@ static bool open_envelope(struct am__p2p *p2p, int peer)
 
 static size_t fill_envelope(struct am__envelope *envelope, const struct am__task *task)
 {
-    envelope->kind = (uint32_t)task->stage;
+    envelope->kind = (uint32_t)task->p2p.state;
     envelope->tag = task->call.tag;
     envelope->dtype = task->call.in.dtype;
-    envelope->count = task->count;
-    if (task->stage != AM__EAGER) {
+    envelope->count = task->p2p.count;
+    if (task->p2p.state != AM__EAGER) {
         memset(envelope->short_payload, 0, sizeof envelope->short_payload);
-        envelope->send_id = task->send_id;
+        envelope->send_id = task->p2p.send_id;
         envelope->on_device =
-            task->stage == AM__RTS ? task->device_op != NULL : is_agreed_errand(task);
-        /* A lender hears only once its buffer has been read, so it is told when that began. */
-        envelope->token = task->stage == AM__FIN
+            task->p2p.state == AM__RTS ? task->device.op != NULL : task->device.agreed;
+        /* A sender hears only once its buffer has been read, so it is told when that began. */
+        envelope->token = task->p2p.state == AM__FIN
                               ? (task->trace.entered ? (uint64_t)task->trace.matched : 0)
-                              : task->token;
+                              : task->p2p.token;
         return sizeof *envelope;
     }
-    char *payload = am__eager_payload(envelope, task->view.bytes);
-    am__view_read(&task->view, 0, task->view.bytes, payload);
-    return (size_t)(payload - (char *)envelope) + task->view.bytes;
+    char *payload = am__eager_payload(envelope, task->p2p.data.view.bytes);
+    am__view_read(&task->p2p.data.view, 0, task->p2p.data.view.bytes, payload);
+    return (size_t)(payload - (char *)envelope) + task->p2p.data.view.bytes;
 }
 
-static bool post_envelope(struct am__p2p *p2p, int peer)
+static bool send_envelope(struct am__p2p *p2p, int peer)
 {
     struct am__p2p_peer *peer_state = &p2p->peers[peer];
     struct am__task *task = first_in(&peer_state->outbox);
     if (!task)
         return false;
-    if (!task->published) {
+    if (!task->p2p.unflushed) {
         struct am__envelope *envelope = am__reserve(p2p->link, AM__ENVELOPES, peer);
         if (!envelope)
             return false;
@@ -192,15 +186,15 @@ static bool post_envelope(struct am__p2p *p2p, int peer)
             return true;
         am__publish(p2p->link, AM__ENVELOPES, peer, bytes);
     }
-    /* An offer or an acceptance must await its answer at once, which shows it to have arrived. */
-    bool is_last_word = task->stage == AM__EAGER || is_agreed_errand(task);
-    task->published = is_last_word && !am__flush(p2p->link, AM__ENVELOPES, peer);
-    if (task->published)
+    /* An RTS or a CTS must await its answer at once, which shows it to have arrived. */
+    bool is_final = task->p2p.state == AM__EAGER || task->device.agreed;
+    task->p2p.unflushed = is_final && !am__flush(p2p->link, AM__ENVELOPES, peer);
+    if (task->p2p.unflushed)
         return false;
-    if (task->stage == AM__RTS) {
+    if (task->p2p.state == AM__RTS) {
         am__list_remove(&task->queued);
         am__keep_rts(p2p->matcher, task);
-    } else if (task->stage == AM__CTS && !is_last_word) {
+    } else if (task->p2p.state == AM__CTS && !is_final) {
         move_to(&peer_state->receiving, task);
     } else {
         am__task_matched(task);
@@ -209,67 +203,57 @@ static bool post_envelope(struct am__p2p *p2p, int peer)
     return true;
 }
 
-/* Returns whether that was the last of it. */
-static bool count_chunk(struct am__task *task, size_t bytes)
-{
-    task->stats.steps++;
-    task->moved += bytes;
-    return task->moved == task->view.bytes;
-}
-
 static bool send_chunk(struct am__p2p *p2p, int peer)
 {
     struct am__task *send = first_in(&p2p->peers[peer].sending);
     if (!send)
         return false;
-    struct am__link *link = p2p->link;
-    size_t bytes = am__min(send->view.bytes - send->moved, am__chunk_to(link, peer));
-    bool sent = bytes && am__send_view(link, AM__P2P_DATA, peer, &send->view, send->moved, bytes);
+    bool sent = am__send_chunk(p2p->link, AM__P2P_DATA, peer, &send->p2p.data, SIZE_MAX);
+    send->stats.steps += sent;
     if (device_failed(p2p, send))
         return true;
-    if (sent)
-        count_chunk(send, bytes);
-    if (send->moved < send->view.bytes || !am__flush(link, AM__P2P_DATA, peer))
+    if (am__bytes_left(&send->p2p.data) || !am__flush(p2p->link, AM__P2P_DATA, peer))
         return sent;
     am__p2p_finish(p2p, send, AM_OK);
     return true;
 }
 
+/* After a chunk has come. */
+static bool is_received(struct am__p2p *p2p, struct am__task *receive)
+{
+    receive->stats.steps++;
+    return !device_failed(p2p, receive) && !am__bytes_left(&receive->p2p.data);
+}
+
 static bool receive_chunk(struct am__p2p *p2p, int peer)
 {
     struct am__task *receive = first_in(&p2p->peers[peer].receiving);
-    const void *slot = receive ? am__peek(p2p->link, AM__P2P_DATA, peer) : NULL;
-    if (!slot)
+    if (!receive || !am__receive_chunk(p2p->link, AM__P2P_DATA, peer, &receive->p2p.data, SIZE_MAX))
         return false;
-    size_t bytes = am__min(receive->view.bytes - receive->moved,
-                           am__peeked_bytes(p2p->link, AM__P2P_DATA, peer));
-    am__view_write(&receive->view, receive->moved, bytes, slot);
-    am__release(p2p->link, AM__P2P_DATA, peer);
-    if (!device_failed(p2p, receive) && count_chunk(receive, bytes))
+    if (is_received(p2p, receive))
         am__p2p_finish(p2p, receive, AM_OK);
     return true;
 }
 
-static bool pull_chunk(struct am__p2p *p2p, int peer)
+static bool read_chunk(struct am__p2p *p2p, int peer)
 {
     struct am__link *link = p2p->link;
-    struct am__task *receive = first_in(&p2p->peers[peer].pulling);
+    struct am__task *receive = first_in(&p2p->peers[peer].reading);
     if (!receive)
         return false;
-    struct am__attachment attachment;
-    am_status status = am__attach_buffer(link, peer, receive->token, &attachment);
+    struct am__attachment buffer;
+    am_status status = am__attach_buffer(link, peer, receive->p2p.token, &buffer);
     if (status != AM_OK) {
+        am__check_liveness(link); /* the buffer may be a dead rank's */
         fail_everywhere(p2p, receive, status);
         return true;
     }
-    size_t bytes = am__min(receive->view.bytes - receive->moved, link->tuning.zero_copy_chunk);
-    bool read = am__begin_read(link, AM__ANY_CALL);
-    if (read) {
-        am__view_write(&receive->view, receive->moved, bytes, attachment.base + receive->moved);
-        read = am__end_read(link, AM__ANY_CALL);
-    }
-    am__detach_buffer(link, &attachment);
-    if (read && !device_failed(p2p, receive) && count_chunk(receive, bytes))
+    struct am__view source;
+    am__view_flat(&source, buffer.base, receive->p2p.data.end);
+    bool read = am__read_chunk(link, AM__ANY_CALL, &receive->p2p.data, &source,
+                               link->tuning.zero_copy_chunk);
+    am__detach_buffer(link, &buffer);
+    if (read && is_received(p2p, receive))
         move_to(&p2p->peers[peer].outbox, receive);
     return read;
 }
@@ -277,18 +261,18 @@ static bool pull_chunk(struct am__p2p *p2p, int peer)
 bool am__protocol_step(struct am__p2p *p2p, int peer)
 {
     struct am__p2p_peer *peer_state = &p2p->peers[peer];
-    int posted = 0, opened = 0;
+    int sent = 0, received = 0;
     am__flush(p2p->link, AM__ENVELOPES, peer);
-    while (posted < MOST_ENVELOPES && post_envelope(p2p, peer))
-        posted++;
+    while (sent < MOST_ENVELOPES && send_envelope(p2p, peer))
+        sent++;
     /* Envelopes that nothing waits for stay in their slots, which holds a fast sender back. */
-    while (opened < MOST_ENVELOPES && (peer_state->tasks || p2p->from_anyone) &&
-           open_envelope(p2p, peer))
-        opened++;
-    bool moved = posted || opened;
+    while (received < MOST_ENVELOPES && (peer_state->tasks || p2p->from_anyone) &&
+           receive_envelope(p2p, peer))
+        received++;
+    bool moved = sent || received;
     moved |= send_chunk(p2p, peer);
     moved |= receive_chunk(p2p, peer);
-    moved |= pull_chunk(p2p, peer);
+    moved |= read_chunk(p2p, peer);
     peer_state->moves += moved;
     return moved;
 }

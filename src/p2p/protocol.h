@@ -1,9 +1,13 @@
-/* The traffic with one peer. Private to the mail. */
+/* The two protocols by which a message gets to one peer.
+ *
+ * Eager: a small message travels whole in its envelope. Rendezvous: for a large one the sender
+ * sends an RTS, and nothing more moves until a receive matches it, so no tag blocks another. The
+ * receiver then reads the buffer in place and answers FIN; or it answers CTS, and the chunks
+ * follow, message by message in the order of the CTSs. */
 #pragma once
 
 #include "p2p/p2p.h"
 
-/* A task's stage is this, or the kind of envelope that it has to publish or last published. */
 enum { AM__UNMATCHED = 0 };
 
 bool am__protocol_step(struct am__p2p *p2p, int peer);
@@ -12,6 +16,6 @@ bool am__protocol_step(struct am__p2p *p2p, int peer);
 void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
                  const struct am__envelope *envelope);
 
-/* A task counts toward the route of stats.peer, or as one from anyone. */
+/* A task counts toward the peer in stats.peer, or as one from anyone. */
 void am__p2p_count(struct am__p2p *p2p, const struct am__task *task, int change);
 void am__p2p_finish(struct am__p2p *p2p, struct am__task *task, am_status status);

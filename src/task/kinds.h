@@ -6,7 +6,7 @@
 struct am__traits {
     const char *name;
     bool reduces;
-    bool scatters;  /* each rank is sent its own part of an input */
+    bool scatters;  /* each rank gets its own part of an input */
     bool gathers;   /* each rank's data has its own part of an output */
     bool from_root; /* only the root has an input */
     bool to_root;   /* only the root has an output */

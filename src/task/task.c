@@ -4,19 +4,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "device/op.h"
-
 void am__task_init(struct am__task *task)
 {
     task->purpose = NULL;
-    task->salt = task->kernels = task->whole_bytes = 0;
-    task->device_op = NULL;
+    task->salt = task->whole_bytes = 0;
+    task->device = (struct am__task_device){0};
     task->trace.entered = 0;
     task->trace.sent = NULL;
     task->header_posted = task->finished = false;
     task->status = AM_OK;
-    task->message = NULL;
-    task->quiet_since = 0;
+    task->error = NULL;
+    task->deadline.quiet_since = 0;
     am__list_init(&task->unfinished);
     am__list_init(&task->queued);
 }
@@ -30,8 +28,8 @@ void am__task_release(struct am__task *task)
 
 void am__task_set_error(struct am__task *task, am_status status)
 {
-    free(task->message);
-    task->message = strdup(am__last_error());
+    free(task->error);
+    task->error = strdup(am__last_error());
     task->status = status;
 }
 
@@ -41,10 +39,9 @@ void am__task_finish(struct am__task *task, am_status status)
         am__task_set_error(task, status);
     am__list_remove(&task->unfinished);
     am__list_remove(&task->queued);
-    struct am__device_op *device_op = task->device_op;
-    if (AM__UNLIKELY(device_op) && device_op->agreed && status == AM_OK) {
-        device_op->agreed = false;
-        device_op->hand_off(device_op);
+    if (AM__UNLIKELY(task->device.agreed) && status == AM_OK) {
+        task->device.agreed = false;
+        task->device.hand_off(task->device.op);
     } else {
         task->finished = true;
     }
@@ -52,8 +49,7 @@ void am__task_finish(struct am__task *task, am_status status)
 
 am_status am__task_error(const struct am__task *task)
 {
-    return am__fail(task->status, "%s",
-                    task->message ? task->message : am_status_text(task->status));
+    return am__fail(task->status, "%s", task->error ? task->error : am_status_text(task->status));
 }
 
 void am__task_title(const struct am__task *task, char title[AM__CALL_NAME_BYTES])

@@ -1,17 +1,18 @@
-/* One call, from its start until its result is handed over. */
+/* A task is one call, blocking or posted, from its submission until its result is handed to the
+ * caller. Each layer that works on it has a part of its own here. */
 #pragma once
 
 #include "fault/failure_state.h"
 #include "os/clock.h"
 #include "task/kinds.h"
-#include "tensor/view.h"
 #include "trace/rows.h"
+#include "transport/chunk_transfer.h"
 #include "util/list.h"
 
 /* In place of a time, to keep reading the clock off a short call's critical path. */
 enum { AM__ONCE_POSTED = -1, AM__AT_THE_END = -2 };
 
-/* A collective on fewer bytes ends sooner after its ranks have met than the clock can be read. */
+/* A collective on fewer bytes ends sooner after its headers arrive than the clock can be read. */
 enum { AM__WORTH_TIMING = 256 };
 
 /* What the trace wants to know of a call, beyond its statistics. */
@@ -24,41 +25,55 @@ struct am__task_trace {
     struct am__sent few[8];
 };
 
+/* A deadline runs from when a count of moves was last seen to change. */
+struct am__task_deadline {
+    int64_t quiet_since; /* 0 until it is first checked */
+    uint64_t moves_seen;
+    bool restarted; /* once since then, after a gap between checks */
+};
+
+/* Ranks check and match a call for a device's backend as any other, but move no data. Once they
+ * have agreed, the task is handed off instead of finishing. */
+struct am__task_device {
+    struct am__device_op *op;                   /* NULL for all other calls */
+    void (*hand_off)(struct am__device_op *op); /* NULL: it only checks a call that went ahead */
+    bool agreed;
+    size_t kernels; /* that the op has launched */
+};
+
+struct am__task_p2p {
+    int state;      /* 0 until a receive is matched; else the kind of its next or last envelope */
+    bool unflushed; /* its last envelope is published, but not yet on its way */
+    struct am__chunk_transfer data;
+    struct am__stage stage;
+    size_t count;     /* of elements */
+    uint64_t send_id; /* the number of the matching send */
+    uint64_t token;   /* of that send's buffer, if it is exported */
+};
+
 struct am__task {
     am_call call;
-    const char *purpose;             /* of a collective that the library runs for itself: "alloc" */
-    uint64_t salt;                   /* more for the ranks to agree on */
-    struct am__device_op *device_op; /* if a device's back end is to carry it out */
-    size_t kernels;                  /* that the errand has taken */
-    size_t whole_bytes; /* if the output is one piece of what nobody reads until the end */
-    bool header_posted; /* the small path has published its header already */
+    const char *purpose; /* of a collective that the library runs for itself: "alloc" */
+    uint64_t salt;       /* more for the ranks to agree on */
+    size_t whole_bytes;  /* if the output is one piece of what nobody reads until the end */
+    bool header_posted;  /* by the fast path, which then gave up waiting */
     bool finished;
-    am_status status; /* before it has finished: a flaw that was found early */
-    char *message;    /* on the heap, and only with a bad status */
+    am_status status; /* before it has finished: an error that was found early */
+    char *error;      /* on the heap, and only with a bad status */
     am_stats stats;
-    struct am__task_trace trace;
     struct am__node unfinished; /* in the communicator's list */
     struct am__node queued;     /* in the list of whatever it waits for */
 
-    /* Its deadline runs from when a count of moves was last seen to change. */
-    int64_t quiet_since;
-    uint64_t moves_seen;
-    bool excused; /* it has started afresh once since then, after a gap in watching */
-
-    /* Send and receive. */
-    int stage;
-    bool published; /* its envelope, or its last chunk, has yet to be flushed */
-    struct am__view view;
-    struct am__stage device;
-    size_t count, moved;
-    uint64_t send_id; /* the number of the matching send */
-    uint64_t token;   /* of that send's buffer, if it is lent */
+    struct am__task_deadline deadline;
+    struct am__task_device device;
+    struct am__task_trace trace;
+    struct am__task_p2p p2p;
 };
 
 /* Everything but `call`, which the caller fills in. */
 void am__task_init(struct am__task *task);
 
-/* Frees its tally. */
+/* Frees its trace part. */
 void am__task_release(struct am__task *task);
 
 static inline void am__task_posted(struct am__task *task)
@@ -81,12 +96,11 @@ static inline void am__count_sent(struct am__task *task, int peer, size_t bytes)
         task->trace.sent[peer].bytes += bytes;
 }
 
-/* With a bad status, these keep this thread's message. An errand that is agreed on is handed off
- * instead of finishing. */
+/* With a bad status, these keep this thread's error. */
 void am__task_set_error(struct am__task *task, am_status status);
 void am__task_finish(struct am__task *task, am_status status);
 
-/* Makes the task's message this thread's again, and returns its status. */
+/* Makes the task's error this thread's again, and returns its status. */
 am_status am__task_error(const struct am__task *task);
 
 /* `all_reduce #41 "layer 7"`. */
@@ -97,5 +111,5 @@ static inline uint64_t am__task_id(const struct am__task *task)
     return task->stats.number | (am__is_message(task->call.kind) ? AM__OWN_CALL : 0);
 }
 
-/* Fails the communicator, on behalf of a task, with this thread's message. */
+/* Fails the communicator, on behalf of a task, with this thread's error. */
 void am__task_report(const struct am__task *task, struct am__link *link, am_status status);

@@ -5,12 +5,15 @@
 
 enum {
     KIB = 1024,
-    BULK_BUDGET = 2048 * KIB, /* for one rank's slots on a lane, whatever the number of peers */
+    BULK_BUDGET = 2048 * KIB, /* for one rank's slots on a channel, whatever the number of peers */
     ENVELOPE_BUDGET = 512 * KIB,
     BULK_SLOTS = 4,
-    SHARED_SLOTS = 8,
+    MULTICAST_SLOTS = 8,
     ENVELOPE_SLOTS = 16,
 };
+
+const char *const am__algorithm_names[] = {"auto",     "local",   "one-shot", "two-shot", "direct",
+                                           "doubling", "halving", "relay",    "ring"};
 
 static size_t fit(size_t bytes, size_t least, size_t most)
 {
@@ -22,7 +25,6 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
 {
     size_t ranks = (size_t)size, peers = am__max(ranks - 1, 1);
     size_t limit = params->chunk_limit ? params->chunk_limit : SIZE_MAX;
-    tuning->chosen_chunk = params->chunk_limit;
 
     /* The slots in flight, both ways, should leave half of a core's cache to the buffers. */
     size_t chunk = fit(params->core_cache / 16, 16 * KIB, 64 * KIB);
@@ -41,7 +43,7 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
         fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);
     tuning->remote_inline_bytes = fit(64 * KIB, 0, limit);
     /* Each of a segment's steps costs a network's latency. */
-    tuning->segment = fit(BULK_BUDGET, 0, am__min(limit, BULK_BUDGET) * 16);
+    tuning->vector_segment = fit(BULK_BUDGET, 0, am__min(limit, BULK_BUDGET) * 16);
 
     size_t lengths = am__round_up(ranks * sizeof(uint64_t), AM__LINE);
     const size_t slot_bytes[AM__CHANNELS] = {
@@ -51,7 +53,8 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
         [AM__ENVELOPES] = AM__LINE + tuning->eager,
         [AM__P2P_DATA] = tuning->pair_chunk,
     };
-    const unsigned slots[AM__CHANNELS] = {2, SHARED_SLOTS, BULK_SLOTS, ENVELOPE_SLOTS, BULK_SLOTS};
+    const unsigned slots[AM__CHANNELS] = {2, MULTICAST_SLOTS, BULK_SLOTS, ENVELOPE_SLOTS,
+                                          BULK_SLOTS};
     for (int channel = 0; channel < AM__CHANNELS; channel++) {
         tuning->slot_bytes[channel] = slot_bytes[channel];
         tuning->slots[channel] = slots[channel];

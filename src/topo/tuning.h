@@ -1,42 +1,59 @@
-/* Every size and switch point, derived from a few facts that all ranks share. */
+/* Every slot size, chunk size and switch point of a communicator, derived from a few parameters
+ * that all ranks take from rank 0, so that all derive the same. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Each lane is an ordered stream of its own, so traffic on one never blocks another. */
+/* A channel is an ordered sequence of slots of its own, so traffic on one never blocks another. */
 enum am__channel {
     AM__HEADERS,   /* to everyone: what each collective starts with */
     AM__MULTICAST, /* to everyone: chunks that all ranks need */
     AM__COLL_DATA, /* to one peer: a collective's chunks */
-    AM__ENVELOPES, /* to one peer: small sends, offers and replies */
-    AM__P2P_DATA,  /* to one peer: chunks of matched sends */
+    AM__ENVELOPES, /* to one peer: eager messages, and the rendezvous protocol's RTS, CTS and FIN */
+    AM__P2P_DATA,  /* to one peer: chunks of matched messages */
     AM__CHANNELS
 };
 
+enum am__algorithm_name {
+    AM__AUTOMATIC,
+    AM__LOCAL,
+    AM__ONE_SHOT,
+    AM__TWO_SHOT,
+    AM__DIRECT,
+    AM__DOUBLING,
+    AM__HALVING,
+    AM__RELAY,
+    AM__RING,
+    AM__ALGORITHM_NAMES
+};
+
+/* As am_stats and ALLMESH_ALGORITHM spell them. */
+extern const char *const am__algorithm_names[AM__ALGORITHM_NAMES];
+
 enum { AM__SMALLEST_CHUNK = 64, AM__DESCRIPTION_BYTES = 2048 };
 
-/* Rank 0's view of the machine, and its options. */
 struct am__tuning_params {
-    uint64_t core_cache, last_cache;
+    uint32_t core_cache;
+    uint32_t algorithm; /* that is forced */
+    uint64_t last_cache;
     uint64_t chunk_limit; /* 0: none */
 };
 
 struct am__tuning {
     size_t slot_bytes[AM__CHANNELS];
     unsigned slots[AM__CHANNELS]; /* a power of two */
-    size_t chosen_chunk;          /* by the program, or 0 */
     size_t chunk;                 /* through a slot to everyone */
     size_t pair_chunk;            /* through a slot to one peer */
     size_t zero_copy_chunk;       /* read in place between looks at the failure flag */
     size_t eager;                 /* the largest send that does not wait for its receive */
-    size_t inline_bytes;          /* the largest input that travels with its header */
-    size_t uncached;              /* the smallest output that is written past the caches */
-    size_t uncached_chunk; /* likewise, of chunks for which no trade has brought a warm buffer */
-    size_t remote_chunk;   /* in a frame to another host */
-    size_t remote_inline_bytes; /* the largest partial or broadcast that rides between hosts */
-    size_t segment;             /* of partials, reduced between hosts before the next are begun */
+    size_t inline_bytes;          /* the largest input that travels in its header */
+    size_t uncached;              /* the smallest output that gets non-temporal stores */
+    size_t uncached_chunk;        /* likewise, of chunks that no swap has given a warm buffer */
+    size_t remote_chunk;          /* in a frame to another host */
+    size_t remote_inline_bytes;   /* of inline partials, or an inline broadcast, between hosts */
+    size_t vector_segment;        /* of partials, reduced before the next are begun */
 };
 
 /* All hosts derive the same, apart from pair_chunk, uncached_chunk and the slots. */

@@ -3,8 +3,8 @@
  * one chunk on while it takes the next. Before any chunk moves, both ends say that they are going
  * on. */
 #include "comm/request.h"
-#include "topo/patterns.h"
 #include "transfer/shipment.h"
+#include "transport/remote.h"
 
 /* Tags below zero are the library's. */
 enum { READY_TAG = -1, WORD_TAG = -2, CHUNK_TAG = -3 };

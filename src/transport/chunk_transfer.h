@@ -1,17 +1,52 @@
+/* Moves a range of a view's bytes one chunk at a time: to a peer's channel, from it, or from a
+ * buffer that can be read in place. All collectives and messages move their data with these
+ * functions. None blocks; each returns whether it moved a chunk, of at most `most` bytes. */
 #pragma once
 
 #include "tensor/view.h"
 #include "transport/link.h"
 
-/* Publishes a range of a view's bytes; false while there is no slot, or if its device fails. */
-static inline bool am__send_view(struct am__link *link, enum am__channel channel, int peer,
-                                 const struct am__view *view, size_t offset, size_t bytes)
+struct am__chunk_transfer {
+    struct am__view view;
+    size_t at, end; /* the bytes of the view that have yet to move */
+    size_t chunks;  /* moved so far */
+};
+
+static inline void am__set_range(struct am__chunk_transfer *transfer, size_t start, size_t bytes)
 {
-    if (view->ndim == 0)
-        return am__send(link, channel, peer, view->base + offset, bytes);
-    void *slot = am__reserve(link, channel, peer);
-    bool filled = slot && am__view_read(view, offset, bytes, slot);
-    if (filled)
-        am__publish(link, channel, peer, bytes);
-    return filled;
+    transfer->at = start;
+    transfer->end = start + bytes;
+    transfer->chunks = 0;
 }
+
+static inline size_t am__bytes_left(const struct am__chunk_transfer *transfer)
+{
+    return transfer->end - transfer->at;
+}
+
+static inline void am__count_chunk(struct am__chunk_transfer *transfer, size_t bytes)
+{
+    transfer->at += bytes;
+    transfer->chunks++;
+}
+
+/* The chunk is also no larger than the channel's slots. False too if the view's device fails. */
+bool am__send_chunk(struct am__link *link, enum am__channel channel, int peer,
+                    struct am__chunk_transfer *transfer, size_t most);
+
+/* The sender sets the size, so this leaves a chunk that is larger than `most` for later. */
+bool am__receive_chunk(struct am__link *link, enum am__channel channel, int peer,
+                       struct am__chunk_transfer *transfer, size_t most);
+
+/* Receiving in two halves, for a caller that does something else with the chunk than copy it. */
+const char *am__peek_chunk(struct am__link *link, enum am__channel channel, int peer,
+                           const struct am__chunk_transfer *transfer, size_t *bytes);
+void am__release_chunk(struct am__link *link, enum am__channel channel, int peer,
+                       struct am__chunk_transfer *transfer, size_t bytes);
+
+/* Copies from the same range of `source`. The second is for a peer's attached buffer, and gives
+ * false once `collective` has failed: see zero_copy.h. */
+bool am__copy_chunk(struct am__chunk_transfer *transfer, const struct am__view *source,
+                    size_t most);
+bool am__read_chunk(struct am__link *link, uint64_t collective, struct am__chunk_transfer *transfer,
+                    const struct am__view *source, size_t most);

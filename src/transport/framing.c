@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fault/failure_state.h"
 #include "os/clock.h"
 #include "transport/remote.h"
 
@@ -54,8 +53,7 @@ static struct am__stream *stream_for(struct am__connection *conn, struct am__fra
         aligned_alloc(AM__LINE, am__round_up(2 * AM__LINE + capacity(conn), AM__LINE));
     backlog->start = backlog->end = FRONT;
     if (!backlog->buffer)
-        am__report_now(conn->link,
-                       am__fail(AM_ERR_MEMORY, "rank %d is out of memory", conn->link->rank));
+        am__fail_out_of_memory(conn->link);
     return backlog->buffer ? stream : NULL;
 }
 
@@ -159,7 +157,7 @@ static size_t next_frame(struct am__connection *conn)
     memcpy(stamp, in->buffer + in->start, STAMP);
     if (stamp[0] == am__sequence(in->frames) && stamp[1] <= capacity(conn))
         return frame_bytes(stamp[1]);
-    am__report_garbled(conn->link, conn->peer);
+    am__fail_garbled(conn->link, conn->peer);
     return SIZE_MAX;
 }
 

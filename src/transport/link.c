@@ -5,11 +5,10 @@
 #include <unistd.h>
 
 #include "allmesh/comm.h"
-#include "fault/failure_state.h"
 #include "transport/remote.h"
 
-/* A reader's counts for one writer's lanes. */
-struct receipts {
+/* A reader's counts for one writer's channels. */
+struct credits {
     _Alignas(AM__LINE_PAIR) _Atomic uint64_t released[AM__CHANNELS];
 };
 
@@ -25,7 +24,7 @@ static void lay_out(struct layout *layout, const struct am__segment_desc *desc)
     struct am__tuning *tuning = &layout->tuning;
     am__tune(tuning, &desc->params, desc->size, desc->local_size);
     size_t ranks = (size_t)desc->size, locals = (size_t)desc->local_size;
-    size_t page = am__page_bytes(), end = locals * sizeof(struct receipts);
+    size_t page = am__page_bytes(), end = locals * sizeof(struct credits);
     for (int channel = 0; channel < AM__CHANNELS; channel++) {
         layout->channel[channel] = end;
         layout->stride[channel] =
@@ -40,8 +39,8 @@ static void lay_out(struct layout *layout, const struct am__segment_desc *desc)
     layout->bytes = layout->areas + locals * layout->area_bytes;
 }
 
-static void introduce(struct am__member *member, uint32_t process, int pid,
-                      const struct am__cpus *cpus)
+static void fill_member(struct am__member *member, uint32_t process, int pid,
+                        const struct am__cpus *cpus)
 {
     member->process = process;
     member->pid = pid;
@@ -68,7 +67,7 @@ am_status am__segment_create(struct am__segment_desc *desc, struct am__arena *ar
     struct am__member *members = (struct am__member *)((*segment)->base + layout.members);
     for (int rank = 0; known && rank < desc->size; rank++)
         if (known[rank])
-            introduce(&members[rank], known[rank]->process, known[rank]->pid, &known[rank]->cpus);
+            fill_member(&members[rank], known[rank]->process, known[rank]->pid, &known[rank]->cpus);
     return AM_OK;
 }
 
@@ -77,7 +76,7 @@ static struct am__ring ring_between(const struct am__link *link, const struct la
                                     enum am__channel channel, int writer, int reader)
 {
     char *areas = link->segment->base + layout->areas;
-    struct receipts *receipts = (struct receipts *)(areas + (size_t)reader * layout->area_bytes);
+    struct credits *credits = (struct credits *)(areas + (size_t)reader * layout->area_bytes);
     size_t slots = link->tuning.slots[channel],
            index = channel > AM__MULTICAST ? (size_t)reader : 0;
     bool swaps = channel == AM__HEADERS && link->size == 2;
@@ -89,12 +88,12 @@ static struct am__ring ring_between(const struct am__link *link, const struct la
         .mask = slots - 1,
         .across = swaps && !link->remote ? (1 - 2 * writer) * (ptrdiff_t)layout->area_bytes : 0,
         .limit = slots,
-        .released = &receipts[writer].released[channel],
+        .released = &credits[writer].released[channel],
     };
 }
 
-static void lay_rings(struct am__link *link, const struct layout *layout,
-                      const struct am__peer_info *peers)
+static void lay_out_rings(struct am__link *link, const struct layout *layout,
+                          const struct am__peer_info *peers)
 {
     int locals[AM_MAX_RANKS], count = 0;
     for (int rank = 0; rank < link->size; rank++) {
@@ -118,8 +117,12 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
 {
     struct layout layout;
     lay_out(&layout, desc);
-    *link = (struct am__link){
-        .rank = rank, .size = desc->size, .tuning = layout.tuning, .desc = *desc, .arena = arena};
+    *link = (struct am__link){.rank = rank,
+                              .size = desc->size,
+                              .hosts = 1,
+                              .tuning = layout.tuning,
+                              .desc = *desc,
+                              .arena = arena};
     AM__TRY(am__arena_map(arena, desc->range, 0, &link->segment));
     am__arena_hold(arena);
     pthread_mutex_init(&link->report_lock, NULL);
@@ -131,11 +134,11 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
         am__link_detach(link);
         return am__fail(AM_ERR_MEMORY, "out of memory");
     }
-    lay_rings(link, &layout, remote_desc ? remote_desc->peers : NULL);
+    lay_out_rings(link, &layout, remote_desc ? remote_desc->peers : NULL);
     if (!atomic_load(&link->members[rank].arrived)) {
         struct am__cpus cpus;
         am__cpus_read(&cpus);
-        introduce(&link->members[rank], am__arena_process(arena), getpid(), &cpus);
+        fill_member(&link->members[rank], am__arena_process(arena), getpid(), &cpus);
     }
     return AM_OK;
 }
@@ -161,10 +164,16 @@ void am__link_complete(struct am__link *link)
     link->oversubscribed |= !link->remote && link->size > am__cpus_count(&cpus);
 }
 
+void am__mark_left(struct am__link *link, int rank)
+{
+    /* The order of leaving lets blame go to the first, not to those who left because of it. */
+    if (!atomic_load(&link->members[rank].left))
+        atomic_compare_exchange_strong(&link->members[rank].left, &(int){0},
+                                       atomic_fetch_add(&link->control->departures, 1) + 1);
+}
+
 void am__link_detach(struct am__link *link)
 {
-    pthread_mutex_lock(&link->report_lock); /* an abort that woke our caller may not be over */
-    pthread_mutex_unlock(&link->report_lock);
     am__mark_left(link, link->rank);
     am__wake_all(link);
     if (link->remote)
@@ -174,6 +183,19 @@ void am__link_detach(struct am__link *link)
     pthread_mutex_destroy(&link->report_lock);
     free(link->endpoints);
     free(link->ancestors);
+}
+
+bool am__fail_garbled(struct am__link *link, int peer)
+{
+    link->fail(link, am__fail(AM_ERR_FORMAT, "rank %d received garbled data from rank %d",
+                              link->rank, peer));
+    return false;
+}
+
+bool am__fail_out_of_memory(struct am__link *link)
+{
+    link->fail(link, am__fail(AM_ERR_MEMORY, "rank %d is out of memory", link->rank));
+    return false;
 }
 
 void am__wake_all(const struct am__link *link)
@@ -202,15 +224,16 @@ bool am__link_refresh_credit(struct am__link *link, enum am__channel channel, in
 
 void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer)
 {
-    enum { WORTH_TRADING = 512 };
+    enum { WORTH_SWAPPING = 512 };
     int addressee = channel == AM__MULTICAST ? AM__EVERYONE : peer;
     struct am__ring *in = &link->endpoints[peer].in[channel],
                     *out = &link->endpoints[addressee].out[channel];
     char *read = am__ring_slot(in, in->count);
     if ((channel == AM__MULTICAST && link->size > 2) || peer == link->rank ||
-        am__slot_bytes(read) < WORTH_TRADING)
+        am__slot_bytes(read) < WORTH_SWAPPING)
         return;
-    out->swapped = out->swapped > out->count ? out->swapped : out->count;
+    /* A reserved slot is never chosen, as its writer holds the address of its buffer. */
+    out->swapped = am__max(out->swapped, out->reserved);
     if (out->swapped == out->limit)
         am__link_refresh_credit(link, channel, addressee);
     if (out->swapped == out->limit)

@@ -1,10 +1,13 @@
-/* A rank's connection to all ranks of a communicator. It lends buffers through four verbs, none
- * of which blocks: reserve a slot and publish it; peek at a peer's slot and release it. */
+/* A link is one rank's means of reaching all ranks of a communicator. To each peer it has several
+ * channels: rings of slots in shared memory, or on another host framed connections. Four operations
+ * work on both, and none blocks: a writer reserves a slot and publishes it, and a reader peeks at
+ * the slot and releases it. */
 #pragma once
 
 #include <pthread.h>
 #include <string.h>
 
+#include "topo/hosts.h"
 #include "transport/arena.h"
 #include "transport/control_block.h"
 #include "transport/framing.h"
@@ -12,7 +15,7 @@
 
 enum { AM__EVERYONE = 0 }; /* the peer to name when writing to AM__HEADERS or AM__MULTICAST */
 
-/* Lies just before a slot's payload: on the lanes of small messages, in the same cache line. */
+/* Lies just before a slot's payload: on the channels of small payloads, in the same cache line. */
 struct am__stamp {
     _Atomic uint32_t sequence;
     uint32_t bytes;
@@ -23,14 +26,16 @@ struct am__ring {
     char *slots;
     size_t stride;
     uint64_t mask;
-    ptrdiff_t across; /* headers of two ranks: to the other's slots; else 0 */
-    uint64_t swapped; /* writer: slots below this have had a buffer from am__swap_buffers */
-    uint64_t count;   /* slots published, or released */
-    uint64_t limit;   /* writer: the count that it may reach before asking again */
+    ptrdiff_t across;  /* headers of two ranks: to the other's slots; else 0 */
+    uint64_t count;    /* slots published, or released */
+    uint64_t limit;    /* writer: the count that it may reach before asking again */
+    uint64_t reserved; /* writer: slots below this have been handed out, and keep their buffers */
+    uint64_t swapped;  /* writer: slots below this have had a buffer from am__swap_buffers */
     _Atomic uint64_t *released;  /* the reader's count, where the writer can see it */
     struct am__connection *conn; /* instead of all that, to another host */
 };
 
+/* The channels to and from one peer. */
 struct am__endpoint {
     struct am__ring out[AM__CHANNELS], in[AM__CHANNELS];
 };
@@ -38,8 +43,10 @@ struct am__endpoint {
 struct am__remote_desc;
 
 struct am__link {
-    int rank, size;
-    struct am__remote *remote; /* NULL on one host. With it, the lanes to everyone are not used */
+    int rank, size, hosts;
+    struct am__remote *remote; /* NULL on one host. With it, the channels to everyone are unused */
+    /* Fails the communicator with this thread's error. Set by the fault layer, which lies above. */
+    void (*fail)(struct am__link *link, am_status status);
     struct am__control_block *control;
     am__doorbell *doorbells;
     struct am__member *members;
@@ -57,12 +64,12 @@ struct am__link {
     pthread_mutex_t report_lock; /* abort may race with a failing call */
 };
 
-/* Gives a site its range. `known`, if not NULL, has for each rank an earlier record or NULL. The
+/* Allocates a segment. `known`, if not NULL, has for each rank an earlier record or NULL. The
  * caller unmaps `segment`, after a failure too, but not before it has attached a rank. */
 am_status am__segment_create(struct am__segment_desc *desc, struct am__arena *arena,
                              const struct am__member *const *known, struct am__mapping **segment);
 
-/* Each rank attaches, and settles once all have arrived. `span` is NULL on one host. */
+/* Each rank attaches, and completes its link once all have. `remote_desc` is NULL on one host. */
 am_status am__link_attach(struct am__link *link, struct am__arena *arena,
                           const struct am__segment_desc *desc, int rank,
                           const struct am__remote_desc *remote_desc);
@@ -71,12 +78,31 @@ void am__link_complete(struct am__link *link);
 /* Reserves this rank's pages. Without it they come at first touch, which suits a rank that another
  * thread is going to run. */
 am_status am__link_back(struct am__link *link);
+/* Marks this rank as having left. A registered link goes through am__leave instead. */
 void am__link_detach(struct am__link *link);
+void am__mark_left(struct am__link *link, int rank);
+
+/* Both fail the communicator, and return false. */
+bool am__fail_garbled(struct am__link *link, int peer);
+bool am__fail_out_of_memory(struct am__link *link);
+
+/* NULL on one host. */
+const struct am__peer_info *am__peer_infos(const struct am__link *link);
 
 void am__wake_all(const struct am__link *link);
 bool am__link_refresh_credit(struct am__link *link, enum am__channel channel, int peer);
 /* Keeps the buffer just read for a coming slot to that peer, which gets that slot's instead. */
 void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer);
+
+static inline int am__next_rank(const struct am__link *link, int rank)
+{
+    return rank + 1 == link->size ? 0 : rank + 1;
+}
+
+/* Each rank starts with the next one, so that they do not all turn to the same peer at once. */
+#define AM__EACH_PEER(peer, link)                                               \
+    for (int(peer) = am__next_rank(link, (link)->rank); (peer) != (link)->rank; \
+         (peer) = am__next_rank(link, peer))
 
 static inline bool am__is_remote(const struct am__link *link, int rank)
 {
@@ -101,7 +127,7 @@ static inline bool am__carries_chunks(enum am__channel channel)
 }
 
 /* A core writes several times faster to lines that it has just read than to lines that another has.
- * So two ranks swap header slots every second round, and readers of chunks trade buffers. */
+ * So two ranks swap header slots in every second exchange, and readers of chunks swap buffers. */
 static inline char *am__ring_slot(const struct am__ring *ring, uint64_t count)
 {
     return ring->slots + (count & ring->mask) * ring->stride + (count & 2 ? ring->across : 0);
@@ -123,8 +149,9 @@ static inline char *am__payload(enum am__channel channel, char *slot)
     return am__carries_chunks(channel) ? slot + *am__buffer_distance(slot) : slot;
 }
 
-/* The next slot to a peer, or NULL while all are in use. Headers need no credit: every round hears
- * from every rank, so whoever starts a round knows that all have finished with the one two back. */
+/* The next slot to a peer, or NULL while all are in use. Headers need no credit: each exchange
+ * hears from every rank, so whoever starts one knows that all have finished with the one two back.
+ */
 static inline void *am__reserve(struct am__link *link, enum am__channel channel, int peer)
 {
     struct am__ring *ring = &link->endpoints[peer].out[channel];
@@ -133,6 +160,8 @@ static inline void *am__reserve(struct am__link *link, enum am__channel channel,
     if (channel != AM__HEADERS && ring->count == ring->limit &&
         !am__link_refresh_credit(link, channel, peer))
         return NULL;
+    if (am__carries_chunks(channel))
+        ring->reserved = ring->count + 1;
     return am__payload(channel, am__ring_slot(ring, ring->count));
 }
 
@@ -181,7 +210,6 @@ static inline size_t am__peeked_bytes(struct am__link *link, enum am__channel ch
                                      : am__ring_slot(ring, ring->count));
 }
 
-/* No slot to that peer may be reserved and yet unpublished. */
 static inline void am__release(struct am__link *link, enum am__channel channel, int peer)
 {
     struct am__ring *ring = &link->endpoints[peer].in[channel];

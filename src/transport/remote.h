@@ -2,17 +2,9 @@
  * on its own host; the network keeps that segment's records of the others up to date. */
 #pragma once
 
-#include "fault/control_message.h"
 #include "transport/link.h"
 
-enum { AM__HOST_NAME_BYTES = 64 };
-
-struct am__peer_info {
-    int process; /* the rank that it joined as, by which the network knows it */
-    int host;    /* the same for ranks that share memory; below AM_MAX_RANKS */
-    int pid;
-    char host_name[AM__HOST_NAME_BYTES];
-};
+struct am__control_message;
 
 struct am__network {
     const struct am__network_ops *ops;
@@ -51,7 +43,7 @@ struct am__remote {
     struct am__connection *conns;
     struct am__connection *used;
     int unflushed[AM__CHANNELS];
-    struct am__heard heard;
+    struct am__heard *heard;          /* the fault layer's */
     _Atomic int partitioned;          /* 1 + a lower rank whose connection with this one is lost */
     struct am__link *next_registered; /* the network's to use */
     bool registered;
@@ -70,18 +62,11 @@ void am__close_connections(struct am__link *link);
 struct am__connection *am__incoming_connection(struct am__link *link, int peer, int channel);
 void am__connection_established(struct am__connection *conn, struct am__stream *stream);
 
-/* For the network, at each event of a link's streams: takes in what ranks that have left are still
- * sending, and wakes the link's rank. */
-void am__drain_leavers(struct am__link *link);
-
 /* Returns whether a wire that was behind has caught up. */
 bool am__flush_channel(struct am__link *link, enum am__channel channel);
 
 /* Before a sleep: has the link's bell rung when a stalled wire can move. */
 void am__arm_connections(struct am__link *link);
-
-/* Fails the link if a wire that it needs has long ended, with no word of why. */
-void am__check_connections(struct am__link *link, int64_t now);
 
 static inline void am__watch_peer(struct am__link *link, int peer)
 {

@@ -1,6 +1,6 @@
 #include "transport/zero_copy.h"
 
-#include "fault/failure_state.h"
+#include <sched.h>
 
 /* All ranks of the communicator that allocated it have it mapped, and so those of its splits. */
 static bool mapped_by_all(const struct am__link *link, const struct am__mapping *mapping)
@@ -21,8 +21,8 @@ uint64_t am__export_buffer(struct am__link *link, const void *base, size_t bytes
     if (!mapping)
         return 0;
     size_t within = (size_t)((const char *)base - mapping->base);
-    bool lendable = bytes <= mapping->bytes - within && mapped_by_all(link, mapping);
-    uint64_t token = lendable ? mapping->offset + within : 0;
+    bool exportable = bytes <= mapping->bytes - within && mapped_by_all(link, mapping);
+    uint64_t token = exportable ? mapping->offset + within : 0;
     am__arena_unmap(link->arena, mapping);
     return token;
 }
@@ -39,10 +39,8 @@ am_status am__attach_buffer(struct am__link *link, int owner, uint64_t token,
     /* If the owner has died, its range may have gone to an allocation made without it. */
     if (attachment->held && !mapped_by_all(link, attachment->held))
         am__detach_buffer(link, attachment);
-    if (!attachment->held) {
-        am__check_liveness(link); /* which free memory too, and would be the better cause */
+    if (!attachment->held)
         return am__fail(AM_ERR_ARGUMENT, "rank %d passed memory that has been freed", owner);
-    }
     attachment->base = attachment->held->base + (token - attachment->held->offset);
     return AM_OK;
 }
@@ -75,7 +73,7 @@ bool am__end_read(struct am__link *link, uint64_t collective)
     }
     /* The reads come before the look at the flag, which an owner sets before it writes again. */
     atomic_thread_fence(memory_order_acquire);
-    return !am__has_failed(link, collective);
+    return atomic_load_explicit(&link->control->failed_from, memory_order_acquire) > collective;
 }
 
 void am__quiesce_readers(const struct am__link *link)

@@ -1,8 +1,9 @@
-/* Reading a peer's buffer where it lies: any buffer between threads, am_alloc memory otherwise.
+/* Zero copy: reading a peer's buffer where it lies. The owner exports the buffer as a token, and a
+ * reader attaches it. That works for any buffer between threads, and otherwise for am_alloc memory.
  *
- * A borrower only reads, and looks at the failure flag afterwards, so an owner that fails may
- * return at once: whoever reads its buffer later throws the result away. Between threads a late
- * read could fault, so there the owner also waits out the chunks being read. */
+ * A reader looks at the failure flag after each read. So an owner whose call fails may return at
+ * once: whoever reads its buffer later throws the result away. Between threads a late read could
+ * fault, so there the owner also waits for the chunks that are being read. */
 #pragma once
 
 #include "transport/link.h"
@@ -12,10 +13,10 @@ struct am__attachment {
     struct am__mapping *held;
 };
 
-/* What a peer needs to borrow the buffer, or 0 if not every peer could. */
+/* The token, or 0 if not every peer could attach the buffer. */
 uint64_t am__export_buffer(struct am__link *link, const void *base, size_t bytes);
 
-/* Fails only if the owner has freed the memory. A token of 0 gives an empty loan. */
+/* Fails only if the owner has freed the memory, or has died. A token of 0 attaches nothing. */
 am_status am__attach_buffer(struct am__link *link, int owner, uint64_t token,
                             struct am__attachment *attachment);
 void am__detach_buffer(struct am__link *link, struct am__attachment *attachment);
@@ -25,5 +26,5 @@ void am__detach_buffer(struct am__link *link, struct am__attachment *attachment)
 bool am__begin_read(struct am__link *link, uint64_t collective);
 bool am__end_read(struct am__link *link, uint64_t collective);
 
-/* After a failure, and before lent buffers go back to the caller. */
+/* After a failure, and before exported buffers go back to the caller. */
 void am__quiesce_readers(const struct am__link *link);

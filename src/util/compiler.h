@@ -43,5 +43,10 @@ static inline size_t am__round_up(size_t value, size_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
+static inline int am__top_bit(int value)
+{
+    return 1 << (31 - __builtin_clz((unsigned)value));
+}
+
 /* What holds for reasons that an analyser cannot see. UBSan checks it. */
 #define AM__ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())

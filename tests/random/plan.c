@@ -88,6 +88,7 @@ static void roll_pauses(struct dice *dice, struct plan *plan)
 struct plan make_plan(uint64_t seed, struct abilities abilities)
 {
     static const size_t chunks[] = {0, 0, 0, 64, 200, 1024, 16384};
+    static const char *const algorithms[] = {"two-shot", "direct", "halving", "relay", "ring"};
     struct plan plan = {.seed = seed};
     struct dice dice = {seed};
     roll_placement(&dice, &plan);
@@ -102,6 +103,7 @@ struct plan make_plan(uint64_t seed, struct abilities abilities)
     roll_losses(&dice, &plan, !plan.ucx || abilities.ucx_survives_kills);
     if (plan.placement != THREADS)
         roll_pauses(&dice, &plan);
+    plan.algorithm = one_in(&dice, 4) ? algorithms[roll(&dice, COUNT(algorithms))] : "";
     return plan;
 }
 
@@ -137,6 +139,8 @@ void print_plan(FILE *file, const struct plan *plan)
         fprintf(file, " over %s", plan->ucx ? "UCX" : "TCP");
     if (plan->chunk_bytes)
         fprintf(file, ", chunks of %zu B", plan->chunk_bytes);
+    if (*plan->algorithm)
+        fprintf(file, ", forcing %s", plan->algorithm);
     fprintf(file, "%s%s%s", plan->progress_thread ? ", progress thread" : "",
             plan->always_copy ? ", always copying" : "", tracings[plan->tracing]);
     for (int i = 0; i < plan->loss_count; i++)

@@ -36,6 +36,7 @@ struct plan {
     int hosts[MOST_JOB_RANKS];
     bool ucx;
     size_t chunk_bytes;
+    const char *algorithm; /* that is forced, or "" */
     bool progress_thread, always_copy;
     enum tracing tracing;
     int steps; /* after the last loss */

@@ -144,6 +144,7 @@ static _Noreturn void run_child(int rank)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     check_as_rank(rank, NULL, NULL, 0);
     CHECK(setenv("UCX_TLS", "tcp", 1) == 0);
+    CHECK(setenv("ALLMESH_ALGORITHM", plan->algorithm, 1) == 0);
     CHECK(setenv("ALLMESH_TRACE", job->trace_file, 1) == 0);
     struct usage before = usage_at_start();
     if (plan->placement == THREADS)

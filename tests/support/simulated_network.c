@@ -146,9 +146,10 @@ static void open_host(struct simulation *simulation, struct am__arena *arena,
 {
     const struct scenario *scenario = &simulation->scenario;
     int ranks = (int)am__min((size_t)scenario->ranks_per_host, (size_t)(scenario->size - first));
-    struct am__segment_desc desc = {.params = {1 << 20, 32 << 20, scenario->chunk_bytes},
-                                    .size = scenario->size,
-                                    .local_size = ranks};
+    struct am__segment_desc desc = {
+        .params = {1 << 20, AM__AUTOMATIC, 32 << 20, scenario->chunk_bytes},
+        .size = scenario->size,
+        .local_size = ranks};
     struct am__remote_desc span = {&simulation->network, peers};
     struct am__settings settings = {.timeout = AM__NEVER};
     struct am__mapping *segment;

@@ -1,100 +1,71 @@
-/* Reductions between hosts, where only partials travel: a small one with the headers, and a long
- * one by halving, a segment at a time. Every rank gets the whole result, and keeps what it needs.
- */
-#include <stdlib.h>
+/* Rabenseifner's algorithm, for long reductions between hosts: a reduce-scatter by recursive
+ * halving, and then an all-gather by recursive doubling along the same steps backwards. For N a
+ * power of two that is 2 log2 N steps, in which a rank sends 2 S (N - 1) / N bytes. topo/halving.h
+ * has the pattern for any N.
+ *
+ * Partials travel up, and rounded results come back. Every rank gets the whole result and keeps
+ * what it needs. The vector is taken one segment at a time, which bounds the scratch memory. */
+#include "coll/algo/algorithms.h"
+#include "coll/partials.h"
+#include "topo/halving.h"
 
-#include "coll/header_exchange.h"
-#include "coll/spanning.h"
-#include "reduce/partial.h"
+enum { GRAIN = 16 }; /* elements */
 
-enum { CUT_ELEMENTS = 16 };
+struct rabenseifner {
+    struct am__halving_pattern pattern;
+    struct am__reduction reduction;
+    size_t first, count; /* the elements of the segment at hand */
+    int at;              /* up through the pattern's steps, and then back down */
+    struct am__chunk_transfer sending, receiving;
+    const char *own; /* this rank's partials: the input itself until something is merged */
+    char *merged, *relayed, *result;
+    _Alignas(AM__LINE) char scratch[]; /* a segment for each of those three */
+};
 
-static size_t elements_of(const struct am__coll_args *args)
+static size_t state_bytes(const struct am__link *link)
 {
-    return args->in.bytes / args->in.width;
+    return sizeof(struct rabenseifner) + 3 * link->tuning.vector_segment;
 }
 
-static void lift_input(struct am__engine *all, size_t first, size_t count, char *partial)
+static size_t element_at(const struct rabenseifner *state, int unit)
 {
-    const struct am__reduction *reduction = &all->spanning->reduction;
-    const struct am__view *in = &all->spanning->halving.in;
-    size_t width = all->args.in.width, wide = am__partial_width(reduction);
-    if (am__partials_are_plain(reduction)) {
-        am__view_read(in, first * width, count * width, partial);
-        return;
-    }
-    char *bounce = all->bounce;
-    for (size_t done = 0, part; done < count; done += part) {
-        size_t offset = (first + done) * width;
-        part = in->ndim ? am__min(count - done, am__bounce_bytes(in) / width) : count;
-        if (in->ndim)
-            am__view_read(in, offset, part * width, bounce);
-        am__widen(reduction, all->task->call.factor, in->ndim ? bounce : in->base + offset,
-                  partial + done * wide, part);
-    }
+    if (unit == state->pattern.units)
+        return state->count;
+    return state->count * (size_t)unit / (size_t)state->pattern.units / GRAIN * GRAIN;
 }
 
-/* Writes this rank's part of a range of the whole result. */
-static void keep(struct am__engine *all, size_t offset, size_t bytes, const char *result)
+static void set_span(const struct rabenseifner *state, struct am__chunk_transfer *transfer,
+                     const char *buffer, struct am__span span, size_t width)
 {
-    const struct am__coll_args *args = &all->args;
-    const struct am__view *out = &all->spanning->halving.out;
-    if (!args->has_out || !out->bytes)
-        return;
-    size_t row = args->in.bytes;
-    am_range kept = {0, row};
-    if (args->traits->scatters) {
-        size_t step = args->in.width;
-        for (int d = args->scatter_dim + 1; d < args->in.ndim; d++)
-            step *= args->in.shape[d];
-        row = args->in.shape[args->scatter_dim] * step;
-        kept = (am_range){args->scatters[args->rank].start * step,
-                          args->scatters[args->rank].length * step};
-    }
-    for (size_t index = offset / row; index * row < offset + bytes; index++) {
-        size_t first = index * row + kept.start, start = am__max(first, offset);
-        size_t end = am__min(first + kept.length, offset + bytes);
-        if (start < end)
-            am__view_write(out, index * kept.length + start - first, end - start,
-                           result + start - offset);
-    }
+    size_t start = element_at(state, span.first), end = element_at(state, span.first + span.count);
+    am__view_flat(&transfer->view, buffer, state->count * width);
+    am__set_range(transfer, start * width, (end - start) * width);
 }
 
-void am__announce_partial(struct am__engine *all, struct am__header *header)
+static bool is_halving(const struct rabenseifner *state)
 {
-    const struct am__coll_args *args = &all->args;
-    struct am__spanning *spanning = all->spanning;
-    spanning->reduction = (struct am__reduction){args->agreed.dtype, args->op, args->size, NULL};
-    am__view_of(&spanning->halving.in, &args->in);
-    if (args->has_out)
-        am__view_of(&spanning->halving.out, &args->out);
-    size_t wide = am__partial_width(&spanning->reduction), count = elements_of(args);
-    bool rides = count <= all->link->tuning.remote_inline_bytes / wide;
-    if (rides)
-        lift_input(all, 0, count, (char *)header + sizeof header->word);
-    if (am__device_failed(args))
-        return;
-    all->flags = AM__MERGES | (rides ? AM__INLINED : 0);
-    header->word = args->signature | all->flags;
-    am__open_round(all, sizeof header->word + (rides ? count * wide : 0));
+    return state->at < state->pattern.count;
 }
 
-am_status am__finish_doubling(struct am__engine *all)
+static const struct am__halving_step *step_at_hand(const struct rabenseifner *state)
 {
-    const struct am__reduction *reduction = &all->spanning->reduction;
-    struct am__meeting *meeting = &all->spanning->meeting;
-    const struct am__header *header = all->peers[0].header;
-    const char *result = (const char *)header + sizeof header->word;
-    size_t count = elements_of(&all->args);
-    if (header != all->peers[all->args.size - 1].header ||
-        am__slot_bytes(header) != sizeof header->word + count * am__partial_width(reduction))
-        return am__fail(AM_ERR_FORMAT, "the ranks' partials are garbled");
-    if (!am__partials_are_plain(reduction)) {
-        am__round_partials(reduction, result, meeting->incoming.buffer, count);
-        result = meeting->incoming.buffer;
+    return &state->pattern
+                .steps[is_halving(state) ? state->at : 2 * state->pattern.count - 1 - state->at];
+}
+
+static void begin_step(const struct am__collective *call, struct rabenseifner *state)
+{
+    const struct am__halving_step *step = step_at_hand(state);
+    if (is_halving(state)) {
+        size_t wide = am__partial_width(&state->reduction);
+        const char *source = step->kind == AM__FORWARD ? state->relayed : state->own;
+        set_span(state, &state->sending, source, step->sent, wide);
+        set_span(state, &state->receiving, state->relayed, step->received, wide);
+    } else {
+        size_t width = step->kind == AM__COMBINE ? 0 : call->args.in.width;
+        set_span(state, &state->sending, state->result, step->received, width);
+        set_span(state, &state->receiving, state->result, step->sent, width);
     }
-    keep(all, 0, all->args.in.bytes, result);
-    return AM_OK;
 }
 
 static bool result_lies_in_output(const struct am__coll_args *args)
@@ -102,164 +73,113 @@ static bool result_lies_in_output(const struct am__coll_args *args)
     return args->has_out && !args->traits->scatters && args->out.dense;
 }
 
-static void begin_segment(struct am__engine *all)
+static void begin_segment(struct am__collective *call, struct rabenseifner *state)
 {
-    const struct am__coll_args *args = &all->args;
-    const struct am__reduction *reduction = &all->spanning->reduction;
-    struct am__halving *state = &all->spanning->halving;
-    size_t segment = all->link->tuning.segment, offset = state->done * args->in.width;
-    bool plain = am__partials_are_plain(reduction);
-    state->count = am__min(elements_of(args) - state->done, segment / am__partial_width(reduction));
-    state->at = 0;
+    const struct am__coll_args *args = &call->args;
+    size_t segment = call->link->tuning.vector_segment, offset = state->first * args->in.width;
+    bool plain = am__partials_are_plain(&state->reduction);
+    state->count = am__min(am__input_elements(args) - state->first,
+                           segment / am__partial_width(&state->reduction));
     state->result = result_lies_in_output(args) ? args->out.base + offset : state->scratch;
     state->merged = plain ? state->result : state->scratch + segment;
     state->relayed = state->scratch + 2 * segment;
     state->own = plain && args->in.dense ? args->in.base + offset : state->merged;
     if (!plain || !args->in.dense)
-        lift_input(all, state->done, state->count, state->merged);
+        am__widen_input(call, state->first, state->count, state->merged);
+    state->at = 0;
+    begin_step(call, state);
 }
 
-static size_t element_at(const struct am__halving *state, int unit)
+static am_status start(struct am__collective *call, void *memory)
 {
-    if (unit == state->pattern.units)
-        return state->count;
-    return state->count * (size_t)unit / (size_t)state->pattern.units / CUT_ELEMENTS * CUT_ELEMENTS;
+    struct rabenseifner *state = memory;
+    am__halving(&state->pattern, call->link->size, call->link->rank);
+    state->reduction = am__reduction_of(&call->args);
+    state->first = 0;
+    call->done = !call->args.in.bytes;
+    if (!call->done)
+        begin_segment(call, state);
+    return AM_OK;
 }
 
-static am_range bytes_of(const struct am__halving *state, struct am__stretch stretch, size_t width)
+/* Merges another rank's partials with this one's, at the receiving transfer's position. */
+static void merge(struct rabenseifner *state, const char *partials, size_t bytes)
 {
-    size_t start = element_at(state, stretch.first);
-    return (am_range){start * width,
-                      (element_at(state, stretch.first + stretch.count) - start) * width};
+    size_t at = state->receiving.at;
+    am__merge(&state->reduction, state->own + at, partials, state->merged + at,
+              bytes / am__partial_width(&state->reduction));
 }
 
-/* One side of a turn: bytes of a buffer, to or from a peer. */
-struct leg {
-    int peer;
-    am_range range;
-};
-
-static bool send_chunk(struct am__engine *all, struct leg leg, const char *buffer)
+static bool merge_chunk(struct am__link *link, struct rabenseifner *state, int peer)
 {
-    struct am__halving *state = &all->spanning->halving;
-    if (state->sent == leg.range.length)
-        return false;
-    size_t bytes = am__min(leg.range.length - state->sent, am__chunk_to(all->link, leg.peer));
-    if (!am__send(all->link, AM__COLL_DATA, leg.peer, buffer + leg.range.start + state->sent,
-                  bytes))
-        return false;
-    state->sent += bytes;
-    am__count_sent(all->task, leg.peer, bytes);
-    return true;
+    size_t bytes;
+    const char *chunk = am__peek_chunk(link, AM__COLL_DATA, peer, &state->receiving, &bytes);
+    if (chunk) {
+        merge(state, chunk, bytes);
+        am__release_chunk(link, AM__COLL_DATA, peer, &state->receiving, bytes);
+    }
+    return chunk;
 }
 
-/* Copies to `buffer`, or without one merges into this rank's partial. */
-static bool receive_chunk(struct am__engine *all, struct leg leg, char *buffer)
+/* Moves a chunk each way. Returns whether the step is over. */
+static bool advance_step(struct am__collective *call, struct rabenseifner *state, bool *moved)
 {
-    const struct am__reduction *reduction = &all->spanning->reduction;
-    struct am__halving *state = &all->spanning->halving;
-    size_t missing = leg.range.length - state->received, at = leg.range.start + state->received;
-    const void *slot = missing ? am__peek(all->link, AM__COLL_DATA, leg.peer) : NULL;
-    if (!slot)
-        return false;
-    size_t bytes = am__min(am__peeked_bytes(all->link, AM__COLL_DATA, leg.peer), missing);
-    if (buffer)
-        memcpy(buffer + at, slot, bytes);
-    else
-        am__merge(reduction, state->own + at, slot, state->merged + at,
-                  bytes / am__partial_width(reduction));
-    am__release(all->link, AM__COLL_DATA, leg.peer);
-    state->received += bytes;
-    all->task->stats.bytes_received += bytes;
-    return true;
-}
-
-/* Returns whether the turn is over. */
-static bool exchange(struct am__engine *all, struct leg out, const char *source, struct leg in,
-                     char *target, bool *moved)
-{
-    struct am__halving *state = &all->spanning->halving;
-    *moved |= send_chunk(all, out, source);
-    *moved |= receive_chunk(all, in, target);
-    if (state->sent < out.range.length || state->received < in.range.length)
-        return false;
-    all->task->stats.steps += state->sent || state->received;
-    state->sent = state->received = 0;
-    return true;
-}
-
-static bool climb(struct am__engine *all, const struct am__turn *turn, bool *moved)
-{
-    const struct am__reduction *reduction = &all->spanning->reduction;
-    struct am__halving *state = &all->spanning->halving;
-    size_t wide = am__partial_width(reduction);
-    struct leg out = {turn->to, bytes_of(state, turn->sent, wide)};
-    struct leg in = {turn->from, bytes_of(state, turn->received, wide)};
-    size_t at = in.range.start;
-    if (turn->deed == AM__RELAY)
-        return exchange(all, out, state->relayed, in, state->relayed, moved);
-    if (turn->deed == AM__COMBINE)
-        am__merge(reduction, state->own + at, state->relayed + at, state->merged + at,
-                  in.range.length / wide);
-    else if (!exchange(all, out, state->own, in, NULL, moved))
-        return false;
-    if (turn->received.count)
+    const struct am__halving_step *step = step_at_hand(state);
+    struct am__chunk_transfer *out = &state->sending, *in = &state->receiving;
+    bool up = is_halving(state), merges = up && step->kind != AM__FORWARD;
+    int to = up ? step->to : step->from, from = up ? step->from : step->to;
+    size_t sent = out->at, received = in->at;
+    if (merges && step->kind == AM__COMBINE) {
+        merge(state, state->relayed + in->at, am__bytes_left(in));
+    } else {
+        if (am__bytes_left(out) && am__send_chunk(call->link, AM__COLL_DATA, to, out, SIZE_MAX))
+            am__count_sent(call->task, to, out->at - sent);
+        if (merges)
+            merge_chunk(call->link, state, from);
+        else
+            am__receive_chunk(call->link, AM__COLL_DATA, from, in, SIZE_MAX);
+        call->task->stats.bytes_received += in->at - received;
+        *moved |= out->at > sent || in->at > received;
+        if (am__bytes_left(out) || am__bytes_left(in))
+            return false;
+        call->task->stats.steps += out->chunks || in->chunks;
+    }
+    if (merges && step->received.count)
         state->own = state->merged;
     return true;
 }
 
-static void turn_around(struct am__engine *all)
+static void round_own_span(const struct am__collective *call, struct rabenseifner *state)
 {
-    const struct am__reduction *reduction = &all->spanning->reduction;
-    const struct am__halving *state = &all->spanning->halving;
-    am_range own = bytes_of(state, state->pattern.result, 1);
-    if (!am__partials_are_plain(reduction))
-        am__round_partials(reduction, state->merged + own.start * am__partial_width(reduction),
-                           state->result + own.start * all->args.in.width, own.length);
+    struct am__span span = state->pattern.result;
+    size_t first = element_at(state, span.first);
+    if (!am__partials_are_plain(&state->reduction))
+        am__round_partials(&state->reduction,
+                           state->merged + first * am__partial_width(&state->reduction),
+                           state->result + first * call->args.in.width,
+                           element_at(state, span.first + span.count) - first);
 }
 
-static bool descend(struct am__engine *all, const struct am__turn *turn, bool *moved)
+static bool step(struct am__collective *call, void *memory)
 {
-    struct am__halving *state = &all->spanning->halving;
-    struct leg out = {turn->from, bytes_of(state, turn->received, all->args.in.width)};
-    struct leg in = {turn->to, bytes_of(state, turn->sent, all->args.in.width)};
-    return turn->deed == AM__COMBINE || exchange(all, out, state->result, in, state->result, moved);
-}
-
-static bool step(struct am__engine *all)
-{
-    struct am__halving *state = &all->spanning->halving;
-    const struct am__turn *turns = state->pattern.turns;
-    int count = state->pattern.count;
-    bool moved = false;
-    for (; state->at < 2 * count; moved = true) {
-        if (state->at < count ? !climb(all, &turns[state->at], &moved)
-                              : !descend(all, &turns[2 * count - 1 - state->at], &moved))
+    struct rabenseifner *state = memory;
+    for (bool moved = false;; moved = true) {
+        if (!advance_step(call, state, &moved))
             return moved;
-        if (++state->at == count)
-            turn_around(all);
+        if (++state->at == state->pattern.count)
+            round_own_span(call, state);
+        if (state->at == 2 * state->pattern.count)
+            break;
+        begin_step(call, state);
     }
-    size_t width = all->args.in.width;
-    if (!result_lies_in_output(&all->args))
-        keep(all, state->done * width, state->count * width, state->result);
-    state->done += state->count;
-    if (state->done < elements_of(&all->args))
-        begin_segment(all);
-    else
-        all->open_flows = 0;
+    size_t width = call->args.in.width;
+    if (!result_lies_in_output(&call->args))
+        am__store_result(call, state->first * width, state->count * width, state->result);
+    state->first += state->count;
+    call->done = state->first == am__input_elements(&call->args);
+    if (!call->done)
+        begin_segment(call, state);
     return true;
 }
 
-am_status am__start_halving(struct am__engine *all)
-{
-    struct am__halving *state = &all->spanning->halving;
-    if (!state->scratch &&
-        !(state->scratch = aligned_alloc(AM__LINE, 3 * all->link->tuning.segment)))
-        return am__fail(AM_ERR_MEMORY, "out of memory");
-    all->task->stats.algorithm = "halving";
-    all->step = step;
-    all->open_flows = 1;
-    state->done = state->sent = state->received = 0;
-    begin_segment(all);
-    return AM_OK;
-}
+const struct am__algorithm am__rabenseifner = {state_bytes, start, .step = step};

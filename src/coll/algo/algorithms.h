@@ -1,0 +1,12 @@
+/* The collective algorithms, each in the file of its name; coll/selection.c chooses among them.
+ * Each file opens with the algorithm's cost, for N ranks and a whole vector of S bytes. */
+#pragma once
+
+#include "coll/collective.h"
+
+extern const struct am__algorithm am__local, am__one_shot, am__two_shot, am__direct,
+    am__direct_reduce_scatter, am__recursive_doubling, am__rabenseifner, am__relay_broadcast,
+    am__ring_all_gather, am__device_offload;
+
+/* Describes a device's job, but for its factors. */
+void am__describe_collective_op(struct am__device_op *op, const struct am__coll_args *args);

@@ -1,0 +1,80 @@
+/* Direct (also called linear), for the collectives that only move data. Each part goes straight
+ * from its owner to each rank that needs it, so every byte crosses once, and the steps are the
+ * chunks of the longest part.
+ *
+ * With zero copy, receivers read the owners' buffers. Otherwise owners send chunks: on one host
+ * through the multicast channel if all ranks get the same bytes, and else to each peer. */
+#include "coll/algo/algorithms.h"
+
+struct direct {
+    size_t chunk;
+    bool multicasts;
+    struct am__own_copy own;
+    struct peer {
+        struct am__chunk_transfer to, from;
+        struct am__view source; /* of `from`, with zero copy */
+    } peers[];
+};
+
+static size_t state_bytes(const struct am__link *link)
+{
+    return sizeof(struct direct) + (size_t)link->size * sizeof(struct peer);
+}
+
+static am_status start(struct am__collective *call, void *state)
+{
+    struct direct *direct = state;
+    const struct am__link *link = call->link;
+    const am_call *given = &call->task->call;
+    direct->multicasts =
+        !link->remote && !call->args.traits->scatters && !call->args.traits->to_root;
+    direct->chunk = call->zero_copy      ? link->tuning.zero_copy_chunk
+                    : direct->multicasts ? link->tuning.chunk
+                                         : am__max(link->tuning.pair_chunk,
+                                                   link->remote ? link->tuning.remote_chunk : 0);
+    if (given->kind == AM_EXCHANGE && given->budget)
+        direct->chunk = am__min(direct->chunk, given->budget);
+    am__start_own_copy(call, &direct->own);
+    AM__EACH_PEER (rank, link) {
+        struct peer *peer = &direct->peers[rank];
+        am__start_outgoing(call, rank, &peer->to);
+        am__start_incoming(call, rank, &peer->from);
+        /* In a multicast, the transfer to the next rank stands for all. */
+        if (call->zero_copy || (direct->multicasts && rank != am__next_rank(link, link->rank)))
+            am__set_range(&peer->to, 0, 0);
+        if (call->zero_copy && am__bytes_left(&peer->from))
+            AM__TRY(am__locate_incoming(call, rank, &peer->source));
+    }
+    return AM_OK;
+}
+
+static bool step(struct am__collective *call, void *state)
+{
+    struct direct *direct = state;
+    struct am__link *link = call->link;
+    const struct am__coll_args *args = &call->args;
+    enum am__channel channel = direct->multicasts ? AM__MULTICAST : AM__COLL_DATA;
+    bool moved = false;
+    AM__EACH_PEER (rank, link)
+        moved |= am__send_chunk(link, channel, direct->multicasts ? AM__EVERYONE : rank,
+                                &direct->peers[rank].to, direct->chunk);
+    moved |= am__copy_chunk(&direct->own.transfer, &direct->own.source, direct->chunk);
+    call->done = am__is_complete(call, &direct->own.transfer);
+
+    /* In place, an all-to-all may overwrite only what it has sent. */
+    bool overwrites = args->in_place && args->traits->scatters && args->traits->gathers;
+    AM__EACH_PEER (rank, link) {
+        struct peer *peer = &direct->peers[rank];
+        bool received =
+            call->zero_copy
+                ? am__read_chunk(link, call->number, &peer->from, &peer->source, direct->chunk)
+                : am__receive_chunk(link, channel, rank, &peer->from,
+                                    overwrites ? peer->to.at - peer->from.at : SIZE_MAX);
+        call->chunks_received += received;
+        moved |= received;
+        call->done &= am__is_complete(call, &peer->to) && am__is_complete(call, &peer->from);
+    }
+    return moved;
+}
+
+const struct am__algorithm am__direct = {state_bytes, start, step, .zero_copy = true};

@@ -1,0 +1,92 @@
+/* Two-shot all-reduce and reduce, on one host: a direct reduce-scatter over equal shares, and then
+ * an all-gather of the results. The two overlap chunk by chunk. A rank reads 2 S (N - 1) / N bytes,
+ * and the steps are the chunks of one share.
+ *
+ * Results go through the multicast channel. If the outputs are exported too, an empty slot on that
+ * channel says that the next chunk of the rank's output can be read in place. */
+#include "coll/algo/algorithms.h"
+#include "coll/algo/direct_reduce_scatter.h"
+
+struct two_shot {
+    struct am__reduce_scatter shares;
+    bool reads_outputs;
+    struct am__chunk_transfer transfers[]; /* by rank: its results; then the shares that go out */
+};
+
+static size_t state_bytes(const struct am__link *link)
+{
+    return sizeof(struct two_shot) + 2 * (size_t)link->size * sizeof(struct am__chunk_transfer);
+}
+
+static am_status start(struct am__collective *call, void *memory)
+{
+    struct two_shot *state = memory;
+    const struct am__coll_args *args = &call->args;
+    const struct am__tuning *tuning = &call->link->tuning;
+    state->reads_outputs = call->flags & AM__OUT_EXPORTED;
+    state->shares.outgoing = state->transfers + args->size;
+    AM__TRY(
+        am__reduce_scatter_start(call, &state->shares, true,
+                                 state->reads_outputs ? tuning->zero_copy_chunk : tuning->chunk));
+    AM__EACH_PEER (peer, call->link) {
+        am_range share = am__even_share(args, peer, AM__LINE);
+        state->transfers[peer].view = call->reducer.out;
+        am__set_range(&state->transfers[peer], share.start, share.length);
+        if (!args->traits->to_root || peer == args->root)
+            am__count_sent(call->task, peer, am__bytes_left(&state->shares.own));
+        call->task->stats.bytes_received += args->has_out ? share.length : 0;
+        if (state->reads_outputs)
+            AM__TRY(am__attach_buffer(call->link, peer, call->exchange.headers[peer]->own.out,
+                                      &call->attached[2 * (size_t)peer + 1]));
+    }
+    return AM_OK;
+}
+
+static bool reduce_and_publish(struct am__collective *call, struct two_shot *state)
+{
+    size_t bytes = am__next_reducible(call, &state->shares);
+    char *slot = bytes ? am__reserve(call->link, AM__MULTICAST, AM__EVERYONE) : NULL;
+    if (!slot || !am__reduce_share(call, &state->shares, bytes, state->reads_outputs ? NULL : slot))
+        return false;
+    if (!state->reads_outputs && call->args.has_out)
+        am__view_write(&call->reducer.out, state->shares.own.at, bytes, slot);
+    am__publish(call->link, AM__MULTICAST, AM__EVERYONE, state->reads_outputs ? 0 : bytes);
+    am__release_share(call, &state->shares, bytes);
+    return true;
+}
+
+static bool receive_results(struct am__collective *call, struct two_shot *state, int peer)
+{
+    struct am__link *link = call->link;
+    struct am__chunk_transfer *results = &state->transfers[peer];
+    if (!state->reads_outputs && call->args.has_out)
+        return am__receive_chunk(link, AM__MULTICAST, peer, results, SIZE_MAX);
+    size_t bytes;
+    if (!am__peek_chunk(link, AM__MULTICAST, peer, results, &bytes))
+        return false;
+    if (!state->reads_outputs) { /* only the root of a reduce keeps them */
+        am__release_chunk(link, AM__MULTICAST, peer, results, bytes);
+        return true;
+    }
+    struct am__view output;
+    am__view_flat(&output, call->attached[2 * (size_t)peer + 1].base, call->args.out.bytes);
+    if (!am__read_chunk(link, call->number, results, &output, state->shares.chunk))
+        return false;
+    am__release(link, AM__MULTICAST, peer);
+    return true;
+}
+
+static bool step(struct am__collective *call, void *memory)
+{
+    struct two_shot *state = memory;
+    bool moved = am__send_shares(call, &state->shares), received_all = true;
+    moved |= reduce_and_publish(call, state);
+    AM__EACH_PEER (peer, call->link) {
+        moved |= receive_results(call, state, peer);
+        received_all &= am__is_complete(call, &state->transfers[peer]);
+    }
+    call->done = received_all && am__shares_complete(call, &state->shares);
+    return moved;
+}
+
+const struct am__algorithm am__two_shot = {state_bytes, start, step, .zero_copy = true};

@@ -1,0 +1,88 @@
+#include "coll/collective.h"
+
+#include "coll/header_post.h"
+
+static void start_output(const struct am__collective *call, int rank,
+                         struct am__chunk_transfer *transfer)
+{
+    struct am__layout part;
+    am__incoming_part(&call->args, rank, &part);
+    am__view_of(&transfer->view, &part);
+    transfer->view.uncached = am__writes_non_temporal(call);
+    am__set_range(transfer, 0, part.bytes);
+}
+
+void am__start_own_copy(const struct am__collective *call, struct am__own_copy *copy)
+{
+    const struct am__coll_args *args = &call->args;
+    am__set_range(&copy->transfer, 0, 0);
+    if (!args->has_in || !args->has_out || args->in_place)
+        return;
+    struct am__layout part;
+    am__outgoing_part(args, args->rank, &part);
+    am__view_of(&copy->source, &part);
+    start_output(call, args->rank, &copy->transfer);
+}
+
+void am__start_outgoing(struct am__collective *call, int peer, struct am__chunk_transfer *transfer)
+{
+    const struct am__coll_args *args = &call->args;
+    am__set_range(transfer, 0, 0);
+    if (!args->has_in || (args->traits->to_root && peer != args->root))
+        return;
+    struct am__layout part;
+    am__outgoing_part(args, peer, &part);
+    am__view_of(&transfer->view, &part);
+    am__set_range(transfer, 0, part.bytes);
+    am__count_sent(call->task, peer, part.bytes);
+}
+
+void am__start_incoming(struct am__collective *call, int peer, struct am__chunk_transfer *transfer)
+{
+    const struct am__coll_args *args = &call->args;
+    am__set_range(transfer, 0, 0);
+    if (args->has_out && (!args->traits->from_root || peer == args->root))
+        start_output(call, peer, transfer);
+    call->task->stats.bytes_received += am__bytes_left(transfer);
+}
+
+am_status am__locate_input(struct am__collective *call, int peer, const struct am__layout *part,
+                           struct am__view *source)
+{
+    const struct am__coll_args *args = &call->args;
+    const struct am__header *header = call->exchange.headers[peer];
+    size_t table = am__table_of(args, peer);
+    const char *base = am__inline_payload(header, header->word & AM__SHORT, table);
+    size_t length = 1, slab = part->bytes, needed;
+    int dim = args->scatter_dim;
+    if (args->traits->scatters) {
+        length = table ? header->ends[args->size - 1] : args->in.shape[dim];
+        slab = am__layout_slab(part, dim);
+    }
+    if (!(header->word & AM__INLINED)) {
+        struct am__attachment *input = &call->attached[2 * (size_t)peer];
+        AM__TRY(am__attach_buffer(call->link, peer, header->own.in, input));
+        base = input->base;
+    } else if (__builtin_mul_overflow(length, slab, &needed) ||
+               needed != am__slot_bytes(header) - (size_t)(base - (const char *)header)) {
+        return am__fail(AM_ERR_FORMAT, "rank %d's header is garbled", peer);
+    }
+    if (!args->traits->scatters) {
+        am__view_flat(source, base, part->bytes);
+        return AM_OK;
+    }
+    struct am__layout input = *part;
+    input.shape[dim] = length;
+    am__layout_dense_at(&input, &input, base);
+    am__layout_slice(&input, &input, dim,
+                     table ? am__tabled_share(header, args->rank) : args->send_ranges[args->rank]);
+    am__view_of(source, &input);
+    return AM_OK;
+}
+
+am_status am__locate_incoming(struct am__collective *call, int peer, struct am__view *source)
+{
+    struct am__layout part;
+    am__incoming_part(&call->args, peer, &part);
+    return am__locate_input(call, peer, &part, source);
+}

@@ -1,0 +1,78 @@
+#include "coll/collective.h"
+#include "reduce/reduce.h"
+
+enum { SHORTEST_RUN = 256 };
+
+am_status am__reducer_start(struct am__collective *call, bool in_place)
+{
+    const struct am__coll_args *args = &call->args;
+    struct am__reducer *reducer = &call->reducer;
+    struct am__layout part;
+    for (int rank = 0; args->op == AM_SCALED_SUM && rank < args->size; rank++)
+        reducer->factors[rank] = call->exchange.headers[rank]->own.factor;
+    am__outgoing_part(args, args->rank, &part);
+    am__view_of(&reducer->own, &part);
+    if (args->has_out) {
+        am__view_of(&reducer->out, &args->out);
+        reducer->out.uncached = am__writes_non_temporal(call);
+    }
+    reducer->in_place = in_place && part.bytes;
+    if (reducer->in_place) {
+        AM__EACH_PEER (peer, call->link) {
+            AM__TRY(am__locate_input(call, peer, &part, &reducer->peers));
+            reducer->bases[peer] = reducer->peers.base;
+        }
+    }
+    return AM_OK;
+}
+
+/* Where a view's bytes at `offset` lie, shortening *bytes to their run; NULL if runs are too short
+ * to take one by one, and then *bytes fits the bounce buffer. */
+static char *run_at(const struct am__view *view, size_t offset, size_t *bytes)
+{
+    if (view->ndim == 0)
+        return view->base + offset;
+    size_t adjacent = am__bounce_bytes(view);
+    char *run =
+        view->run < SHORTEST_RUN || view->stage ? NULL : am__view_locate(view, offset, &adjacent);
+    *bytes = am__min(*bytes, adjacent);
+    return run;
+}
+
+static void point_at_peers(struct am__collective *call, size_t offset, size_t *bytes)
+{
+    struct am__reducer *reducer = &call->reducer;
+    ptrdiff_t distance = (ptrdiff_t)offset;
+    if (reducer->peers.ndim) {
+        size_t adjacent;
+        distance = am__view_locate(&reducer->peers, offset, &adjacent) - reducer->peers.base;
+        *bytes = am__min(*bytes, adjacent);
+    }
+    AM__EACH_PEER (peer, call->link)
+        reducer->inputs[peer] = reducer->bases[peer] + distance;
+}
+
+void am__reduce_range(struct am__collective *call, size_t offset, size_t bytes, char *slot)
+{
+    const struct am__coll_args *args = &call->args;
+    struct am__reducer *reducer = &call->reducer;
+    const struct am__reduction reduction = {args->agreed.dtype, args->op, args->size,
+                                            reducer->factors};
+    char *bounce = reducer->bounce;
+    for (size_t end = offset + bytes, run; offset < end; offset += run) {
+        run = end - offset;
+        if (reducer->in_place)
+            point_at_peers(call, offset, &run);
+        const char *own = run_at(&reducer->own, offset, &run);
+        char *result = slot ? slot : run_at(&reducer->out, offset, &run);
+        if (!own)
+            am__view_read(&reducer->own, offset, run, bounce);
+        reducer->inputs[args->rank] = own ? own : bounce;
+        am__reduce(&reduction, reducer->inputs, result ? result : bounce, run / args->in.width);
+        if (!result)
+            am__view_write(&reducer->out, offset, run, bounce);
+        slot = slot ? slot + run : NULL;
+        AM__EACH_PEER (peer, call->link)
+            reducer->inputs[peer] = (const char *)reducer->inputs[peer] + run;
+    }
+}

@@ -1,0 +1,35 @@
+/* Feeds the reduction kernels with every rank's raw values for a range of the input, wherever they
+ * lie: in headers, in exported buffers or in received chunks. One kernel call sees all ranks'
+ * values of an element, which is how these algorithms follow the fixed tree of docs/reductions.md.
+ */
+#pragma once
+
+#include "transport/chunk_transfer.h"
+
+struct am__collective;
+
+enum { AM__DEVICE_BOUNCE = 256 << 10 };
+
+struct am__reducer {
+    const void **inputs; /* by rank, for the kernel */
+    const char **bases;  /* by rank: where its input starts, if inputs are read in place */
+    double *factors;
+    char *bounce; /* for what cannot be reduced where it lies */
+    bool in_place;
+    struct am__view own, out;
+    struct am__view
+        peers; /* their inputs are dense and of one shape, so they differ only in base */
+};
+
+/* How much of the bounce buffer to use for a view. Only devices touch most of its pages. */
+static inline size_t am__bounce_bytes(const struct am__view *view)
+{
+    return view->stage ? AM__DEVICE_BOUNCE : 4096;
+}
+
+/* With `in_place`, finds the peers' inputs in their headers or buffers. Without it, the caller
+ * points `inputs` at their chunks before each am__reduce_range. */
+am_status am__reducer_start(struct am__collective *call, bool in_place);
+
+/* Reduces bytes of this rank's part of the input into `slot`, or with NULL into the output. */
+void am__reduce_range(struct am__collective *call, size_t offset, size_t bytes, char *slot);

@@ -1,0 +1,114 @@
+#include "fault/membership.h"
+
+#include <stdlib.h>
+
+#include "fault/control_message.h"
+#include "os/clock.h"
+#include "transport/remote.h"
+
+/* By then the network has told of a peer that has left or exited. */
+#define EXPLANATION_TIME (2 * AM__SECOND)
+/* How long a rank that leaves waits while none of what it has sent arrives. */
+#define DELIVERY_PATIENCE (2 * AM__SECOND)
+#define LONGEST_DELIVERY_NAP (5 * AM__MILLISECOND)
+
+am_status am__enter(struct am__link *link)
+{
+    link->fail = am__report_now;
+    if (!link->remote)
+        return AM_OK;
+    struct am__heard *heard = calloc(1, sizeof *heard + (size_t)link->size * sizeof *heard->ranks);
+    if (!heard)
+        return am__fail(AM_ERR_MEMORY, "out of memory");
+    heard->failed_from = AM__NO_CALL;
+    link->remote->heard = heard;
+    am__remote_register(link);
+    return AM_OK;
+}
+
+static size_t undelivered_bytes(const struct am__link *link)
+{
+    size_t bytes = 0;
+    for (const struct am__connection *conn = link->remote->used; conn; conn = conn->next_used) {
+        struct am__stream *stream = atomic_load(&conn->stream);
+        if (conn->out.frames && !conn->ended && stream->ops->finish &&
+            !am__has_left(link, conn->peer))
+            bytes += stream->ops->finish(stream);
+    }
+    return bytes;
+}
+
+/* Sends have succeeded whose bytes are still in this host's kernel. The peers have been told that
+ * this rank leaves, so their networks take the bytes, whether or not they are in a call. */
+static void await_delivery(struct am__link *link)
+{
+    size_t least = SIZE_MAX;
+    int64_t deadline = 0, nap = 50 * AM__MICROSECOND;
+    for (size_t bytes; !am__has_failed(link, AM__ANY_CALL) && (bytes = undelivered_bytes(link));) {
+        if (bytes < least)
+            deadline = am__now() + DELIVERY_PATIENCE;
+        else if (am__now() >= deadline)
+            return;
+        least = am__min(least, bytes);
+        struct am__doorbell_set doorbells = {0};
+        am__doorbell_arm(&doorbells, &link->doorbells[link->rank]);
+        am__doorbells_sleep(&doorbells, nap);
+        nap += nap < LONGEST_DELIVERY_NAP ? nap / 2 : 0;
+    }
+}
+
+void am__drain_leavers(struct am__link *link)
+{
+    for (int peer = 0; am__anyone_left(link) && peer < link->size; peer++) {
+        for (int channel = AM__COLL_DATA; channel < AM__CHANNELS && am__has_left(link, peer);
+             channel++) {
+            const struct am__connection *conn = link->endpoints[peer].in[channel].conn;
+            struct am__stream *stream = conn ? atomic_load(&conn->stream) : NULL;
+            if (stream && stream->ops->absorb)
+                stream->ops->absorb(stream);
+        }
+    }
+    am__doorbell_wake(&link->doorbells[link->rank]);
+}
+
+void am__leave(struct am__link *link)
+{
+    struct am__remote *remote = link->remote;
+    pthread_mutex_lock(&link->report_lock); /* an abort that woke our caller may not be over */
+    pthread_mutex_unlock(&link->report_lock);
+    if (remote && remote->registered) {
+        am__mark_left(link, link->rank);
+        am__wake_all(link);
+        /* A rank of this host that found a failure may not have told it yet, and it comes first. */
+        if (am__has_failed(link, AM__ANY_CALL))
+            am__notify(link, (struct am__control_message){.kind = AM__FAILURE});
+        am__notify(link, (struct am__control_message){.kind = AM__MEMBER});
+        await_delivery(link);
+        remote->network->ops->unregister_link(remote->network, link);
+        free(remote->heard);
+    }
+    am__link_detach(link);
+}
+
+/* A peer that left after the collective at hand has sent its part, so that was lost on the way. */
+static bool is_explained(const struct am__link *link, const struct am__connection *conn)
+{
+    return am__has_left(link, conn->peer) &&
+           (conn->channel != AM__COLL_DATA ||
+            atomic_load(&link->members[conn->peer].finished) < am__next_collective(link));
+}
+
+void am__check_connections(struct am__link *link, int64_t now)
+{
+    for (struct am__connection *conn = link->remote->used; conn; conn = conn->next_used) {
+        if (!conn->ended || now - conn->ended < EXPLANATION_TIME || is_explained(link, conn) ||
+            am__has_failed(link, AM__ANY_CALL))
+            continue;
+        struct am__transport transport = am__transport_to(link, conn->peer);
+        am__report_now(link, am__fail(AM_ERR_UNREACHABLE,
+                                      "the %s connection between rank %d and rank %d broke%s%s",
+                                      transport.name, link->rank, conn->peer,
+                                      transport.failure ? ": " : "",
+                                      transport.failure ? transport.failure : ""));
+    }
+}

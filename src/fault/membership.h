@@ -1,0 +1,17 @@
+/* A rank's entry into a communicator's failure handling, and its orderly departure. */
+#pragma once
+
+#include "fault/failure_state.h"
+
+/* Once the link lies where it will stay. From then on it hears of failures on other hosts. */
+am_status am__enter(struct am__link *link);
+
+/* Tells the other ranks, waits for what this rank has sent to reach their hosts, and detaches. */
+void am__leave(struct am__link *link);
+
+/* For the network, at each event of a link's streams: takes in what ranks that have left are still
+ * sending, and wakes the link's rank. */
+void am__drain_leavers(struct am__link *link);
+
+/* Fails the link if a connection that it needs has long ended, with no word of why. */
+void am__check_connections(struct am__link *link, int64_t now);

@@ -1,0 +1,78 @@
+#include "transport/chunk_transfer.h"
+
+#include "transport/remote.h"
+#include "transport/zero_copy.h"
+
+bool am__send_chunk(struct am__link *link, enum am__channel channel, int peer,
+                    struct am__chunk_transfer *transfer, size_t most)
+{
+    const struct am__view *view = &transfer->view;
+    size_t room = channel == AM__MULTICAST ? link->tuning.chunk : am__chunk_to(link, peer);
+    size_t bytes = am__min(am__bytes_left(transfer), am__min(most, room));
+    if (!bytes)
+        return false;
+    if (view->ndim == 0) {
+        if (!am__send(link, channel, peer, view->base + transfer->at, bytes))
+            return false;
+    } else {
+        void *slot = am__reserve(link, channel, peer);
+        if (!slot || !am__view_read(view, transfer->at, bytes, slot))
+            return false;
+        am__publish(link, channel, peer, bytes);
+    }
+    am__count_chunk(transfer, bytes);
+    return true;
+}
+
+const char *am__peek_chunk(struct am__link *link, enum am__channel channel, int peer,
+                           const struct am__chunk_transfer *transfer, size_t *bytes)
+{
+    const char *chunk = am__bytes_left(transfer) ? am__peek(link, channel, peer) : NULL;
+    *bytes = chunk ? am__peeked_bytes(link, channel, peer) : 0;
+    if (AM__LIKELY(*bytes <= am__bytes_left(transfer)))
+        return chunk;
+    am__fail_garbled(link, peer);
+    return NULL;
+}
+
+void am__release_chunk(struct am__link *link, enum am__channel channel, int peer,
+                       struct am__chunk_transfer *transfer, size_t bytes)
+{
+    am__release(link, channel, peer);
+    am__count_chunk(transfer, bytes);
+}
+
+bool am__receive_chunk(struct am__link *link, enum am__channel channel, int peer,
+                       struct am__chunk_transfer *transfer, size_t most)
+{
+    size_t bytes;
+    const char *chunk = am__peek_chunk(link, channel, peer, transfer, &bytes);
+    if (!chunk || bytes > most)
+        return false;
+    am__view_write(&transfer->view, transfer->at, bytes, chunk);
+    am__release_chunk(link, channel, peer, transfer, bytes);
+    return true;
+}
+
+bool am__copy_chunk(struct am__chunk_transfer *transfer, const struct am__view *source, size_t most)
+{
+    size_t bytes = am__min(am__bytes_left(transfer), most);
+    if (bytes) {
+        am__view_copy(&transfer->view, source, transfer->at, bytes);
+        am__count_chunk(transfer, bytes);
+    }
+    return bytes;
+}
+
+bool am__read_chunk(struct am__link *link, uint64_t collective, struct am__chunk_transfer *transfer,
+                    const struct am__view *source, size_t most)
+{
+    size_t bytes = am__min(am__bytes_left(transfer), most);
+    if (!bytes || !am__begin_read(link, collective))
+        return false;
+    am__view_copy(&transfer->view, source, transfer->at, bytes);
+    if (!am__end_read(link, collective))
+        return false;
+    am__count_chunk(transfer, bytes);
+    return true;
+}
