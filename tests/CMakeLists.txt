@@ -11,7 +11,7 @@ endif()
 # Each FOLDER/test_NAME.c is the test FOLDER/NAME.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
 if(NOT ALLMESH_CHECKPOINTS)
-  list(FILTER sources EXCLUDE REGEX "test_checkpoint")
+  list(FILTER sources EXCLUDE REGEX "^checkpoint/")
 endif()
 if(NOT ALLMESH_DLPACK)
   list(FILTER sources EXCLUDE REGEX "test_dlpack")

@@ -12,7 +12,7 @@ function(rerun link layout)
 endfunction()
 
 set(collectives ${names})
-list(FILTER collectives INCLUDE REGEX "^(coll/|mesh/(mesh|reshard)$|release/|transfer/[cv]|trace/traffic|comm/(split|alloc|posted)$)")
+list(FILTER collectives INCLUDE REGEX "^(coll/|p2p/|mesh/(mesh|reshard)$|release/|transfer/[cv]|trace/traffic|comm/(split|alloc|posted)$)")
 set(failures comm/abort comm/deadline comm/death comm/fork comm/shrink)
 
 foreach(layout 0011 00011 0123)

@@ -34,7 +34,7 @@ static bool is_first_on_host(const struct rank *self)
 static struct endpoint check_joins(struct rank *self)
 {
     struct endpoint own;
-    meet(self);
+    harness_barrier(self);
     double start = now();
     join(self);
     check_links(self);

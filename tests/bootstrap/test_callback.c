@@ -17,9 +17,9 @@ static int all_gather(const void *in, void *out, size_t bytes, void *context)
     const struct rank *self = context;
     CHECK(self->size * bytes <= TABLE_BYTES && ++calls <= MOST_CALLS);
     memcpy(table + self->index * bytes, in, bytes);
-    meet(self);
+    harness_barrier(self);
     memcpy(out, table, self->size * bytes);
-    meet(self);
+    harness_barrier(self);
     return 0;
 }
 
@@ -103,7 +103,7 @@ static int gather_twice_and_die(const void *in, void *out, size_t bytes, void *c
 {
     all_gather(in, out, bytes, context);
     if (calls == 2) {
-        doom(context);
+        become_victim(context);
         raise(SIGKILL);
     }
     return 0;

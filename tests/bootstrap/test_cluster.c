@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "net/handshake.h"
+#include "support/contiguous_case.h"
 #include "support/placement.h"
 #include "support/sockets.h"
-#include "support/trial.h"
 #include "support/usage.h"
 #include "transport/control_block.h"
 
@@ -27,7 +27,7 @@ static void ranks_arrive_in_any_order(struct rank *self)
 static void the_absent_rank_is_named(struct rank *self)
 {
     self->options.join_timeout = 0.3;
-    meet(self);
+    harness_barrier(self);
     if (self->index != self->round)
         check_join_refused(self, AM_ERR_TIMEOUT, self->round ? "for rank 1" : "for rank 0");
 }
@@ -79,7 +79,7 @@ static void send_strangers(struct endpoint endpoint)
     char noise[1000];
     for (int stranger = 0; stranger < 300; stranger++) {
         const size_t lengths[] = {0, sizeof(struct am__hello) - 1, sizeof noise, 0, 0};
-        int caller = call_up(endpoint);
+        int caller = connect_to(endpoint);
         fill_with_noise(noise, sizeof noise, stranger);
         send(caller, noise, lengths[stranger % COUNT(lengths)], MSG_NOSIGNAL);
         if (stranger % COUNT(lengths) == COUNT(lengths) - 1)
@@ -94,10 +94,10 @@ static void strangers_do_not_delay_the_join(struct rank *self)
         impostor.options.secret = "open barley";
         send_strangers(endpoint_of(self->options.address));
         check_join_refused(&impostor, AM_ERR_MISMATCH, "secret");
-        set_moment(now());
+        set_event_time(now());
     }
     check_joins(self);
-    CHECK_BELOW(now() - moment(), 1);
+    CHECK_BELOW(now() - event_time(), 1);
 }
 
 /* The connections between pairs open only afterwards. */
@@ -107,7 +107,7 @@ static void strangers_do_not_disturb_a_running_job(struct rank *self)
     join(self);
     CHECK_EQUAL(find_listeners(&own), 1);
     send_strangers((struct endpoint){"127.0.0.1", own.port});
-    meet(self);
+    harness_barrier(self);
     double start = now();
     check_all_pairs(self->comm);
     CHECK_BELOW(now() - start, 1);

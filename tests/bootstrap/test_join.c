@@ -3,9 +3,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/launch.h"
-#include "support/trial.h"
 
 #define DEADLINE 0.3
 
@@ -36,7 +36,7 @@ static void the_absent_rank_is_named(struct rank *self)
 {
     int absent = self->round;
     double start = now();
-    meet(self);
+    harness_barrier(self);
     if (self->index == absent)
         return;
     CHECK_STATUS(try_to_join(self), AM_ERR_TIMEOUT);
@@ -48,11 +48,11 @@ static void the_absent_rank_is_named(struct rank *self)
 static void a_death_while_joining_is_named(struct rank *self)
 {
     self->options.size++;
-    meet(self);
+    harness_barrier(self);
     if (self->index == self->round)
-        doom_by_signal(self, SIGKILL, DEADLINE);
+        become_victim_of_signal(self, SIGKILL, DEADLINE);
     CHECK_STATUS(try_to_join(self), AM_ERR_DEAD);
-    CHECK_BELOW(now() - moment(), 1);
+    CHECK_BELOW(now() - event_time(), 1);
     CHECK_SAYS(NULL, "rank %d", self->round);
 }
 
@@ -84,14 +84,14 @@ static void join_one_of_two_jobs(struct rank *self)
     self->options.size = 2;
     if (job == 1)
         self->options.address = other_address.text;
-    meet(self);
+    harness_barrier(self);
     check_joins(self);
     CHECK_OK(am_all_gather(self->comm, &job, jobs, 1, AM_I32));
     CHECK(jobs[0] == job && jobs[1] == job);
-    meet(self);
+    harness_barrier(self);
     if (job == 1)
         am_comm_abort(self->comm, NULL);
-    meet(self);
+    harness_barrier(self);
     CHECK_STATUS(am_barrier(self->comm), job == 1 ? AM_ERR_ABORTED : AM_OK);
 }
 
@@ -112,11 +112,11 @@ static void check_outsider_is_kept_out(struct rank *self)
         self->options.rank = self->round;
         self->options.join_timeout = DEADLINE;
         CHECK(try_to_join(self) != AM_OK);
-        set_moment(now());
+        set_event_time(now());
         return;
     }
     if (self->index == self->round)
-        moment();
+        event_time();
     check_joins(self);
 }
 
@@ -140,7 +140,7 @@ static void another_secret_is_kept_out(struct rank *self)
     if (self->index == 1 && self->round == 0) {
         CHECK_STATUS(try_to_join(self), AM_ERR_MISMATCH);
         CHECK_SAYS(NULL, "secret");
-        moment();
+        event_time();
     }
     check_outsider_is_kept_out(self);
 }

@@ -2,8 +2,8 @@
  * result. */
 #include <stdlib.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 
 #define KIND(name) (1u << AM_##name)
 #define REDUCTIONS (KIND(ALL_REDUCE) | KIND(REDUCE) | KIND(REDUCE_SCATTER))
@@ -34,16 +34,16 @@ static void runs_where_it_can_with_the_same_results(struct rank *self)
     for (int peer = 0; peer < self->size; peer++)
         if (strcmp(am_comm_link(self->comm, peer), "memory") != 0)
             served = forced[self->round].across_hosts;
-    struct arena shared = {share(self->comm, 1 << 20), 1 << 20};
-    struct dice dice = {(uint64_t)self->round};
+    struct arena shared = {alloc_shared(self->comm, 1 << 20), 1 << 20};
+    struct rng rng = {(uint64_t)self->round};
     for (int turn = 0; turn < 2 * COUNT(most_bytes); turn++) {
         for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
-            struct recipe recipe = turn < 2
-                                       ? plain_recipe(kind, 0)
-                                       : roll_recipe(&dice, kind, self->size, most_bytes[turn / 2]);
+            struct call_spec spec = turn < 2
+                                        ? plain_spec(kind, 0)
+                                        : random_spec(&rng, kind, self->size, most_bytes[turn / 2]);
             am_stats stats = {.struct_size = sizeof stats};
-            recipe.arena = turn % 2 ? shared : (struct arena){0};
-            check_recipe(self->comm, &recipe);
+            spec.arena = turn % 2 ? shared : (struct arena){0};
+            check_spec(self->comm, &spec);
             CHECK_OK(am_last_stats(self->comm, &stats));
             if (served & 1u << kind)
                 CHECK_TEXT(stats.algorithm, forced[self->round].name);

@@ -1,6 +1,6 @@
 /* A bad argument fails the call on every rank, and leaves nobody waiting. */
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 
 enum flaw {
     NULL_INPUT,
@@ -75,11 +75,11 @@ static void on_one_rank_it_sticks(struct rank *self)
         if (self->index == culprit) {
             CHECK_STATUS(call_with_flaw(comm, flaw), AM_ERR_ARGUMENT);
         } else {
-            struct recipe recipe = plain_recipe(AM_ALL_REDUCE, self->round ? 5000 : 4);
-            struct trial trial;
-            trial_prepare(&trial, comm, &recipe);
-            CHECK_STATUS(trial_run(&trial), AM_ERR_ARGUMENT);
-            trial_verify_failed(&trial);
+            struct call_spec spec = plain_spec(AM_ALL_REDUCE, self->round ? 5000 : 4);
+            struct contiguous_case test;
+            contiguous_prepare(&test, comm, &spec);
+            CHECK_STATUS(contiguous_run(&test), AM_ERR_ARGUMENT);
+            contiguous_verify_failed(&test);
         }
         CHECK_SAYS(comm, "rank %d", culprit);
         check_stuck(comm, AM_ERR_ARGUMENT);

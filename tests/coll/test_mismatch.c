@@ -1,7 +1,7 @@
 /* When one rank disagrees, that very call fails on all, says how, and writes only to its output.
  * Each case gets a new communicator, split from the job's, since the failure sticks. */
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 
 /* A different rank for each round and kind. */
 static int odd_rank(const struct rank *self, am_kind kind)
@@ -18,14 +18,14 @@ static void check_names_two_ranks(const am_comm *comm, int odd)
 }
 
 /* Returns the failed communicator, for the caller to read its message. */
-static am_comm *disagree(struct rank *self, struct recipe usual, struct recipe unusual)
+static am_comm *disagree(struct rank *self, struct call_spec usual, struct call_spec unusual)
 {
     am_comm *comm = split(self->comm, 0, 0);
     int odd = odd_rank(self, usual.kind);
-    struct trial trial;
-    trial_prepare(&trial, comm, self->index == odd ? &unusual : &usual);
-    CHECK_STATUS(trial_run(&trial), AM_ERR_MISMATCH);
-    trial_verify_failed(&trial);
+    struct contiguous_case test;
+    contiguous_prepare(&test, comm, self->index == odd ? &unusual : &usual);
+    CHECK_STATUS(contiguous_run(&test), AM_ERR_MISMATCH);
+    contiguous_verify_failed(&test);
     check_names_two_ranks(comm, odd);
     return comm;
 }
@@ -47,8 +47,7 @@ static void differing_count(struct rank *self)
 {
     const size_t *counts = count_pairs[self->round];
     for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
-        am_comm *comm =
-            disagree(self, plain_recipe(kind, counts[0]), plain_recipe(kind, counts[1]));
+        am_comm *comm = disagree(self, plain_spec(kind, counts[0]), plain_spec(kind, counts[1]));
         CHECK_SAYS(comm, "%zu x f32", counts[0]);
         CHECK_SAYS(comm, "%zu x f32", counts[1]);
         check_says_both(comm, am_kind_name(kind), "#1");
@@ -61,7 +60,7 @@ static const size_t counts[] = {0, 3, 5000};
 static void differing_type_of_one_width(struct rank *self)
 {
     for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
-        struct recipe usual = plain_recipe(kind, counts[self->round]), unusual = usual;
+        struct call_spec usual = plain_spec(kind, counts[self->round]), unusual = usual;
         unusual.dtype = AM_I32;
         check_says_both(disagree(self, usual, unusual), "f32", "i32");
     }
@@ -69,7 +68,7 @@ static void differing_type_of_one_width(struct rank *self)
 
 static void differing_opaque_width(struct rank *self)
 {
-    struct recipe usual = plain_recipe(AM_ALL_GATHER, counts[self->round]), unusual = usual;
+    struct call_spec usual = plain_spec(AM_ALL_GATHER, counts[self->round]), unusual = usual;
     usual.dtype = AM_OPAQUE(12);
     unusual.dtype = AM_OPAQUE(20);
     check_says_both(disagree(self, usual, unusual), "12", "20");
@@ -78,7 +77,7 @@ static void differing_opaque_width(struct rank *self)
 static void differing_operation(struct rank *self)
 {
     for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
-        struct recipe usual = plain_recipe(kind, counts[self->round]), unusual = usual;
+        struct call_spec usual = plain_spec(kind, counts[self->round]), unusual = usual;
         unusual.op = AM_MAX;
         if (kind_reduces(kind))
             check_says_both(disagree(self, usual, unusual), "sum", "max");
@@ -88,7 +87,7 @@ static void differing_operation(struct rank *self)
 static void differing_root(struct rank *self)
 {
     for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
-        struct recipe usual = plain_recipe(kind, counts[self->round]), unusual = usual;
+        struct call_spec usual = plain_spec(kind, counts[self->round]), unusual = usual;
         unusual.root = 1;
         if (kind_has_root(kind))
             check_says_both(disagree(self, usual, unusual), "root 0", "root 1");
@@ -100,7 +99,7 @@ static void differing_kind(struct rank *self)
     for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
         am_kind other = kind % AM_BROADCAST + 1;
         size_t count = counts[self->round];
-        am_comm *comm = disagree(self, plain_recipe(kind, count), plain_recipe(other, count));
+        am_comm *comm = disagree(self, plain_spec(kind, count), plain_spec(other, count));
         check_says_both(comm, am_kind_name(kind), am_kind_name(other));
     }
 }

@@ -1,21 +1,21 @@
 /* Calls that only move data keep every bit, and calls of all kinds can follow one another. */
+#include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/paths.h"
-#include "support/trial.h"
 
 enum { ARENA_BYTES = 1 << 16 };
 
 static unsigned sweep(struct rank *self, am_kind kind, struct arena arena)
 {
-    struct dice dice = {self->size * 100 + kind};
+    struct rng rng = {self->size * 100 + kind};
     unsigned paths = 0;
     for (int turn = 0; turn < 12; turn++) {
-        struct recipe recipe = roll_recipe(&dice, kind, self->size, 700);
+        struct call_spec spec = random_spec(&rng, kind, self->size, 700);
         if (turn < 2) /* neither end of the range is left to chance */
-            recipe = plain_recipe(kind, turn ? 173 : 1);
-        recipe.in_place = roll(&dice, 3) > self->index % 2 && turn >= 2;
-        recipe.arena = arena;
-        check_recipe(self->comm, &recipe);
+            spec = plain_spec(kind, turn ? 173 : 1);
+        spec.in_place = random_below(&rng, 3) > self->index % 2 && turn >= 2;
+        spec.arena = arena;
+        check_spec(self->comm, &spec);
         paths |= last_path(self->comm);
     }
     return paths;
@@ -35,14 +35,14 @@ static void with_copies(struct rank *self)
 
 static void without_copies(struct rank *self)
 {
-    char *memory = self->is_thread ? NULL : share(self->comm, ARENA_BYTES);
+    char *memory = self->is_thread ? NULL : alloc_shared(self->comm, ARENA_BYTES);
     sweep_kinds(self, (struct arena){memory, ARENA_BYTES}, ZERO_COPY(DIRECT));
 }
 
 static void default_settings(struct rank *self)
 {
     static const size_t counts[] = {0, 1, 13, 1025, SLOW_BUILD ? 17001 : 100003};
-    struct arena shared = {share(self->comm, 4 << 20), 4 << 20};
+    struct arena shared = {alloc_shared(self->comm, 4 << 20), 4 << 20};
     for (int i = 0; i < COUNT(counts); i++) {
         check_every_kind(self->comm, counts[i], (struct arena){0});
         check_every_kind(self->comm, counts[i], shared);
@@ -52,16 +52,16 @@ static void default_settings(struct rank *self)
 /* Ranks differ in placement and pace, and refill the arena as soon as a call returns. */
 static void mixed_calls(struct rank *self)
 {
-    struct arena shared = {share(self->comm, ARENA_BYTES), ARENA_BYTES};
-    struct dice all = {self->size}, own = {self->index + 100};
+    struct arena shared = {alloc_shared(self->comm, ARENA_BYTES), ARENA_BYTES};
+    struct rng all = {self->size}, own = {self->index + 100};
     for (int turn = 0; turn < (SLOW_BUILD ? 150 : 400); turn++) {
-        struct recipe recipe = roll_recipe(&all, roll_kind(&all), self->size, 600);
-        recipe.in_place = one_in(&own, 2);
+        struct call_spec spec = random_spec(&all, random_kind(&all), self->size, 600);
+        spec.in_place = one_in(&own, 2);
         if (!one_in(&own, 2 * self->size))
-            recipe.arena = shared;
+            spec.arena = shared;
         if (one_in(&own, 50))
             pause_for(1e-3);
-        check_recipe(self->comm, &recipe);
+        check_spec(self->comm, &spec);
     }
 }
 
@@ -79,11 +79,11 @@ static void barrier_waits_for_the_last_rank(struct rank *self)
 {
     if (self->index == self->round) {
         pause_for(0.02);
-        set_moment(now());
+        set_event_time(now());
     }
     CHECK_OK(am_barrier(self->comm));
     double passed = now();
-    CHECK(passed >= moment());
+    CHECK(passed >= event_time());
 }
 
 int main(void)

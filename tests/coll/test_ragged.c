@@ -1,28 +1,28 @@
 /* Ragged gathers and the exchange: receivers learn the lengths, and a shortfall moves nothing. */
-#include "support/scene.h"
+#include "support/general_case.h"
 
 enum { TURNS = 48 };
 
-static void play(struct draw *draw, void (*prepare)(struct draw *, struct scene *))
+static void play(struct generator *gen, void (*prepare)(struct generator *, struct general_case *))
 {
-    struct scene scene;
-    prepare(draw, &scene);
-    CHECK_STATUS(draw_run(draw, &scene.call), scene.falls_short ? AM_ERR_CAPACITY : AM_OK);
-    if (scene.falls_short) {
-        CHECK_SAYS(draw->comm, "rank %d", scene.short_rank);
-        check_usable(draw->comm);
+    struct general_case test;
+    prepare(gen, &test);
+    CHECK_STATUS(run_or_post(gen, &test.call), test.falls_short ? AM_ERR_CAPACITY : AM_OK);
+    if (test.falls_short) {
+        CHECK_SAYS(gen->comm, "rank %d", test.short_rank);
+        check_usable(gen->comm);
     }
-    scene_verify(&scene);
+    general_case_verify(&test);
 }
 
-static void gather(struct draw *draw)
+static void gather(struct generator *gen)
 {
-    play(draw, scene_ragged_gather);
+    play(gen, generate_ragged_gather);
 }
 
-static void exchange(struct draw *draw)
+static void exchange(struct generator *gen)
 {
-    play(draw, scene_exchange);
+    play(gen, generate_exchange);
 }
 
 static void gather_equals_oracle(struct rank *self)

@@ -1,10 +1,10 @@
 /* Reductions equal the scalar oracle bit for bit, whatever the ranks, algorithm and kernels. */
 #include "reduce/reduce.h"
+#include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/oracle.h"
 #include "support/paths.h"
 #include "support/placement.h"
-#include "support/trial.h"
 
 enum { CHUNK = 128, ARENA_BYTES = 1 << 16 };
 
@@ -31,23 +31,23 @@ static void choose_kernels(struct rank *self)
 static unsigned sweep(struct rank *self, struct arena arena)
 {
     static const am_kind kinds[] = {AM_ALL_REDUCE, AM_REDUCE, AM_ALL_REDUCE, AM_REDUCE_SCATTER};
-    struct dice dice = {self->size * 100 + self->round * 2 + !arena.base};
-    int turn = roll(&dice, 12);
+    struct rng rng = {self->size * 100 + self->round * 2 + !arena.base};
+    int turn = random_below(&rng, 12);
     unsigned paths = 0;
     for (am_dtype dtype = AM_F16; dtype <= AM_BOOL; dtype++) {
         for (am_op op = AM_SUM; op <= AM_SCALED_SUM; op++) {
             if (!oracle_defined(dtype, op))
                 continue;
-            struct recipe recipe = {kinds[turn % 4], dtype, op, .arena = arena};
+            struct call_spec spec = {kinds[turn % 4], dtype, op, .arena = arena};
             int most_bytes = turn++ % 3 ? 4 * CHUNK : 24;
-            if (recipe.kind == AM_REDUCE_SCATTER)
+            if (spec.kind == AM_REDUCE_SCATTER)
                 most_bytes = most_bytes / self->size + 8;
-            recipe.count = roll(&dice, most_bytes) / am_dtype_size(dtype) | 1;
-            recipe.root = roll(&dice, self->size);
-            recipe.seed = roll_bits(&dice);
+            spec.count = random_below(&rng, most_bytes) / am_dtype_size(dtype) | 1;
+            spec.root = random_below(&rng, self->size);
+            spec.seed = random_bits(&rng);
             /* On no rank, on all, or on every other one. */
-            recipe.in_place = roll(&dice, 3) > self->index % 2;
-            check_recipe(self->comm, &recipe);
+            spec.in_place = random_below(&rng, 3) > self->index % 2;
+            check_spec(self->comm, &spec);
             paths |= last_path(self->comm);
         }
     }
@@ -63,7 +63,7 @@ static void with_copies(struct rank *self)
 /* Threads read one another's heap; processes need am_alloc. */
 static struct arena readable_arena(struct rank *self, size_t bytes)
 {
-    return (struct arena){self->is_thread ? NULL : share(self->comm, bytes), bytes};
+    return (struct arena){self->is_thread ? NULL : alloc_shared(self->comm, bytes), bytes};
 }
 
 static void without_copies(struct rank *self)
@@ -75,15 +75,16 @@ static void without_copies(struct rank *self)
 /* Several chunks for each rank, so that slots are reused, and a last one that is short. */
 static void many_chunks(struct rank *self)
 {
-    struct arena arenas[] = {{0}, {share(self->comm, ARENA_BYTES), ARENA_BYTES}};
-    struct dice dice = {self->size};
+    struct arena arenas[] = {{0}, {alloc_shared(self->comm, ARENA_BYTES), ARENA_BYTES}};
+    struct rng rng = {self->size};
     for (int turn = 0; turn < 8; turn++) {
         am_kind kind = turn / 4 ? AM_REDUCE : AM_ALL_REDUCE;
-        struct recipe recipe = roll_recipe(&dice, kind, self->size, 0);
-        recipe.count = (5 * CHUNK * self->size + roll(&dice, CHUNK)) / am_dtype_size(recipe.dtype);
-        recipe.in_place = turn % 2;
-        recipe.arena = arenas[turn / 2 % 2];
-        check_recipe(self->comm, &recipe);
+        struct call_spec spec = random_spec(&rng, kind, self->size, 0);
+        spec.count =
+            (5 * CHUNK * self->size + random_below(&rng, CHUNK)) / am_dtype_size(spec.dtype);
+        spec.in_place = turn % 2;
+        spec.arena = arenas[turn / 2 % 2];
+        check_spec(self->comm, &spec);
     }
 }
 
@@ -92,12 +93,12 @@ static void default_settings(struct rank *self)
 {
     struct arena readable = readable_arena(self, 4 << 20);
     for (int power = 0; power <= (SLOW_BUILD ? 15 : 18); power++) {
-        struct recipe recipe = plain_recipe(AM_ALL_REDUCE, ((size_t)1 << power) + power % 3 - 1);
-        recipe.in_place = power % 2;
-        check_recipe(self->comm, &recipe);
-        recipe.arena = readable;
-        recipe.in_place = !recipe.in_place;
-        check_recipe(self->comm, &recipe);
+        struct call_spec spec = plain_spec(AM_ALL_REDUCE, ((size_t)1 << power) + power % 3 - 1);
+        spec.in_place = power % 2;
+        check_spec(self->comm, &spec);
+        spec.arena = readable;
+        spec.in_place = !spec.in_place;
+        check_spec(self->comm, &spec);
     }
 }
 

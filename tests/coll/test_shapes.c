@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "support/calls.h"
-#include "support/dice.h"
 #include "support/job.h"
+#include "support/rng.h"
 
 enum { ROOM = 64, SCALE = 1000 };
 
@@ -134,7 +134,7 @@ static void equal_splits_may_be_spelled_differently(struct rank *self)
     CHECK_BYTES(out, ((int8_t[]){0, 7, 1, 7, 2, 7}), sizeof out);
 }
 
-static void flat_calls_meet_general_ones(struct rank *self)
+static void contiguous_calls_match_general_ones(struct rank *self)
 {
     am_comm *comm = self->comm;
     int32_t data[] = {1 + self->index, 10 + self->index}, one, both[2];
@@ -247,7 +247,7 @@ int main(void)
         ON_BOTH(ragged_calls_agree_on_all_but_one_length, .sizes = {2}, .rounds = 2,
                 .options.chunk_bytes = 256),
         ON_BOTH(equal_splits_may_be_spelled_differently, .sizes = {3}),
-        ON_BOTH(flat_calls_meet_general_ones, .sizes = {2}, .rounds = 2),
+        ON_BOTH(contiguous_calls_match_general_ones, .sizes = {2}, .rounds = 2),
         ON_BOTH(an_input_may_overlap_itself, .sizes = {2}, .rounds = 2, .options.chunk_bytes = 256),
         ON_BOTH(an_output_may_not_overlap_itself, .sizes = {2}),
         ON_BOTH(overlap_other_than_in_place_is_refused, .sizes = {2}),

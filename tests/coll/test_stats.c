@@ -1,8 +1,8 @@
 /* What a finished call reports. */
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/parcel.h"
+#include "support/message.h"
 #include "support/placement.h"
-#include "support/trial.h"
 
 /* In pieces of `count` elements, on a rank of four with root 0. Reductions are left out, since
  * their traffic depends on the algorithm. */
@@ -25,8 +25,8 @@ static void moves_count_their_payload(struct rank *self)
     size_t count = self->round ? 30000 : 2, piece = count * sizeof(float);
     bool root = self->index == 0;
     for (const struct traffic *row = traffic; row < traffic + COUNT(traffic); row++) {
-        struct recipe recipe = plain_recipe(row->kind, count);
-        check_recipe(self->comm, &recipe);
+        struct call_spec spec = plain_spec(row->kind, count);
+        check_spec(self->comm, &spec);
         am_stats stats = last_stats(self->comm);
         if (strcmp(stats.algorithm, "relay") == 0) /* other ranks share the root's work */
             CHECK_EQUAL(total(self->comm, stats.bytes_sent), piece * row->root_sends);
@@ -50,8 +50,8 @@ static void collectives_tell_name_and_number(struct rank *self)
     static const char *const names[] = {"all_reduce",     "reduce",  "all_gather", "gather",
                                         "reduce_scatter", "scatter", "all_to_all", "broadcast"};
     for (int i = 0; i < COUNT(names); i++) {
-        struct recipe recipe = plain_recipe(AM_ALL_REDUCE + i, 3);
-        check_recipe(self->comm, &recipe);
+        struct call_spec spec = plain_spec(AM_ALL_REDUCE + i, 3);
+        check_spec(self->comm, &spec);
         am_stats stats = last_stats(self->comm);
         CHECK_TEXT(stats.name, names[i]);
         CHECK_TEXT(stats.link, am_comm_link(self->comm, farthest_peer(self)));
@@ -64,9 +64,9 @@ static void collectives_tell_name_and_number(struct rank *self)
 /* A large all-reduce moves 2 (N - 1) / N of the buffer each way, the least possible. */
 static void large_all_reduce_takes_steps_and_least_bytes(struct rank *self)
 {
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, 4096);
-    size_t share_bytes = recipe.count * sizeof(float) / self->size;
-    check_recipe(self->comm, &recipe);
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, 4096);
+    size_t share_bytes = spec.count * sizeof(float) / self->size;
+    check_spec(self->comm, &spec);
     am_stats stats = last_stats(self->comm);
     CHECK_EQUAL(stats.bytes_sent, 2 * (self->size - 1) * share_bytes);
     CHECK_EQUAL(stats.bytes_received, stats.bytes_sent);
@@ -79,7 +79,7 @@ static void messages_are_numbered_apart(struct rank *self)
     bool sends = self->index == 0;
     CHECK_OK(am_barrier(self->comm));
     CHECK_OK(am_barrier(self->comm));
-    parcel_deliver(self->comm, sends ? parcel_to(1, 0, 100, 1) : parcel_from(0, 0, 100, 1));
+    message_run(self->comm, sends ? message_to(1, 0, 100, 1) : message_from(0, 0, 100, 1));
     am_stats stats = last_stats(self->comm);
     CHECK_TEXT(stats.name, am_kind_name(sends ? AM_SEND : AM_RECV));
     CHECK_EQUAL(stats.number, 1);

@@ -1,57 +1,58 @@
 /* Every tensor collective equals gathering all inputs and slicing them, whatever the shape, split
  * and type. Each rank picks its own strides, and whether to work in place. */
 #include "support/device.h"
+#include "support/general_case.h"
 #include "support/paths.h"
-#include "support/scene.h"
 
 enum { TURNS = 48 };
 
-#define PLAY(name, prepare)                    \
-    static void name(struct draw *draw)        \
-    {                                          \
-        struct scene scene;                    \
-        prepare(draw, &scene);                 \
-        CHECK_OK(draw_run(draw, &scene.call)); \
-        scene_verify(&scene);                  \
+#define PLAY(name, prepare)                     \
+    static void name(struct generator *gen)     \
+    {                                           \
+        struct general_case test;               \
+        prepare(gen, &test);                    \
+        CHECK_OK(run_or_post(gen, &test.call)); \
+        general_case_verify(&test);             \
     }
 
-PLAY(reduce_whole, scene_reduce)
-PLAY(gather, scene_gather)
-PLAY(scatter, scene_scatter)
-PLAY(reduce_scatter, scene_reduce_scatter)
-PLAY(all_to_all_across, scene_all_to_all_across)
-PLAY(all_to_all_along, scene_all_to_all_along)
-PLAY(broadcast, scene_broadcast)
+PLAY(reduce_whole, generate_reduce)
+PLAY(gather, generate_gather)
+PLAY(scatter, generate_scatter)
+PLAY(reduce_scatter, generate_reduce_scatter)
+PLAY(all_to_all_across, generate_all_to_all_across)
+PLAY(all_to_all_along, generate_all_to_all_along)
+PLAY(broadcast, generate_broadcast)
 
 /* Every rank sends a seeded distance around the ring, which may be to itself. */
-static void send_and_receive(struct draw *draw)
+static void send_and_receive(struct generator *gen)
 {
     am_op op;
-    struct shape shape = draw_shape(draw, AM_SEND, 0, &op);
-    struct scene scene = {.call = *CALL(AM_RECV)};
-    uint64_t seed = roll_bits(&draw->all);
-    int hops = roll(&draw->all, draw->size), target = (draw->rank + hops) % draw->size;
-    scene.call.peer = (draw->rank + draw->size - hops) % draw->size;
-    scene_input(draw, &scene, array_input(shape, op, seed, draw->rank));
-    scene_output(draw, &scene, array_input(shape, op, seed, scene.call.peer));
-    struct mirror mirror;
+    struct shape shape = generate_shape(gen, AM_SEND, 0, &op);
+    struct general_case test = {.call = *CALL(AM_RECV)};
+    uint64_t seed = random_bits(&gen->all);
+    int hops = random_below(&gen->all, gen->size), target = (gen->rank + hops) % gen->size;
+    test.call.peer = (gen->rank + gen->size - hops) % gen->size;
+    general_case_input(gen, &test, array_input(shape, op, seed, gen->rank));
+    general_case_output(gen, &test, array_input(shape, op, seed, test.call.peer));
+    struct device_copy device_copy;
     am_request *send =
-        post(draw->comm,
-             mirror_open(&mirror, draw->rank, CALL(AM_SEND, .in = scene.call.in, .peer = target)));
-    scene.call.in = (am_tensor){0};
-    CHECK_OK(draw_run(draw, &scene.call));
+        post(gen->comm, device_copy_open(&device_copy, gen->rank,
+                                         CALL(AM_SEND, .in = test.call.in, .peer = target)));
+    test.call.in = (am_tensor){0};
+    CHECK_OK(run_or_post(gen, &test.call));
     CHECK_OK(am_wait(send));
-    mirror_close(&mirror);
-    scene_verify(&scene);
+    device_copy_close(&device_copy);
+    general_case_verify(&test);
 }
 
 /* With default chunks the turns are too few to promise any path. */
-static void check_property(struct rank *self, void (*property)(struct draw *), unsigned short_path,
-                           unsigned long_path)
+static void check_property(struct rank *self, void (*property)(struct generator *),
+                           unsigned short_path, unsigned long_path)
 {
     unsigned paths = sweep(self, TURNS, property);
     if (self->size > 1 && self->options.chunk_bytes)
-        check_paths(paths, short_path | (sweep_lends(self) ? ZERO_COPY(long_path) : long_path));
+        check_paths(paths,
+                    short_path | (sweep_uses_zero_copy(self) ? ZERO_COPY(long_path) : long_path));
 }
 
 #define PROPERTY(name, short_path, long_path)              \

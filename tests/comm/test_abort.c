@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "support/parcel.h"
+#include "support/message.h"
 #include "support/traffic.h"
 
 struct aborter {
@@ -50,7 +50,7 @@ static void wakes_ranks_that_would_wait_for_ever(struct rank *self)
 {
     struct aborter aborter = {.comm = self->comm, .delay = 0.05};
     char byte;
-    meet(self);
+    harness_barrier(self);
     if (self->index == 1)
         start_aborter(&aborter);
     am_status status = self->index == 0 ? am_barrier(self->comm)
@@ -62,7 +62,7 @@ static void wakes_ranks_that_would_wait_for_ever(struct rank *self)
 
 static void the_first_abort_holds(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == 1)
         am_comm_abort(self->comm, "the user pressed stop");
     CHECK_STATUS(am_barrier(self->comm), AM_ERR_ABORTED);
@@ -74,7 +74,7 @@ static void any_reason_will_do(struct rank *self)
 {
     char reason[5000] = "%s%n";
     memset(reason + 4, 'x', sizeof reason - 5);
-    meet(self);
+    harness_barrier(self);
     if (self->index == 0)
         am_comm_abort(self->comm, self->round ? reason : NULL);
     CHECK_STATUS(am_barrier(self->comm), AM_ERR_ABORTED);
@@ -99,55 +99,55 @@ static void the_others_send_on(struct rank *self)
 {
     if (self->index == 0) {
         leave(self);
-        set_moment(now());
+        set_event_time(now());
         return;
     }
-    moment();
+    event_time();
     pause_for(0.05); /* until the process has gone too */
     CHECK_OK(am_comm_check(self->comm));
     if (self->round)
         CHECK_STATUS(am_barrier(self->comm), AM_ERR_LEFT);
     for (size_t bytes = 1; bytes < 1000000; bytes *= 10)
-        parcel_deliver(self->comm,
-                       self->index == 1 ? parcel_to(2, 0, bytes, 1) : parcel_from(1, 0, bytes, 1));
+        message_run(self->comm,
+                    self->index == 1 ? message_to(2, 0, bytes, 1) : message_from(1, 0, bytes, 1));
 }
 
 static void a_finished_send_outlives_its_sender(struct rank *self)
 {
     if (self->index == 0) {
-        parcel_deliver(self->comm, parcel_to(1, 0, 8, 1));
+        message_run(self->comm, message_to(1, 0, 8, 1));
         CHECK_TEXT(last_stats(self->comm).algorithm, "eager");
         leave(self);
-        set_moment(now());
+        set_event_time(now());
         return;
     }
-    moment();
-    parcel_deliver(self->comm, parcel_from(0, 0, 8, 1));
+    event_time();
+    message_run(self->comm, message_from(0, 0, 8, 1));
 }
 
 static void destroy_aborts_unfinished_calls(struct rank *self)
 {
-    struct parcel parcel = parcel_to(1, 0, 1 << 20, 1);
-    meet(self);
+    struct message message = message_to(1, 0, 1 << 20, 1);
+    harness_barrier(self);
     if (self->index == 0) {
-        post(self->comm, &parcel.call);
+        post(self->comm, &message.call);
         leave(self);
     } else {
         CHECK_STATUS(am_barrier(self->comm), AM_ERR_ABORTED);
         CHECK_SAYS(self->comm, "rank 0");
     }
-    parcel_verify(parcel);
+    message_verify(message);
 }
 
 /* The stopped rank has been offered this rank's buffer, and never says that it is done with it. */
 static void destroy_does_not_wait_for_a_stopped_rank(struct rank *self)
 {
     enum { BYTES = 1 << 20 };
-    am_tensor tensor = am_vector(share(self->comm, BYTES), BYTES, AM_U8);
+    am_tensor tensor = am_vector(alloc_shared(self->comm, BYTES), BYTES, AM_U8);
     post(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, tensor, tensor));
     if (self->index == 1)
-        doom_by_signal(self, SIGSTOP, 0);
-    double start = moment();
+        become_victim_of_signal(self, SIGSTOP, 0);
+    double start = event_time();
     leave(self);
     CHECK_BELOW(now() - start, 5);
 }

@@ -2,20 +2,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/placement.h"
-#include "support/trial.h"
 #include "support/usage.h"
 
 enum { BYTES = 1 << 20, LONG = 20000 };
 
-static struct arena share_arena(am_comm *comm)
+static struct arena alloc_arena(am_comm *comm)
 {
-    return (struct arena){share(comm, BYTES), BYTES};
+    return (struct arena){alloc_shared(comm, BYTES), BYTES};
 }
 
 /* Between hosts a collective always copies, and only its result is left to check. */
-static bool lends_where_it_can(const am_comm *comm)
+static bool uses_zero_copy_where_it_can(const am_comm *comm)
 {
     am_stats stats = last_stats(comm);
     return stats.zero_copy == (strcmp(stats.link, "memory") == 0);
@@ -25,11 +25,11 @@ static bool lends_where_it_can(const am_comm *comm)
 static bool saves_the_copy(am_comm *comm, struct arena arena)
 {
     static _Thread_local uint64_t seed; /* new data each time, so that a stale mapping shows */
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, LONG);
-    recipe.arena = arena;
-    recipe.seed = seed++;
-    check_recipe(comm, &recipe);
-    return lends_where_it_can(comm);
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, LONG);
+    spec.arena = arena;
+    spec.seed = seed++;
+    check_spec(comm, &spec);
+    return uses_zero_copy_where_it_can(comm);
 }
 
 /* Twice, so that the second may be the first's memory again. */
@@ -43,7 +43,7 @@ static void zeroed_aligned_and_of_any_size(struct rank *self)
         CHECK_EQUAL((uintptr_t)memory % sysconf(_SC_PAGESIZE), 0);
         CHECK_BYTES(memory, zeros, bytes);
         fill_with_noise(memory, bytes, 1);
-        meet(self);
+        harness_barrier(self);
         am_free(self->comm, memory);
     }
     am_free(self->comm, NULL);
@@ -53,14 +53,14 @@ static void zeroed_aligned_and_of_any_size(struct rank *self)
 static void serves_split_communicators(struct rank *self)
 {
     am_comm *earlier = split(self->comm, self->index % 2, -self->index);
-    struct arena arena = share_arena(self->comm);
+    struct arena arena = alloc_arena(self->comm);
     am_comm *later = split(self->comm, 0, -self->index), *nested = split(later, self->index / 2, 0);
     CHECK(saves_the_copy(self->comm, arena));
     CHECK(saves_the_copy(earlier, arena));
     CHECK(saves_the_copy(later, arena));
     CHECK(saves_the_copy(nested, arena));
 
-    struct arena of_group = share_arena(earlier);
+    struct arena of_group = alloc_arena(earlier);
     CHECK(saves_the_copy(earlier, of_group));
     check_every_kind(self->comm, LONG, of_group); /* where some peers have never seen it */
     am_comm_destroy(nested);
@@ -70,7 +70,7 @@ static void serves_split_communicators(struct rank *self)
 
 static void mixes_with_other_memory(struct rank *self)
 {
-    struct arena arenas[] = {share_arena(self->comm), share_arena(self->comm), {0}};
+    struct arena arenas[] = {alloc_arena(self->comm), alloc_arena(self->comm), {0}};
     CHECK(saves_the_copy(self->comm, arenas[self->index % 2]));
     CHECK_EQUAL(saves_the_copy(self->comm, arenas[2]), self->is_thread || spans_hosts());
     check_every_kind(self->comm, LONG, arenas[self->index % 3]);
@@ -79,11 +79,11 @@ static void mixes_with_other_memory(struct rank *self)
 /* Each rank frees a block at another turn, while its peers' halves of that block stay in use. */
 static void freed_at_different_times(struct rank *self)
 {
-    struct arena oldest = share_arena(self->comm);
+    struct arena oldest = alloc_arena(self->comm);
     for (int turn = 0; turn < self->size; turn++) {
         if (turn == self->index)
             am_free(self->comm, oldest.base);
-        struct arena newest = share_arena(self->comm);
+        struct arena newest = alloc_arena(self->comm);
         CHECK(saves_the_copy(self->comm, turn < self->index ? oldest : newest));
         am_free(self->comm, newest.base);
     }
@@ -94,12 +94,12 @@ static void many_blocks_at_once(struct rank *self)
     enum { BLOCKS = 300, LENGTH = 1024 };
     int32_t *blocks[BLOCKS];
     for (int i = 0; i < BLOCKS; i++) {
-        blocks[i] = share(self->comm, LENGTH * sizeof(int32_t));
+        blocks[i] = alloc_shared(self->comm, LENGTH * sizeof(int32_t));
         blocks[i][LENGTH - 1] = i;
     }
     for (int i = 0; i < BLOCKS; i++) {
         CHECK_OK(am_all_reduce(self->comm, blocks[i], blocks[i], LENGTH, AM_I32, AM_SUM));
-        CHECK(lends_where_it_can(self->comm));
+        CHECK(uses_zero_copy_where_it_can(self->comm));
         CHECK_EQUAL(blocks[i][LENGTH - 1], i * self->size);
     }
 }
@@ -109,7 +109,7 @@ static void freed_blocks_do_not_pile_up(struct rank *self)
 {
     struct usage before = usage_now();
     for (int turn = 0; turn < 100; turn++) {
-        void *memory = share(self->comm, BYTES);
+        void *memory = alloc_shared(self->comm, BYTES);
         CHECK_OK(am_broadcast(self->comm, memory, LONG, AM_U8, turn % self->size));
         am_free(self->comm, memory);
     }
@@ -125,7 +125,7 @@ static void shortage_on_one_rank_fails_all_and_passes(struct rank *self)
     CHECK_STATUS(am_alloc(self->comm, self->index == 1 ? too_much : BYTES, &memory), AM_ERR_MEMORY);
     CHECK(!memory);
     CHECK_SAYS(self->comm, "rank 1");
-    CHECK(saves_the_copy(self->comm, share_arena(self->comm)));
+    CHECK(saves_the_copy(self->comm, alloc_arena(self->comm)));
 }
 
 static void rank_1_always_copies(struct rank *self)
@@ -135,12 +135,12 @@ static void rank_1_always_copies(struct rank *self)
 
 static void one_rank_may_refuse_readers(struct rank *self)
 {
-    struct recipe recipe = plain_recipe(AM_BROADCAST, LONG);
-    recipe.arena = share_arena(self->comm);
-    recipe.root = 1;
-    check_recipe(self->comm, &recipe);
+    struct call_spec spec = plain_spec(AM_BROADCAST, LONG);
+    spec.arena = alloc_arena(self->comm);
+    spec.root = 1;
+    check_spec(self->comm, &spec);
     CHECK(!last_stats(self->comm).zero_copy);
-    check_every_kind(self->comm, LONG, recipe.arena);
+    check_every_kind(self->comm, LONG, spec.arena);
 }
 
 #define SMALL_CHUNKS .options.chunk_bytes = 1024

@@ -1,7 +1,7 @@
 /* A stopped or absent rank is named once the deadline passes without progress. */
 #include <signal.h>
 
-#include "support/parcel.h"
+#include "support/message.h"
 #include "support/traffic.h"
 
 #define DEADLINE 0.1
@@ -27,19 +27,19 @@ static void communicator_deadline_names_the_absent_rank(struct rank *self)
 {
     int absent = self->round;
     double start = now();
-    meet(self);
+    harness_barrier(self);
     if (self->index != absent) {
         check_blames(self, am_barrier(self->comm), absent);
         CHECK(now() - start >= DEADLINE);
     }
-    meet(self);
+    harness_barrier(self);
     check_stuck(self->comm, AM_ERR_TIMEOUT); /* which waits for word from other hosts */
     check_blames(self, am_barrier(self->comm), absent);
 }
 
 static void call_deadline_names_every_absent_rank(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index != 1 && self->index != 5) {
         /* One hurried rank is enough to release those that would wait for ever. */
         am_status status =
@@ -47,7 +47,7 @@ static void call_deadline_names_every_absent_rank(struct rank *self)
         check_blames(self, status, 1);
         CHECK_SAYS(self->comm, "rank 1 and rank 5");
     }
-    meet(self);
+    harness_barrier(self);
 }
 
 static void call_can_outwait_its_communicator(struct rank *self)
@@ -66,7 +66,7 @@ static void posted_call_times_out(struct rank *self)
             status = am_test(request, &finished);
         check_blames(self, status, 1);
     }
-    meet(self);
+    harness_barrier(self);
 }
 
 static void receive_names_the_silent_sender(struct rank *self)
@@ -76,28 +76,28 @@ static void receive_names_the_silent_sender(struct rank *self)
         check_blames(
             self, hurried(self->comm, *CALL(AM_RECV, .out = am_vector(&byte, 1, AM_U8), .peer = 2)),
             2);
-    meet(self);
+    harness_barrier(self);
 }
 
 static void send_facing_a_collective(struct rank *self)
 {
-    struct parcel parcel = parcel_to(1, 0, 1 << 20, 1);
-    CHECK_STATUS(hurried(self->comm, self->index == 0 ? parcel.call : *CALL(AM_BARRIER)),
+    struct message message = message_to(1, 0, 1 << 20, 1);
+    CHECK_STATUS(hurried(self->comm, self->index == 0 ? message.call : *CALL(AM_BARRIER)),
                  AM_ERR_TIMEOUT);
     CHECK_SAYS(self->comm, "rank ");
-    parcel_verify(parcel);
+    message_verify(message);
 }
 
 /* Rank 1 moves a few tiny chunks now and then, for longer than rank 0's deadline. */
 static void slow_progress_is_not_a_timeout(struct rank *self)
 {
     enum { PAUSES = 60 };
-    struct recipe recipe = plain_recipe(AM_BROADCAST, 1 << 19);
-    struct trial trial;
-    trial_prepare(&trial, self->comm, &recipe);
-    trial.call.timeout = self->index == 0 ? 3 * DEADLINE : 0;
-    meet(self);
-    am_request *request = post(self->comm, &trial.call);
+    struct call_spec spec = plain_spec(AM_BROADCAST, 1 << 19);
+    struct contiguous_case test;
+    contiguous_prepare(&test, self->comm, &spec);
+    test.call.timeout = self->index == 0 ? 3 * DEADLINE : 0;
+    harness_barrier(self);
+    am_request *request = post(self->comm, &test.call);
     bool finished = false;
     for (int i = 0; self->index == 1 && i < PAUSES && !finished; i++) {
         pause_for(DEADLINE / 10);
@@ -105,7 +105,7 @@ static void slow_progress_is_not_a_timeout(struct rank *self)
     }
     if (!finished)
         CHECK_OK(am_wait(request));
-    trial_verify(&trial);
+    contiguous_verify(&test);
 }
 
 /* The blame must fall on the stopped rank, not on a rank that is itself waiting for it. */
@@ -114,16 +114,16 @@ static void stopped_in_the_middle_of_calls(struct rank *self)
     int victim = self->round % self->size;
     struct traffic traffic;
     traffic_prepare(&traffic, self);
-    traffic.trial.call.timeout = 3 * DEADLINE;
+    traffic.test.call.timeout = 3 * DEADLINE;
     traffic.posted = true;
     if (self->index == victim)
-        doom_by_signal(self, SIGSTOP, random_delay(self));
+        become_victim_of_signal(self, SIGSTOP, random_delay(self));
     check_blames(self, traffic_run(&traffic), victim);
 }
 
 static void resumed_rank_carries_on(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == 0) {
         signal_rank(1, SIGSTOP);
         pause_for(2 * DEADLINE);

@@ -10,7 +10,7 @@ static void check_death(am_comm *comm, am_status status, int victim)
 {
     double noticed = now();
     CHECK_STATUS(status, AM_ERR_DEAD);
-    CHECK_BELOW(noticed - moment(), promised_seconds);
+    CHECK_BELOW(noticed - event_time(), promised_seconds);
     CHECK_SAYS(comm, "rank %d", victim);
     check_stuck(comm, AM_ERR_DEAD);
     CHECK_SAYS(comm, "rank %d", victim);
@@ -22,18 +22,18 @@ static void killed_in_the_middle_of_calls(struct rank *self)
     struct traffic traffic;
     traffic_prepare(&traffic, self);
     if (self->index == victim)
-        doom_by_signal(self, SIGKILL, random_delay(self));
+        become_victim_of_signal(self, SIGKILL, random_delay(self));
     check_death(self->comm, traffic_run(&traffic), victim);
-    meet(self); /* no rank may owe its release to another's leaving */
+    harness_barrier(self); /* no rank may owe its release to another's leaving */
 }
 
 /* Long enough for the others to have gone to sleep. */
 static void die_later(struct rank *self, int victim)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == victim) {
         pause_for(0.05);
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
     }
 }
 
@@ -45,9 +45,9 @@ static void killed_while_the_others_sleep(struct rank *self)
 
 static void exits_without_destroying(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == self->round) {
-        set_moment(now());
+        set_event_time(now());
         _exit(0);
     }
     check_death(self->comm, am_barrier(self->comm), self->round);
@@ -88,10 +88,10 @@ static void the_first_cause_is_reported(struct rank *self)
     die_later(self, 2);
     if (self->index == 1) {
         check_death(self->comm, am_barrier(self->comm), 2);
-        doom(self);
+        become_victim(self);
         _exit(0);
     }
-    meet(self);
+    harness_barrier(self);
     pause_for(0.05);
     CHECK_STATUS(am_barrier(self->comm), AM_ERR_DEAD);
     CHECK_SAYS(self->comm, "rank 2");
@@ -100,19 +100,19 @@ static void the_first_cause_is_reported(struct rank *self)
 /* Rank 1 exits as soon as its call returns, which may be before the others have read its data. */
 static void a_call_that_has_all_data_succeeds(struct rank *self)
 {
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, 1);
-    struct trial trial;
-    trial_prepare(&trial, self->comm, &recipe);
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, 1);
+    struct contiguous_case test;
+    contiguous_prepare(&test, self->comm, &spec);
     if (self->index == 1) {
         pause_for(0.02);
-        CHECK_OK(trial_run(&trial));
-        doom_by_signal(self, SIGKILL, 0);
+        CHECK_OK(contiguous_run(&test));
+        become_victim_of_signal(self, SIGKILL, 0);
     }
-    am_request *request = post(self->comm, &trial.call);
-    moment();
+    am_request *request = post(self->comm, &test.call);
+    event_time();
     pause_for(0.05);
     CHECK_OK(am_wait(request));
-    trial_verify(&trial);
+    contiguous_verify(&test);
     CHECK_STATUS(am_barrier(self->comm), AM_ERR_DEAD);
 }
 

@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 #include "support/usage.h"
 
 static pid_t fork_checked(void)
@@ -37,23 +37,23 @@ static _Noreturn void misuse_inherited(am_comm *comm, am_request *request, void 
 
 static void inherited_handles_are_closed(struct rank *self)
 {
-    struct arena arena = {share(self->comm, 1 << 20), 1 << 20};
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, 50000);
-    struct trial trial;
-    recipe.arena = arena;
-    trial_prepare(&trial, self->comm, &recipe);
+    struct arena arena = {alloc_shared(self->comm, 1 << 20), 1 << 20};
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, 50000);
+    struct contiguous_case test;
+    spec.arena = arena;
+    contiguous_prepare(&test, self->comm, &spec);
     if (self->index == 1)
-        moment(); /* so that rank 0's request is unfinished when it forks */
-    am_request *request = post(self->comm, &trial.call);
+        event_time(); /* so that rank 0's request is unfinished when it forks */
+    am_request *request = post(self->comm, &test.call);
     if (self->index == 0) {
         pid_t child = fork_checked();
         if (child == 0)
             misuse_inherited(self->comm, request, arena.base);
         check_exits_well(child);
-        set_moment(now());
+        set_event_time(now());
     }
     CHECK_OK(am_wait(request));
-    trial_verify(&trial);
+    contiguous_verify(&test);
     check_every_kind(self->comm, 20000, arena);
 }
 
@@ -62,7 +62,7 @@ static void child_holds_no_descriptor(struct rank *self)
     int descriptors = usage_now().descriptors;
     join(self);
     am_comm *group = split(self->comm, 0, 0);
-    share(group, 100);
+    alloc_shared(group, 100);
     pid_t child = fork_checked();
     if (child == 0) {
         CHECK_EQUAL(usage_now().descriptors, descriptors);
@@ -77,7 +77,7 @@ static void child_holds_no_descriptor(struct rank *self)
 /* The child stays for longer than a death may take to show. */
 static void child_does_not_hide_a_death(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == self->round) {
         if (fork_checked() == 0) {
             close(STDOUT_FILENO); /* or whoever reads the test's output waits for it */
@@ -85,17 +85,17 @@ static void child_does_not_hide_a_death(struct rank *self)
             pause_for(1.5);
             _exit(0);
         }
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
     }
     CHECK_STATUS(am_barrier(self->comm), AM_ERR_DEAD);
-    CHECK_BELOW(now() - moment(), 1);
+    CHECK_BELOW(now() - event_time(), 1);
     CHECK_SAYS(self->comm, "rank %d", self->round);
 }
 
 static void children_can_form_a_job_of_their_own(struct rank *self)
 {
     check_usable(self->comm);
-    meet(self);
+    harness_barrier(self);
     pid_t child = fork_checked();
     if (child == 0) {
         join(self);

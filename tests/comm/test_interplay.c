@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "support/job.h"
-#include "support/parcel.h"
+#include "support/message.h"
 
 enum { LARGE = 1 << 20 };
 
@@ -14,32 +14,32 @@ static void chunks_of_a_failed_send_reach_no_other_receive(struct rank *self)
     am_comm *comm = self->comm;
     enum { SECOND = 16384 };
     if (self->index == 2) {
-        meet(self);
-        meet(self);
-        meet(self);
-        doom_by_signal(self, SIGKILL, 0);
+        harness_barrier(self);
+        harness_barrier(self);
+        harness_barrier(self);
+        become_victim_of_signal(self, SIGKILL, 0);
         pause_for(30);
     }
     bool sends = self->index == 0, finished;
-    struct parcel first = sends ? parcel_to(1, 1, LARGE, 1) : parcel_from(0, 1, LARGE, 1);
-    struct parcel second = sends ? parcel_to(1, 2, SECOND, 2) : parcel_from(0, 2, SECOND, 2);
-    struct parcel never = parcel_from(2, 7, 1, 3);
+    struct message first = sends ? message_to(1, 1, LARGE, 1) : message_from(0, 1, LARGE, 1);
+    struct message second = sends ? message_to(1, 2, SECOND, 2) : message_from(0, 2, SECOND, 2);
+    struct message never = message_from(2, 7, 1, 3);
     am_request *requests[2] = {0};
     if (sends) {
         requests[0] = post(comm, &first.call);
         requests[1] = post(comm, &second.call);
     }
-    meet(self);
+    harness_barrier(self);
     if (!sends)
         requests[0] = post(comm, &first.call); /* accepts the offer */
-    meet(self);
+    harness_barrier(self);
     if (sends)
         CHECK_OK(am_test(requests[0], &finished)); /* fills the slots */
-    meet(self);
-    moment();
+    harness_barrier(self);
+    event_time();
     while (sends && am_comm_check(comm) == AM_OK)
         pause_for(1e-3);
-    meet(self);
+    harness_barrier(self);
     am_status status = AM_ERR_DEAD;
     if (!sends) {
         requests[1] = post(comm, &never.call); /* finds the failure, and tells nobody */
@@ -47,9 +47,9 @@ static void chunks_of_a_failed_send_reach_no_other_receive(struct rank *self)
     }
     CHECK(status == AM_OK || status == AM_ERR_DEAD);
     CHECK_STATUS(am_wait_all(requests, 2), AM_ERR_DEAD);
-    (status == AM_OK ? parcel_verify : parcel_verify_failed)(second);
-    parcel_verify_failed(first);
-    parcel_verify_failed(never);
+    (status == AM_OK ? message_verify : message_verify_failed)(second);
+    message_verify_failed(first);
+    message_verify_failed(never);
 }
 
 static void *abort_soon(void *comm)
@@ -91,37 +91,37 @@ static am_status test_until_finished(am_request *request)
 static void a_suspension_is_no_timeout(struct rank *self)
 {
     am_comm *comms[] = {self->comm, split(self->comm, 0, 0)};
-    struct parcel parcels[2];
+    struct message messages[2];
     am_request *requests[2];
     if (self->index == 0) {
         for (int i = 0; i < 2; i++) {
-            parcels[i] = parcel_from(1, 0, 1, i);
-            parcels[i].call.timeout = 1;
-            requests[i] = post(comms[i], &parcels[i].call);
+            messages[i] = message_from(1, 0, 1, i);
+            messages[i].call.timeout = 1;
+            requests[i] = post(comms[i], &messages[i].call);
         }
-        meet(self);
+        harness_barrier(self);
         for (int i = 0; i < 2; i++) {
             CHECK_OK(self->round ? test_until_finished(requests[i]) : am_wait(requests[i]));
-            parcel_verify(parcels[i]);
+            message_verify(messages[i]);
         }
     } else {
-        meet(self);
+        harness_barrier(self);
         pause_for(0.03);
         signal_rank(0, SIGSTOP);
         pause_for(1.2);
         signal_rank(0, SIGCONT);
         pause_for(0.05);
         for (int i = 0; i < 2; i++)
-            parcel_deliver(comms[i], parcel_to(0, 0, 1, i));
+            message_run(comms[i], message_to(0, 0, 1, i));
     }
     am_comm_destroy(comms[1]);
 }
 
 static void *post_and_wait(void *comm)
 {
-    struct parcel parcel = parcel_to(1, 9, 1, 2);
-    CHECK_OK(am_wait(post(comm, &parcel.call)));
-    parcel_verify(parcel);
+    struct message message = message_to(1, 9, 1, 2);
+    CHECK_OK(am_wait(post(comm, &message.call)));
+    message_verify(message);
     return NULL;
 }
 
@@ -129,18 +129,18 @@ static void another_threads_post_does_not_orphan_a_request(struct rank *self)
 {
     am_comm *other = split(self->comm, 0, 0);
     if (self->index == 0) {
-        struct parcel parcel = parcel_to(1, 1, LARGE, 1);
-        am_request *request = post(other, &parcel.call);
+        struct message message = message_to(1, 1, LARGE, 1);
+        am_request *request = post(other, &message.call);
         pthread_t thread;
         CHECK(pthread_create(&thread, NULL, post_and_wait, other) == 0);
         pthread_join(thread, NULL);
-        meet(self);
+        harness_barrier(self);
         CHECK_OK(am_barrier(self->comm));
         CHECK_OK(am_wait(request));
-        parcel_verify(parcel);
+        message_verify(message);
     } else {
-        meet(self);
-        parcel_deliver(other, parcel_from(0, 1, LARGE, 1));
+        harness_barrier(self);
+        message_run(other, message_from(0, 1, LARGE, 1));
         CHECK_OK(am_barrier(self->comm));
     }
     am_comm_destroy(other);
@@ -156,18 +156,18 @@ static void calls_that_never_wait_still_advance_a_post(struct rank *self)
     am_comm *alone = split(self->comm, self->index, 0);
     if (self->index == 0) {
         float values[1024] = {0};
-        struct parcel parcel = parcel_to(1, 1, LARGE, 1);
-        am_request *request = post(self->comm, &parcel.call);
-        set_moment(now());
+        struct message message = message_to(1, 1, LARGE, 1);
+        am_request *request = post(self->comm, &message.call);
+        set_event_time(now());
         while (sigtimedwait(&arrived, NULL, &(struct timespec){0}) != SIGUSR1) {
             CHECK_OK(am_all_reduce(alone, values, values, COUNT(values), AM_F32, AM_SUM));
-            CHECK_BELOW(now() - moment(), 10);
+            CHECK_BELOW(now() - event_time(), 10);
         }
         CHECK_OK(am_wait(request));
-        parcel_verify(parcel);
+        message_verify(message);
     } else {
-        moment();
-        parcel_deliver(self->comm, parcel_from(0, 1, LARGE, 1));
+        event_time();
+        message_run(self->comm, message_from(0, 1, LARGE, 1));
         signal_rank(0, SIGUSR1);
     }
     am_comm_destroy(alone);
@@ -177,10 +177,10 @@ static void calls_that_never_wait_still_advance_a_post(struct rank *self)
 static void a_small_send_notices_a_death(struct rank *self)
 {
     if (self->index == 1) {
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
         pause_for(30);
     }
-    moment();
+    event_time();
     pause_for(0.3);
     CHECK_STATUS(am_send(self->comm, "", 1, AM_U8, 1, 0), AM_ERR_DEAD);
     CHECK_SAYS(self->comm, "rank 1");

@@ -1,7 +1,7 @@
 /* Requests: posting, testing and waiting, on one communicator and across several. */
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/parcel.h"
-#include "support/trial.h"
+#include "support/message.h"
 
 enum { LONG = 100003 };
 
@@ -20,34 +20,34 @@ static am_status test_until_finished(am_request *request)
 static void calls_match_in_order_however_they_are_made(struct rank *self)
 {
     enum { CALLS = 60 };
-    struct trial trials[CALLS];
+    struct contiguous_case cases[CALLS];
     am_request *requests[CALLS] = {0};
-    struct dice all = {self->round}, own = {self->round * 100 + self->index + 1};
+    struct rng all = {self->round}, own = {self->round * 100 + self->index + 1};
     for (int i = 0; i < CALLS; i++) {
-        struct recipe recipe = roll_recipe(&all, roll_kind(&all), self->size, 3000);
-        trial_prepare(&trials[i], self->comm, &recipe);
+        struct call_spec spec = random_spec(&all, random_kind(&all), self->size, 3000);
+        contiguous_prepare(&cases[i], self->comm, &spec);
         if (one_in(&own, 10))
-            CHECK_OK(trial_run(&trials[i]));
+            CHECK_OK(contiguous_run(&cases[i]));
         else
-            requests[i] = post(self->comm, &trials[i].call);
+            requests[i] = post(self->comm, &cases[i].call);
     }
     for (int i = CALLS - 1; i >= 0; i--) {
         if (requests[i])
             CHECK_OK(one_in(&own, 2) ? am_wait(requests[i]) : test_until_finished(requests[i]));
-        trial_verify(&trials[i]);
+        contiguous_verify(&cases[i]);
     }
 }
 
 static void posting_and_testing_do_not_block(struct rank *self)
 {
     if (self->index == 1)
-        moment();
+        event_time();
     am_request *request = post(self->comm, CALL(AM_BARRIER));
     if (self->index == 0) {
         bool finished = true;
         CHECK_OK(am_test(request, &finished));
         CHECK(!finished);
-        set_moment(now());
+        set_event_time(now());
     }
     CHECK_OK(am_wait(request));
 }
@@ -60,11 +60,11 @@ static void description_and_label_are_copied(struct rank *self)
     am_tensor tensor = am_vector(values, 1 + self->index, AM_F32);
     am_call *call = CALL(AM_ALL_REDUCE, AM_SUM, tensor, tensor, .label = label);
     if (self->index == 1)
-        moment();
+        event_time();
     am_request *barrier = post(self->comm, CALL(AM_BARRIER)), *request = post(self->comm, call);
     memset(call, 0xFF, sizeof *call);
     memset(label, 'x', sizeof label);
-    set_moment(now());
+    set_event_time(now());
     CHECK_OK(am_wait(barrier));
     CHECK_STATUS(am_wait(request), AM_ERR_MISMATCH);
     CHECK_SAYS(self->comm, "\"layer 3\"");
@@ -73,7 +73,7 @@ static void description_and_label_are_copied(struct rank *self)
 static void wait_all_skips_nulls_and_gives_the_first_failure(struct rank *self)
 {
     am_comm *aborted = split(self->comm, 0, 0);
-    meet(self);
+    harness_barrier(self);
     am_comm_abort(aborted, NULL);
     am_request *requests[] = {
         NULL,
@@ -101,29 +101,30 @@ static void a_failure_reaches_every_queued_request(struct rank *self)
     CHECK_STATUS(am_wait(mismatched), AM_ERR_MISMATCH);
 }
 
-/* Two lanes by two stages. Stage 0 posts a long send and blocks in an all-reduce. Its other lane
- * joins that only after hearing from stage 1, which first needs the send to finish. */
+/* Two columns by two stages. Stage 0 posts a long send and blocks in an all-reduce. Its other
+ * column joins that only after hearing from stage 1, which first needs the send to finish. */
 static void a_blocking_call_advances_other_communicators(struct rank *self)
 {
-    int lane = self->index % 2, stage = self->index / 2;
-    am_comm *tensor = split(self->comm, stage, lane), *pipeline = split(self->comm, lane, stage);
+    int column = self->index % 2, stage = self->index / 2;
+    am_comm *tensor = split(self->comm, stage, column),
+            *pipeline = split(self->comm, column, stage);
     if (self->index == 0) {
-        struct parcel parcel = parcel_to(1, 0, LONG, 1);
-        am_request *send = post(pipeline, &parcel.call);
+        struct message message = message_to(1, 0, LONG, 1);
+        am_request *send = post(pipeline, &message.call);
         check_usable(tensor);
         CHECK_OK(am_wait(send));
-        parcel_verify(parcel);
+        message_verify(message);
     } else if (self->index == 1) {
-        parcel_deliver(pipeline, parcel_from(1, 0, LONG, 2));
+        message_run(pipeline, message_from(1, 0, LONG, 2));
         check_usable(tensor);
     } else {
-        if (lane == 0) {
+        if (column == 0) {
             pause_for(0.02); /* until rank 0 sleeps */
-            parcel_deliver(pipeline, parcel_from(0, 0, LONG, 1));
+            message_run(pipeline, message_from(0, 0, LONG, 1));
         }
         check_usable(tensor);
-        if (lane == 1)
-            parcel_deliver(pipeline, parcel_to(0, 0, LONG, 2));
+        if (column == 1)
+            message_run(pipeline, message_to(0, 0, LONG, 2));
     }
     am_comm_destroy(tensor);
     am_comm_destroy(pipeline);
@@ -132,17 +133,17 @@ static void a_blocking_call_advances_other_communicators(struct rank *self)
 static void ranks_may_wait_in_opposite_orders(struct rank *self)
 {
     am_comm *comms[] = {self->comm, split(self->comm, 0, -self->index)};
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, LONG / 4);
-    struct trial trials[2];
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, LONG / 4);
+    struct contiguous_case cases[2];
     am_request *requests[2];
     for (int i = 0; i < 2; i++) {
-        trial_prepare(&trials[i], comms[i], &recipe);
-        requests[i] = post(comms[i], &trials[i].call);
+        contiguous_prepare(&cases[i], comms[i], &spec);
+        requests[i] = post(comms[i], &cases[i].call);
     }
     for (int i = 0; i < 2; i++) {
         int which = (i + self->index) % 2;
         CHECK_OK(self->round ? test_until_finished(requests[which]) : am_wait(requests[which]));
-        trial_verify(&trials[which]);
+        contiguous_verify(&cases[which]);
     }
     am_comm_destroy(comms[1]);
 }
@@ -160,7 +161,7 @@ static void a_bounded_wait_does_no_harm(struct rank *self)
         CHECK_OK(am_wait_for(request, 0, &finished));
         CHECK(!finished);
     }
-    meet(self);
+    harness_barrier(self);
     request = request ? request : post(self->comm, CALL(AM_BARRIER));
     CHECK_OK(am_wait_for(request, AM_FOREVER, &finished));
     CHECK(finished);

@@ -18,7 +18,7 @@ static void go_on_without(struct rank *self, uint64_t lost, double timeout)
     self->comm = shrunk;
     check_failed_ranks(shrunk, 0);
     check_all_pairs(shrunk);
-    check_every_kind(shrunk, 3000, (struct arena){share(shrunk, 1 << 20), 1 << 20});
+    check_every_kind(shrunk, 3000, (struct arena){alloc_shared(shrunk, 1 << 20), 1 << 20});
     am_comm *group = split(shrunk, am_rank(shrunk) % 2, 0);
     check_usable(group);
     am_comm_destroy(group);
@@ -33,9 +33,9 @@ static void check_excluded(struct rank *self, double timeout)
 
 static void die_if(struct rank *self, bool dies)
 {
-    meet(self);
+    harness_barrier(self);
     if (dies)
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
 }
 
 static void after_a_death_in_the_middle_of_calls(struct rank *self)
@@ -44,7 +44,7 @@ static void after_a_death_in_the_middle_of_calls(struct rank *self)
     struct traffic traffic;
     traffic_prepare(&traffic, self);
     if (self->index == victim)
-        doom_by_signal(self, SIGKILL, random_delay(self));
+        become_victim_of_signal(self, SIGKILL, random_delay(self));
     CHECK_STATUS(traffic_run(&traffic), AM_ERR_DEAD);
     check_failed_ranks(self->comm, BIT(victim));
     go_on_without(self, BIT(victim), LONG);
@@ -70,7 +70,7 @@ static void another_dies_meanwhile(struct rank *self)
         CHECK_STATUS(am_barrier(self->comm), AM_ERR_DEAD);
     if (self->index == 1) {
         pause_for(0.05);
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
     }
     go_on_without(self, BIT(1) | first, LONG);
 }
@@ -88,7 +88,7 @@ static void all_go_on_after_an_abort(struct rank *self)
     char byte;
     am_request *receive =
         post(self->comm, CALL(AM_RECV, .out = am_vector(&byte, 1, AM_U8), .peer = AM_ANY_SOURCE));
-    meet(self);
+    harness_barrier(self);
     if (self->index == 0)
         am_comm_abort(self->comm, NULL);
     CHECK_STATUS(am_wait(receive), AM_ERR_ABORTED);
@@ -102,37 +102,37 @@ static void a_rank_that_left_is_not_awaited(struct rank *self)
         leave(self);
     else
         CHECK_STATUS(am_barrier(self->comm), AM_ERR_LEFT);
-    meet(self);
+    harness_barrier(self);
     if (self->index > 0)
         go_on_without(self, BIT(0), LONG);
 }
 
 static void an_absent_rank_is_excluded(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == self->round) {
-        moment();
+        event_time();
         CHECK_STATUS(am_barrier(self->comm), AM_ERR_TIMEOUT);
         check_excluded(self, SHORT);
     } else {
         CHECK_STATUS(am_run(self->comm, CALL(AM_BARRIER, .timeout = SHORT)), AM_ERR_TIMEOUT);
         check_failed_ranks(self->comm, BIT(self->round));
         go_on_without(self, BIT(self->round), SHORT);
-        set_moment(now());
+        set_event_time(now());
     }
-    meet(self);
+    harness_barrier(self);
 }
 
 static void a_stopped_rank_wakes_to_an_error(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == self->round) {
         raise(SIGSTOP);
         if (spans_hosts()) /* where the others' headers may be read before their notices */
             am_barrier(self->comm);
         CHECK_STATUS(am_barrier(self->comm), AM_ERR_TIMEOUT);
         check_excluded(self, SHORT);
-        meet(self);
+        harness_barrier(self);
         return;
     }
     CHECK_STATUS(am_run(self->comm, CALL(AM_BARRIER, .timeout = SHORT)), AM_ERR_TIMEOUT);
@@ -140,14 +140,14 @@ static void a_stopped_rank_wakes_to_an_error(struct rank *self)
     go_on_without(self, BIT(self->round), SHORT);
     check_usable(self->comm);
     signal_rank(self->round, SIGCONT);
-    meet(self);
+    harness_barrier(self);
     check_usable(self->comm);
 }
 
 /* Its ballot must not count for ever. */
 static void a_rank_is_stopped_while_it_shrinks(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == 0) {
         check_excluded(self, LONG);
     } else {
@@ -158,16 +158,16 @@ static void a_rank_is_stopped_while_it_shrinks(struct rank *self)
         go_on_without(self, BIT(0), SHORT);
         signal_rank(0, SIGCONT);
     }
-    meet(self);
+    harness_barrier(self);
 }
 
 /* Half is not enough: the other half could do the same. */
 static void a_minority_is_refused(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index < self->size / 2)
         check_excluded(self, SHORT);
-    meet(self);
+    harness_barrier(self);
 }
 
 static void failed_ranks_fit_their_room(struct rank *self)
@@ -187,7 +187,7 @@ static void misuse_is_refused(struct rank *self)
     CHECK_STATUS(am_comm_shrink(self->comm, 0, NULL, NULL), AM_ERR_ARGUMENT);
     CHECK_STATUS(am_comm_shrink(self->comm, __builtin_nan(""), &again, NULL), AM_ERR_ARGUMENT);
     check_usable(self->comm);
-    meet(self);
+    harness_barrier(self);
     am_comm *shrunk = shrink_without(self->comm, 0, 0);
     check_stuck(self->comm, AM_ERR_ABORTED);
     CHECK_STATUS(am_comm_shrink(self->comm, 0, &again, NULL), AM_ERR_ARGUMENT);

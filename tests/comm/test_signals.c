@@ -4,8 +4,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 
 static atomic_int ticks;
 
@@ -37,7 +37,7 @@ static void interrupted_calls_carry_on(struct rank *self)
     be_late(self, 1);
     am_comm *group = split(self->comm, 0, 0);
     be_late(self, 2);
-    struct arena arena = {share(group, 1 << 20), 1 << 20};
+    struct arena arena = {alloc_shared(group, 1 << 20), 1 << 20};
     for (int turn = 0; turn < 4; turn++) {
         be_late(self, turn);
         check_every_kind(group, 20000, turn % 2 ? arena : (struct arena){0});
@@ -53,7 +53,7 @@ static void interruptions_neither_hasten_nor_put_off_a_deadline(struct rank *sel
         CHECK_STATUS(am_run(self->comm, CALL(AM_BARRIER, .timeout = 0.1)), AM_ERR_TIMEOUT);
         CHECK(now() - start >= 0.1);
     }
-    meet(self);
+    harness_barrier(self);
 }
 
 static void no_handler_is_installed(struct rank *self)

@@ -1,9 +1,9 @@
 /* Splitting a communicator by color and key. */
 #include <limits.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/paths.h"
-#include "support/trial.h"
 
 /* The group's ranks, in order, are these ranks of the job. */
 static void check_members(struct rank *self, am_comm *group, const int32_t *members, int count)
@@ -37,10 +37,10 @@ static void ordered_by_key_and_then_by_rank(struct rank *self)
 
 static void groups_split_again_and_outlive_their_parents(struct rank *self)
 {
-    int32_t lane = self->index % 2, first = self->index / 4 * 4 + lane;
+    int32_t column = self->index % 2, first = self->index / 4 * 4 + column;
     am_comm *half = split(self->comm, self->index / 4, -self->index);
     leave(self);
-    self->comm = split(half, lane, 0);
+    self->comm = split(half, column, 0);
     am_comm_destroy(half);
     check_members(self, self->comm, (int32_t[]){first + 2, first}, 2);
 }
@@ -72,13 +72,13 @@ static void overlapping_groups_keep_their_data_apart(struct rank *self)
 static void groups_and_parents_fail_apart(struct rank *self)
 {
     am_comm *half = split(self->comm, self->index % 2, 0);
-    meet(self);
+    harness_barrier(self);
     if (self->index % 2) {
         am_comm_abort(half, NULL);
         check_stuck(half, AM_ERR_ABORTED);
     }
     check_usable(self->comm);
-    meet(self);
+    harness_barrier(self);
     am_comm_abort(self->comm, NULL);
     if (self->index % 2 == 0)
         check_usable(half);
@@ -88,14 +88,14 @@ static void groups_and_parents_fail_apart(struct rank *self)
 static void options_are_inherited(struct rank *self)
 {
     am_comm *group = split(self->comm, 0, 0);
-    struct recipe recipe = plain_recipe(AM_BROADCAST, 6400);
-    check_recipe(group, &recipe);
+    struct call_spec spec = plain_spec(AM_BROADCAST, 6400);
+    check_spec(group, &spec);
     check_paths(last_path(group), DIRECT);
-    CHECK(last_stats(group).steps >= recipe.count * sizeof(float) / self->options.chunk_bytes);
-    meet(self);
+    CHECK(last_stats(group).steps >= spec.count * sizeof(float) / self->options.chunk_bytes);
+    harness_barrier(self);
     if (self->index == 0)
         CHECK_STATUS(am_barrier(group), AM_ERR_TIMEOUT);
-    meet(self);
+    harness_barrier(self);
     am_comm_destroy(group);
 }
 

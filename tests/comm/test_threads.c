@@ -1,9 +1,9 @@
 /* Several threads in one rank: the progress thread, and the program's own. */
 #include <pthread.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/parcel.h"
-#include "support/trial.h"
+#include "support/message.h"
 
 enum { WORKERS = 3 };
 
@@ -25,19 +25,19 @@ static void run_workers(struct worker *workers, int count, void *(*work)(void *)
 /* Rank 0 stays out of the library until the others have finished a call that needs it. */
 static void progress_thread_overlaps(struct rank *self)
 {
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, 50000);
-    struct trial trial;
-    trial_prepare(&trial, self->comm, &recipe);
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, 50000);
+    struct contiguous_case test;
+    contiguous_prepare(&test, self->comm, &spec);
     if (self->index == 0) {
         pause_for(0.02); /* until its progress thread sleeps */
-        am_request *request = post(self->comm, &trial.call);
-        meet(self);
+        am_request *request = post(self->comm, &test.call);
+        harness_barrier(self);
         CHECK_OK(am_wait(request));
     } else {
-        CHECK_OK(trial_run(&trial));
-        meet(self);
+        CHECK_OK(contiguous_run(&test));
+        harness_barrier(self);
     }
-    trial_verify(&trial);
+    contiguous_verify(&test);
 }
 
 static void split_inherits_the_progress_thread(struct rank *self)
@@ -62,15 +62,15 @@ static void *wait_for_request(void *argument)
 static void other_threads_wait_for_requests(struct rank *self)
 {
     struct worker workers[WORKERS];
-    struct trial trials[WORKERS];
+    struct contiguous_case cases[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
-        struct recipe recipe = plain_recipe(AM_ALL_REDUCE + i, 20000);
-        trial_prepare(&trials[i], self->comm, &recipe);
-        workers[i].request = post(self->comm, &trials[i].call);
+        struct call_spec spec = plain_spec(AM_ALL_REDUCE + i, 20000);
+        contiguous_prepare(&cases[i], self->comm, &spec);
+        workers[i].request = post(self->comm, &cases[i].call);
     }
     run_workers(workers, WORKERS, wait_for_request);
     for (int i = 0; i < WORKERS; i++)
-        trial_verify(&trials[i]);
+        contiguous_verify(&cases[i]);
 }
 
 static void *run_collectives(void *argument)
@@ -89,8 +89,8 @@ static void *run_collectives_or_messages(void *argument)
     if (tag == 0)
         return run_collectives(argument);
     for (int turn = 0; turn < 100; turn++)
-        parcel_deliver(worker->comm, turn % 2 == rank ? parcel_to(1 - rank, tag, 99 * turn, tag)
-                                                      : parcel_from(1 - rank, tag, 99 * turn, tag));
+        message_run(worker->comm, turn % 2 == rank ? message_to(1 - rank, tag, 99 * turn, tag)
+                                                   : message_from(1 - rank, tag, 99 * turn, tag));
     return NULL;
 }
 
@@ -108,7 +108,7 @@ static void *split_and_run_collectives(void *argument)
     struct worker *worker = argument;
     am_comm *parent = worker->comm;
     worker->comm = split(parent, 0, 0);
-    check_every_kind(worker->comm, 5000, (struct arena){share(parent, 1 << 20), 1 << 20});
+    check_every_kind(worker->comm, 5000, (struct arena){alloc_shared(parent, 1 << 20), 1 << 20});
     run_collectives(worker);
     am_comm_destroy(worker->comm);
     am_comm_destroy(parent);

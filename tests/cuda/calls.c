@@ -53,15 +53,15 @@ static void aligned_buffers_have_the_oracles_bits(struct rank *self)
         for (am_op op = AM_SUM; op <= AM_SCALED_SUM; op++) {
             if (!oracle_defined(dtype, op))
                 continue;
-            struct mirror mirror;
+            struct device_copy device_copy;
             am_tensor vector = am_vector(data, ELEMENTS, dtype);
             describe("%s of %s", am_op_name(op), am_dtype_name(dtype));
             fill_input(data, ELEMENTS, dtype, op, dtype, self->index);
             reduce_inputs(expected, ELEMENTS, dtype, op, dtype, self->size);
-            CHECK_OK(am_run(self->comm, mirror_open(&mirror, self->index,
-                                                    CALL(AM_ALL_REDUCE, op, vector, vector,
-                                                         .factor = factor_of(self->index)))));
-            mirror_close(&mirror);
+            CHECK_OK(am_run(self->comm, device_copy_open(&device_copy, self->index,
+                                                         CALL(AM_ALL_REDUCE, op, vector, vector,
+                                                              .factor = factor_of(self->index)))));
+            device_copy_close(&device_copy);
             CHECK_BYTES(data, expected, am_tensor_bytes(&vector));
         }
     }
@@ -91,14 +91,14 @@ static void calls_wait_for_no_gpu_and_keep_the_streams_order(struct rank *self)
     CHECK_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data))); /* NCCL connects */
     CHECK_CUDA(cudaStreamSynchronize(NULL));
-    meet(self);
+    harness_barrier(self);
     CHECK_CUDA(cudaLaunchHostFunc(stream, hold, &gate));
     CHECK_CUDA(cudaMemcpyAsync(data.data, later.data, 4000, cudaMemcpyDeviceToDevice, stream));
     for (int i = 0; i < 3; i++)
         CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data, .stream = stream)));
     CHECK_TEXT(last_stats(self->comm).link, am_comm_backend(self->comm));
     CHECK_CUDA(cudaMemcpyAsync(later.data, data.data, 4000, cudaMemcpyDeviceToDevice, stream));
-    meet(self);
+    harness_barrier(self);
     gate = true;
     CHECK_CUDA(cudaStreamSynchronize(stream));
     CHECK_CUDA(cudaStreamDestroy(stream));
@@ -164,11 +164,11 @@ static void a_later_check_finds_the_mismatch_and_frees_the_gpu(struct rank *self
     CHECK_CUDA(cudaStreamSynchronize(NULL));
     part.shape[0] = self->index ? 2000 : 4000;
     if (self->index)
-        moment(); /* so rank 0's call returns alone */
+        event_time(); /* so rank 0's call returns alone */
     am_status status =
         am_run(self->comm, CALL(AM_ALL_REDUCE, AM_MAX, part, part, .label = "layer 7"));
     CHECK(status == AM_OK || (self->index && status == AM_ERR_MISMATCH));
-    set_moment(now());
+    set_event_time(now());
     CHECK_STATUS(am_barrier(self->comm), AM_ERR_MISMATCH);
     CHECK_SAYS(self->comm, "all_reduce #%d \"layer 7\"", 6);
     CHECK_CUDA(cudaStreamSynchronize(NULL));

@@ -46,8 +46,8 @@ static void the_best_back_end_is_chosen(struct rank *self)
         return;
     }
     CHECK_TEXT(am_comm_backend(self->comm), backend);
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, 10000);
-    check_mirrored(self->comm, &recipe);
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, 10000);
+    check_spec_on_device(self->comm, &spec);
 }
 
 static void block_for_ever(void *unused)
@@ -68,16 +68,16 @@ static void a_death_or_a_deadline_aborts_nccl(struct rank *self)
         CHECK_CUDA(cudaLaunchHostFunc(NULL, block_for_ever, NULL));
     am_status status = am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data,
                                                .timeout = self->round ? 2 : AM_FOREVER));
-    meet(self);
+    harness_barrier(self);
     CHECK_OK(status);
     if (self->index == 1 && self->round == 0)
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
     if (self->index != 1) {
         CHECK_CUDA(cudaStreamSynchronize(NULL));
         CHECK_STATUS(am_comm_check(self->comm), self->round ? AM_ERR_TIMEOUT : AM_ERR_DEAD);
         CHECK_SAYS(self->comm, "%s", self->round ? "waited 2 s for the devices" : "rank 1");
     }
-    meet(self);
+    harness_barrier(self);
 }
 
 /* A send to a host waits for the stream, with the communicator locked, while a call is handed on.
@@ -99,7 +99,7 @@ static void a_death_releases_a_staged_send(struct rank *self)
     if (self->index == 1) {
         post(self->comm, CALL(AM_RECV, .out = am_vector(on_host, 1000, AM_F32)));
         pause_for(0.3);
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
         block_for_ever(NULL);
     }
     am_run(self->comm, CALL(AM_SEND, .in = data, .peer = 1));
@@ -118,27 +118,27 @@ static void one_refusal_sends_all_to_the_next_back_end(struct rank *self)
  * another way; but no wrong result passes, and nobody hangs. */
 static void every_status_is_checked(struct rank *self)
 {
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, 300);
-    struct trial trial;
-    struct mirror mirror;
-    trial_prepare(&trial, self->comm, &recipe);
-    mirror_open(&mirror, self->index, &trial.call);
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, 300);
+    struct contiguous_case test;
+    struct device_copy device_copy;
+    contiguous_prepare(&test, self->comm, &spec);
+    device_copy_open(&device_copy, self->index, &test.call);
     fake_fail_after(self->index ? self->round : -1);
-    am_status status = am_comm_bind(self->comm, mirror.device);
+    am_status status = am_comm_bind(self->comm, device_copy.device);
     if (status == AM_OK)
-        status = am_run(self->comm, &mirror.call);
+        status = am_run(self->comm, &device_copy.call);
     fake_fail_after(-1);
     describe("call %d", self->round);
-    mirror_close(&mirror);
-    meet(self);
+    device_copy_close(&device_copy);
+    harness_barrier(self);
     status = status == AM_OK ? am_comm_check(self->comm) : status;
     if (status == AM_OK) {
-        trial_verify(&trial);
+        contiguous_verify(&test);
         return;
     }
     CHECK_STATUS(status, AM_ERR_DEVICE);
     CHECK_SAYS(self->comm, "a made-up failure");
-    trial_verify_failed(&trial);
+    contiguous_verify_failed(&test);
 }
 
 static void unfit_streams_are_refused(struct rank *self)

@@ -82,7 +82,7 @@ int gpu_count()
 
 void serve(const std::shared_ptr<CUstream_st> &stream)
 {
-    std::minstd_rand dice(getpid());
+    std::minstd_rand rng(getpid());
     std::unique_lock lock(stream->mutex);
     for (;; stream->finished++, stream->changed.notify_all()) {
         stream->changed.wait(lock, [&] { return !stream->work.empty() || stream->destroyed; });
@@ -91,7 +91,7 @@ void serve(const std::shared_ptr<CUstream_st> &stream)
         auto work = std::move(stream->work.front());
         stream->work.pop_front();
         lock.unlock();
-        if (dice() % 32 == 0)
+        if (rng() % 32 == 0)
             doze();
         work();
         lock.lock();

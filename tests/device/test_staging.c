@@ -28,8 +28,8 @@ static void long_calls_mix_devices_and_hosts(struct rank *self)
     CHECK_OK(am_comm_bind(self->comm, test_device->of_rank(self->index)));
     CHECK_TEXT(am_comm_backend(self->comm), "staging");
     for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
-        struct recipe recipe = plain_recipe(kind, SLOW_BUILD ? LONG / 8 : LONG);
-        check_mirrored(self->comm, &recipe);
+        struct call_spec spec = plain_spec(kind, SLOW_BUILD ? LONG / 8 : LONG);
+        check_spec_on_device(self->comm, &spec);
     }
     CHECK_STATUS(am_comm_bind(self->comm, (am_device){0}), AM_ERR_ARGUMENT);
 }
@@ -38,17 +38,17 @@ static void long_calls_mix_devices_and_hosts(struct rank *self)
 static void a_failing_device_is_named(struct rank *self)
 {
     am_kind kind = self->round % 2 ? AM_ALL_GATHER : AM_ALL_REDUCE;
-    struct recipe recipe = plain_recipe(kind, self->round < 2 ? 3 : 100000);
-    struct trial trial;
-    struct mirror mirror;
-    trial_prepare(&trial, self->comm, &recipe);
-    mirror_open(&mirror, self->index, &trial.call);
+    struct call_spec spec = plain_spec(kind, self->round < 2 ? 3 : 100000);
+    struct contiguous_case test;
+    struct device_copy device_copy;
+    contiguous_prepare(&test, self->comm, &spec);
+    device_copy_open(&device_copy, self->index, &test.call);
     if (self->index == 1)
         hidden_device_fail_after(self->round < 2 ? 0 : self->round / 2 - 1);
-    CHECK_STATUS(am_run(self->comm, &mirror.call), AM_ERR_DEVICE);
+    CHECK_STATUS(am_run(self->comm, &device_copy.call), AM_ERR_DEVICE);
     CHECK_SAYS(self->comm, "on rank 1, hidden device 1: it is on fire");
-    mirror_close(&mirror);
-    trial_verify_failed(&trial);
+    device_copy_close(&device_copy);
+    contiguous_verify_failed(&test);
 }
 
 static void a_failing_sender_sends_nothing(struct rank *self)
@@ -83,12 +83,12 @@ static void a_stalled_device_holds_up_no_other_thread(struct rank *self)
         atomic_store(&owner, self->comm);
         atomic_store(&owner_returned, false);
     }
-    meet(self);
+    harness_barrier(self);
     hidden_device_on_fence(self->index ? abort_and_outlast_the_owner : NULL);
     CHECK_STATUS(am_run(self->comm, CALL(kind, AM_SUM, in, out, .peer = !self->index)),
                  AM_ERR_ABORTED);
     atomic_store(&owner_returned, true);
-    meet(self);
+    harness_barrier(self);
     if (self->index)
         release(&out);
     free(in.data);
@@ -143,10 +143,10 @@ static void weights_are_reported_once_on_the_device(struct rank *self)
 static void only_device_ranks_have_device_counters(struct rank *self)
 {
     am_trace *trace;
-    struct recipe recipe = plain_recipe(AM_BROADCAST, 25);
+    struct call_spec spec = plain_spec(AM_BROADCAST, 25);
     CHECK_OK(am_trace_start(self->comm, 0));
     CHECK_OK(am_layer_begin(self->comm, "layer", 0, 0));
-    check_mirrored(self->comm, &recipe);
+    check_spec_on_device(self->comm, &spec);
     CHECK_OK(am_layer_end(self->comm, 0));
     CHECK_OK(am_trace_take(self->comm, &trace));
     const am_trace_row *row = am_trace_get_row(trace, 0, 1);

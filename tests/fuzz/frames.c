@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "fuzz/targets.h"
+#include "support/contiguous_case.h"
 #include "support/simulated_network.h"
-#include "support/trial.h"
 
 enum { CHOICE_BYTES = 4, EDIT_BYTES = 3, MOST_RANKS = 5 };
 enum { MISMATCH = AM_BROADCAST + 1, EXCHANGE, RAGGED_GATHER, MESSAGE, LAST_FORM = MESSAGE };
@@ -12,7 +12,7 @@ struct edits {
 };
 
 struct part {
-    struct trial trial;
+    struct contiguous_case test;
     size_t send_counts[MOST_RANKS], recv_counts[MOST_RANKS];
     am_request *request;
 };
@@ -35,10 +35,10 @@ static void post_part(struct part *part, am_comm *comm, int form, size_t count)
                    : form == EXCHANGE      ? AM_ALL_TO_ALL
                    : form == RAGGED_GATHER ? AM_ALL_GATHER
                                            : AM_ALL_REDUCE;
-    struct recipe recipe = plain_recipe(kind, count + (form == MISMATCH && rank == 1));
-    recipe.dtype = count % 2 ? AM_BF16 : AM_F32;
-    trial_prepare(&part->trial, comm, &recipe);
-    am_call call = part->trial.call;
+    struct call_spec spec = plain_spec(kind, count + (form == MISMATCH && rank == 1));
+    spec.dtype = count % 2 ? AM_BF16 : AM_F32;
+    contiguous_prepare(&part->test, comm, &spec);
+    am_call call = part->test.call;
     for (int peer = 0; peer < MOST_RANKS; peer++)
         part->send_counts[peer] = count;
     call.send_counts = part->send_counts;
@@ -82,7 +82,7 @@ enum reaction fuzz_frames(const uint8_t *input, size_t bytes)
     enum reaction reaction = reaction_of(parts, size, form == MISMATCH ? AM_ERR_MISMATCH : AM_OK);
     simulation_close(simulation);
     for (int rank = 0; rank < size; rank++)
-        trial_verify_failed(&parts[rank].trial);
+        contiguous_verify_failed(&parts[rank].test);
     CHECK(reaction == ACCEPTED || bytes >= CHOICE_BYTES + EDIT_BYTES);
     return reaction;
 }

@@ -1,7 +1,6 @@
 /* The parsers of what comes from the network, fed with arbitrary bytes. None may crash, hang or
  * write outside a call's output. Each target returns what the library made of its input. */
-#ifndef TESTS_FUZZ_TARGETS_H
-#define TESTS_FUZZ_TARGETS_H
+#pragma once
 
 #include "support/check.h"
 
@@ -14,5 +13,3 @@ fuzz_target fuzz_frames;
 /* One byte says whether the rest is signed with the job's secret. */
 fuzz_target fuzz_hello, fuzz_verdict;
 fuzz_target fuzz_notices;
-
-#endif

@@ -1,45 +1,46 @@
 /* The fuzzer's targets on seeded input, which needs no libFuzzer. */
 #include "fault/control_message.h"
 #include "fuzz/targets.h"
-#include "support/dice.h"
 #include "support/job.h"
+#include "support/rng.h"
 
 enum { MOST_BYTES = 1000, TURNS = SLOW_BUILD ? 500 : 2000 };
 
 /* Every reaction before `unseen` must come up, or the input has not got far. */
-static void shake(fuzz_target *target, size_t (*make)(uint8_t *, struct dice *), int unseen)
+static void shake(fuzz_target *target, size_t (*make)(uint8_t *, struct rng *), int unseen)
 {
     int seen[REACTIONS] = {0};
     for (uint64_t seed = 0; seed < TURNS; seed++) {
         uint8_t input[MOST_BYTES];
         fill_with_noise(input, sizeof input, ~seed);
-        seen[target(input, make(input, &(struct dice){seed}))]++;
+        seen[target(input, make(input, &(struct rng){seed}))]++;
     }
     for (int reaction = 0; reaction < unseen; reaction++)
         CHECK(seen[reaction] > TURNS / 100);
 }
 
-static size_t make_edits(uint8_t *input, struct dice *dice)
+static size_t make_edits(uint8_t *input, struct rng *rng)
 {
     size_t bytes = 4;
-    for (int edits = roll(dice, 4); edits--; bytes += 3)
-        input[bytes + 1] = (uint8_t)roll(dice, one_in(dice, 2) ? 1 : 8);
+    for (int edits = random_below(rng, 4); edits--; bytes += 3)
+        input[bytes + 1] = (uint8_t)random_below(rng, one_in(rng, 2) ? 1 : 8);
     return bytes;
 }
 
-static size_t make_noise(uint8_t *input, struct dice *dice)
+static size_t make_noise(uint8_t *input, struct rng *rng)
 {
-    input[0] = (uint8_t)roll(dice, 256);
-    return (size_t)roll(dice, 400);
+    input[0] = (uint8_t)random_below(rng, 256);
+    return (size_t)random_below(rng, 400);
 }
 
 /* Mostly small numbers, as noise is no kind of notice. */
-static size_t make_notices(uint8_t *input, struct dice *dice)
+static size_t make_notices(uint8_t *input, struct rng *rng)
 {
     for (size_t at = 0; at < MOST_BYTES; at += sizeof(int32_t))
-        if (!one_in(dice, 10))
-            memcpy(input + at, &(int32_t){roll(dice, AM__STATUS_QUERY + 2) - 1}, sizeof(int32_t));
-    return (size_t)roll(dice, MOST_BYTES);
+        if (!one_in(rng, 10))
+            memcpy(input + at, &(int32_t){random_below(rng, AM__STATUS_QUERY + 2) - 1},
+                   sizeof(int32_t));
+    return (size_t)random_below(rng, MOST_BYTES);
 }
 
 static void frames(void **state)

@@ -1,6 +1,5 @@
 /* What the group's tests share. */
-#ifndef TESTS_MESH_GROUPS_H
-#define TESTS_MESH_GROUPS_H
+#pragma once
 
 #include "support/calls.h"
 #include "support/job.h"
@@ -25,5 +24,3 @@ static inline const am_place *place_of(am_group *group, int rank)
     CHECK_OK(am_group_place(group, rank, &place));
     return place;
 }
-
-#endif

@@ -3,53 +3,53 @@
 #include <stdlib.h>
 
 #include "mesh/groups.h"
-#include "support/canvas.h"
+#include "support/guarded_tensor.h"
 
 enum { TP = 2, PP = 3, DP = 2, RANKS = TP * PP * DP };
 
 /* One call over the whole mesh. Each rank's input is seeded by its group and its index there. */
-struct scene {
+struct general_case {
     am_call call;
     struct shape shape;
     int size; /* of a group */
     size_t send_counts[RANKS * RANKS], recv_counts[RANKS * RANKS];
 };
 
-static am_range share_of(const struct scene *scene, int dim, int index)
+static am_range share_of(const struct general_case *test, int dim, int index)
 {
     am_range range;
-    CHECK_OK(am_split_range(NULL, scene->shape.lengths[dim], scene->size, index, &range));
+    CHECK_OK(am_split_range(NULL, test->shape.lengths[dim], test->size, index, &range));
     return range;
 }
 
-static struct array cut(const struct scene *scene, struct array whole, int dim, int index)
+static struct array cut(const struct general_case *test, struct array whole, int dim, int index)
 {
-    return array_cut(whole, dim, share_of(scene, dim, index));
+    return array_cut(whole, dim, share_of(test, dim, index));
 }
 
-static struct array input_of(const struct scene *scene, uint64_t seed, int index)
+static struct array input_of(const struct general_case *test, uint64_t seed, int index)
 {
-    am_kind kind = scene->call.kind;
+    am_kind kind = test->call.kind;
     if (kind == AM_ALL_GATHER || kind == AM_GATHER || kind == AM_ALL_TO_ALL)
-        return cut(scene, array_input(scene->shape, 0, seed, 0), kind != AM_ALL_TO_ALL, index);
-    return array_input(scene->shape, scene->call.op, seed, index);
+        return cut(test, array_input(test->shape, 0, seed, 0), kind != AM_ALL_TO_ALL, index);
+    return array_input(test->shape, test->call.op, seed, index);
 }
 
-static struct array result_of(const struct scene *scene, uint64_t seed, int index)
+static struct array result_of(const struct general_case *test, uint64_t seed, int index)
 {
-    am_kind kind = scene->call.kind;
+    am_kind kind = test->call.kind;
     if (kind == AM_EXCHANGE) {
         struct array parts[RANKS];
-        for (int sender = 0; sender < scene->size; sender++)
-            parts[sender] = cut(scene, input_of(scene, seed, sender), 0, index);
-        return array_join(parts, scene->size, 0);
+        for (int sender = 0; sender < test->size; sender++)
+            parts[sender] = cut(test, input_of(test, seed, sender), 0, index);
+        return array_join(parts, test->size, 0);
     }
-    int source = kind == AM_SCATTER || kind == AM_BROADCAST ? scene->call.root : 0;
-    struct array whole = scene->call.op
-                             ? array_reduction(scene->shape, scene->call.op, seed, scene->size)
-                             : array_input(scene->shape, 0, seed, source);
+    int source = kind == AM_SCATTER || kind == AM_BROADCAST ? test->call.root : 0;
+    struct array whole = test->call.op
+                             ? array_reduction(test->shape, test->call.op, seed, test->size)
+                             : array_input(test->shape, 0, seed, source);
     bool cuts = kind == AM_REDUCE_SCATTER || kind == AM_SCATTER || kind == AM_ALL_TO_ALL;
-    return cuts ? cut(scene, whole, 1, index) : whole;
+    return cuts ? cut(test, whole, 1, index) : whole;
 }
 
 /* Returns the rank's index in its group. */
@@ -67,37 +67,37 @@ static void check_kind(am_group *group, am_axis axis, am_kind kind, size_t colum
 {
     describe("%s of %zu columns along axis %d", am_kind_name(kind), columns, axis);
     am_stats stats = {.struct_size = sizeof stats};
-    struct scene scene = {*CALL(kind, kind_reduces(kind) ? AM_SUM : 0, .root = 1, .dim = 1,
-                                .send_counts = scene.send_counts, .recv_counts = scene.recv_counts,
-                                .stats = &stats),
-                          {AM_F32, 2, {7, columns}},
-                          .size = am_mesh_axis_size(am_group_mesh(group), axis)};
-    struct dice dice = {kind * 10 + axis};
+    struct general_case test = {*CALL(kind, kind_reduces(kind) ? AM_SUM : 0, .root = 1, .dim = 1,
+                                      .send_counts = test.send_counts,
+                                      .recv_counts = test.recv_counts, .stats = &stats),
+                                {AM_F32, 2, {7, columns}},
+                                .size = am_mesh_axis_size(am_group_mesh(group), axis)};
+    struct rng rng = {kind * 10 + axis};
     struct arena heap = {0};
-    struct canvas inputs[RANKS], outputs[RANKS] = {0};
+    struct guarded_tensor inputs[RANKS], outputs[RANKS] = {0};
     am_tensor ins[RANKS], outs[RANKS] = {0};
     for (int rank = 0, first; rank < RANKS; rank++) {
         int index = locate(group, rank, axis, &first);
-        struct array input = input_of(&scene, first, index);
-        inputs[rank] = roll_canvas(&dice, input.shape, &heap);
-        canvas_fill(&inputs[rank], ins[rank] = inputs[rank].view, input);
-        for (int peer = 0; peer < scene.size; peer++)
-            scene.send_counts[rank * scene.size + peer] = share_of(&scene, 0, peer).length;
-        if ((kind == AM_REDUCE || kind == AM_GATHER) && index != scene.call.root)
+        struct array input = input_of(&test, first, index);
+        inputs[rank] = random_guarded_tensor(&rng, input.shape, &heap);
+        guarded_fill(&inputs[rank], ins[rank] = inputs[rank].view, input);
+        for (int peer = 0; peer < test.size; peer++)
+            test.send_counts[rank * test.size + peer] = share_of(&test, 0, peer).length;
+        if ((kind == AM_REDUCE || kind == AM_GATHER) && index != test.call.root)
             continue;
-        struct array result = result_of(&scene, first, index);
-        outputs[rank] = roll_canvas(&dice, result.shape, &heap);
-        canvas_expect(&outputs[rank], outs[rank] = outputs[rank].view, result);
+        struct array result = result_of(&test, first, index);
+        outputs[rank] = random_guarded_tensor(&rng, result.shape, &heap);
+        guarded_expect(&outputs[rank], outs[rank] = outputs[rank].view, result);
     }
-    CHECK_OK(am_group_call(group, axis, &scene.call, ins, outs));
+    CHECK_OK(am_group_call(group, axis, &test.call, ins, outs));
     CHECK_TEXT(stats.name, am_kind_name(kind));
-    CHECK_EQUAL(stats.participants, scene.size);
+    CHECK_EQUAL(stats.participants, test.size);
     for (int rank = 0, first; rank < RANKS; rank++) {
-        canvas_verify(&inputs[rank]);
-        canvas_verify(&outputs[rank]);
-        for (int peer = 0; kind == AM_EXCHANGE && peer < scene.size; peer++)
-            CHECK_EQUAL(scene.recv_counts[rank * scene.size + peer],
-                        share_of(&scene, 0, locate(group, rank, axis, &first)).length);
+        guarded_verify(&inputs[rank]);
+        guarded_verify(&outputs[rank]);
+        for (int peer = 0; kind == AM_EXCHANGE && peer < test.size; peer++)
+            CHECK_EQUAL(test.recv_counts[rank * test.size + peer],
+                        share_of(&test, 0, locate(group, rank, axis, &first)).length);
     }
 }
 

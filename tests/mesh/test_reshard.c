@@ -1,5 +1,5 @@
 /* Resharding gives what the new placement holds of the whole tensor, by the cheapest collective. */
-#include "support/resharding.h"
+#include "support/reshard_case.h"
 
 enum { TURNS = 80 };
 
@@ -8,7 +8,7 @@ enum { TURNS = 80 };
 #define SHARDED(...) ((am_placement){.kind = AM_SHARDED, .dim = __VA_ARGS__})
 
 /* NULL if none is needed. */
-static const char *cheapest(const struct change *change, int size)
+static const char *cheapest(const struct reshard_case *change, int size)
 {
     const struct side *from = &change->from, *to = &change->to;
     if (side_is(from, AM_REPLICATED) || side_is(to, AM_PARTIAL))
@@ -22,27 +22,28 @@ static const char *cheapest(const struct change *change, int size)
     return memcmp(from->cut.ranges, to->cut.ranges, size * sizeof(am_range)) ? "exchange" : NULL;
 }
 
-static void run_change(struct draw *draw, const struct change *change, am_tensor in, am_tensor out)
+static void run_change(struct generator *gen, const struct reshard_case *change, am_tensor in,
+                       am_tensor out)
 {
     const am_placement *from = &change->from.placement, *to = &change->to.placement;
-    CHECK_OK(am_barrier(draw->comm));
-    uint64_t before = last_stats(draw->comm).number;
-    CHECK_OK(am_reshard(draw->comm, &in, *from, &out, *to));
+    CHECK_OK(am_barrier(gen->comm));
+    uint64_t before = last_stats(gen->comm).number;
+    CHECK_OK(am_reshard(gen->comm, &in, *from, &out, *to));
     if (from->dim == to->dim && change->shape.lengths[from->dim] == 0)
         return; /* a length of 0 may be a forgotten one, so the ranks may compare notes */
-    const char *name = cheapest(change, draw->size);
-    CHECK_TEXT(last_stats(draw->comm).name, name ? name : "barrier");
-    CHECK_OK(am_barrier(draw->comm));
-    CHECK_EQUAL(last_stats(draw->comm).number, before + 1 + (name != NULL));
+    const char *name = cheapest(change, gen->size);
+    CHECK_TEXT(last_stats(gen->comm).name, name ? name : "barrier");
+    CHECK_OK(am_barrier(gen->comm));
+    CHECK_EQUAL(last_stats(gen->comm).number, before + 1 + (name != NULL));
 }
 
-static void reshard(struct draw *draw)
+static void reshard(struct generator *gen)
 {
-    struct scene scene;
-    struct change change;
-    scene_reshard(draw, &scene, &change);
-    run_change(draw, &change, scene.call.in, scene.call.out);
-    scene_verify(&scene);
+    struct general_case test;
+    struct reshard_case change;
+    generate_reshard(gen, &test, &change);
+    run_change(gen, &change, test.call.in, test.call.out);
+    general_case_verify(&test);
 }
 
 static void every_pair_equals_oracle(struct rank *self)

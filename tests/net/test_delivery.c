@@ -3,7 +3,7 @@
 
 #include "support/hosts.h"
 #include "support/job.h"
-#include "support/parcel.h"
+#include "support/message.h"
 
 /* Together more than the receiver's kernel takes unread, and less than the sender's holds. */
 enum { MESSAGES = 100, BYTES = 4096 };
@@ -19,7 +19,7 @@ static void size_buffers(struct rank *self)
 static void send_all(struct rank *self)
 {
     for (int i = 0; i < MESSAGES; i++)
-        parcel_deliver(self->comm, parcel_to(0, 0, BYTES, i));
+        message_run(self->comm, message_to(0, 0, BYTES, i));
 }
 
 /* As when a container ends, what its kernel still held can go nowhere. */
@@ -35,11 +35,11 @@ static void a_late_receiver_gets_everything(struct rank *self)
         send_all(self);
         leave_with_the_network(self);
     }
-    meet(self);
+    harness_barrier(self);
     if (self->index == 1)
         return;
     for (int i = 0; i < MESSAGES; i++)
-        parcel_deliver(self->comm, parcel_from(self->round ? AM_ANY_SOURCE : 1, 0, BYTES, i));
+        message_run(self->comm, message_from(self->round ? AM_ANY_SOURCE : 1, 0, BYTES, i));
     CHECK_STATUS(am_recv(self->comm, NULL, 0, AM_U8, 1, 0), AM_ERR_LEFT);
 }
 
@@ -55,7 +55,7 @@ static void what_cannot_arrive_is_called_lost(struct rank *self)
         CHECK_BELOW(now() - start, 10);
         reset_between(0, 1);
     }
-    meet(self);
+    harness_barrier(self);
     if (self->index == 1)
         return;
     char *data = allocate(BYTES);
@@ -72,23 +72,23 @@ static void a_long_message_outlives_its_sender(struct rank *self)
 {
     enum { LONG = MESSAGES * BYTES };
     if (self->index == 1) {
-        struct parcel parcel = parcel_to(0, 0, LONG, 1);
-        am_request *request = post(self->comm, &parcel.call);
+        struct message message = message_to(0, 0, LONG, 1);
+        am_request *request = post(self->comm, &message.call);
         CHECK_OK(am_send(self->comm, NULL, 0, AM_U8, 0, 1));
         CHECK_OK(am_recv(self->comm, NULL, 0, AM_U8, 0, 1));
         CHECK_OK(am_wait(request));
-        parcel_verify(parcel);
+        message_verify(message);
         leave_with_the_network(self);
-        meet(self);
+        harness_barrier(self);
         return;
     }
-    struct parcel parcel = parcel_from(1, 0, LONG, 1);
-    am_request *request = post(self->comm, &parcel.call);
+    struct message message = message_from(1, 0, LONG, 1);
+    am_request *request = post(self->comm, &message.call);
     CHECK_OK(am_recv(self->comm, NULL, 0, AM_U8, 1, 1));
     CHECK_OK(am_send(self->comm, NULL, 0, AM_U8, 1, 1));
-    meet(self);
+    harness_barrier(self);
     CHECK_OK(am_wait(request));
-    parcel_verify(parcel);
+    message_verify(message);
 }
 
 int main(void)

@@ -10,13 +10,13 @@
 /* All stay until all know, so that none learns of it by another's leaving. */
 static void check_death(struct rank *self, am_status status, int victim)
 {
-    double delay = now() - moment();
+    double delay = now() - event_time();
     CHECK_STATUS(status, AM_ERR_DEAD);
     CHECK_BELOW(delay, 1);
     CHECK_SAYS(self->comm, "rank %d (pid", victim);
     check_failed_ranks(self->comm, 1u << victim);
     print_message("rank %d knew after %.3f s\n", self->index, delay);
-    meet(self);
+    harness_barrier(self);
 }
 
 static void killed_and_left_behind(struct rank *self)
@@ -25,7 +25,7 @@ static void killed_and_left_behind(struct rank *self)
     struct traffic traffic;
     traffic_prepare(&traffic, self);
     if (self->index == victim)
-        doom_by_signal(self, SIGKILL, random_delay(self));
+        become_victim_of_signal(self, SIGKILL, random_delay(self));
     check_death(self, traffic_run(&traffic), victim);
     am_comm *shrunk = shrink_without(self->comm, 1u << victim, 30);
     check_every_kind(shrunk, 20000, (struct arena){0});
@@ -36,46 +36,46 @@ static void killed_and_left_behind(struct rank *self)
  * theirs. Its neighbour, the root, must not go on waiting for them. */
 static void killed_after_its_part(struct rank *self)
 {
-    struct recipe recipe = plain_recipe(AM_GATHER, 100000);
-    struct trial trial;
-    recipe.root = 2;
-    trial_prepare(&trial, self->comm, &recipe);
-    trial.call.timeout = 3;
-    am_request *request = post(self->comm, &trial.call);
+    struct call_spec spec = plain_spec(AM_GATHER, 100000);
+    struct contiguous_case test;
+    spec.root = 2;
+    contiguous_prepare(&test, self->comm, &spec);
+    test.call.timeout = 3;
+    am_request *request = post(self->comm, &test.call);
     am_status status = AM_OK;
     for (bool finished = false; !finished; pause_for(self->index == 0 ? 0.02 : 0))
         status = am_test(request, &finished);
-    trial_verify_failed(&trial);
+    contiguous_verify_failed(&test);
     if (self->index == 3)
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
     check_death(self, status == AM_OK ? am_barrier(self->comm) : status, 3);
 }
 
 static void stopped_rank_is_named_at_the_deadline(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == 2)
-        doom_by_signal(self, SIGSTOP, 0);
+        become_victim_of_signal(self, SIGSTOP, 0);
     CHECK_STATUS(am_run(self->comm, CALL(AM_BARRIER, .timeout = DEADLINE)), AM_ERR_TIMEOUT);
-    double delay = now() - moment();
+    double delay = now() - event_time();
     CHECK(delay > DEADLINE);
     CHECK_BELOW(delay, DEADLINE + 1);
     CHECK_SAYS(self->comm, "s for rank 2");
     check_failed_ranks(self->comm, 1u << 2);
     print_message("rank %d knew %.3f s after the deadline\n", self->index, delay - DEADLINE);
-    meet(self);
+    harness_barrier(self);
 }
 
 static void abort_reaches_sleepers(struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     if (self->index == self->size - 1) {
         pause_for(0.05);
         am_comm_abort(self->comm, "enough");
     }
     CHECK_STATUS(am_barrier(self->comm), AM_ERR_ABORTED);
     CHECK_SAYS(self->comm, "rank %d aborted: enough", self->size - 1);
-    meet(self);
+    harness_barrier(self);
 }
 
 static void leaving_is_not_a_death(struct rank *self)
@@ -103,13 +103,13 @@ static void reset_connections_at_exit(void)
 static void nobody_gives_way_to_a_dead_rank(struct rank *self)
 {
     pause_for(0.3); /* until all connections are made */
-    meet(self);
+    harness_barrier(self);
     if (self->index == 0)
-        set_moment(now());
-    double start = moment();
+        set_event_time(now());
+    double start = event_time();
     bool is_last = self->index == self->size - 1;
     if (self->index == 0) {
-        doom(self);
+        become_victim(self);
         reset_connections_at_exit();
         signal_self_at(SIGSTOP, start + 0.2);
         signal_self_at(SIGKILL, start + 0.8);

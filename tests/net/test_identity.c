@@ -2,8 +2,8 @@
  */
 #include "comm/comm.h"
 #include "net/service_thread.h"
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 
 static struct am__service *lock_station(const am_comm *comm)
 {
@@ -35,14 +35,14 @@ static void a_notice_from_outside_is_ignored(struct rank *self)
 {
     uint64_t id;
     am_comm *group = split_off_rank_2(self, &id);
-    meet(self);
+    harness_barrier(self);
     if (self->index == 2) {
         send_failure_to_rank_0(self->comm, id);
         send_failure_to_rank_0(self->comm, self->comm->link.desc.id);
     }
     while (self->index == 0 && am_comm_check(self->comm) == AM_OK)
         pause_for(0.001);
-    meet(self);
+    harness_barrier(self);
     check_usable(group);
     am_comm_destroy(group);
 }

@@ -1,6 +1,6 @@
 /* A cut link is an error within ten seconds, and a rank that is merely busy never is. */
 #include "support/hosts.h"
-#include "support/parcel.h"
+#include "support/message.h"
 #include "support/placement.h"
 #include "support/traffic.h"
 
@@ -8,11 +8,11 @@ static const double promised_seconds = 10;
 
 static void check_unreachable(struct rank *self, am_status status)
 {
-    double delay = now() - moment();
+    double delay = now() - event_time();
     CHECK_STATUS(status, AM_ERR_UNREACHABLE);
     CHECK_BELOW(delay, promised_seconds);
     print_message("rank %d knew after %.1f s: %s\n", self->index, delay, am_error(self->comm));
-    meet(self);
+    harness_barrier(self);
 }
 
 /* The last rank does it, between two of its calls. */
@@ -22,15 +22,15 @@ static void cut_off_last_host(struct rank *self)
     if (self->index < self->size - 1)
         return;
     cut_off(host_of(self->index));
-    set_moment(now());
+    set_event_time(now());
 }
 
 static void cut_while_waiting_and_the_majority_goes_on(struct rank *self)
 {
     am_comm *shrunk = NULL;
-    meet(self);
+    harness_barrier(self);
     cut_off_last_host(self);
-    moment();
+    event_time();
     check_unreachable(self, am_barrier(self->comm));
     if (self->index < 3) {
         CHECK(am_comm_failed_ranks(self->comm, NULL, 0) > 0);
@@ -40,13 +40,13 @@ static void cut_while_waiting_and_the_majority_goes_on(struct rank *self)
         CHECK_STATUS(am_comm_shrink(self->comm, 3, &shrunk, NULL), AM_ERR_EXCLUDED);
     }
     am_comm_destroy(shrunk);
-    meet(self);
+    harness_barrier(self);
 }
 
 static void cut_in_mid_transfer(struct rank *self)
 {
     enum { BYTES = 64 << 20 };
-    am_tensor tensor = am_vector(share(self->comm, BYTES), BYTES, AM_U8);
+    am_tensor tensor = am_vector(alloc_shared(self->comm, BYTES), BYTES, AM_U8);
     memset(tensor.data, self->index == 0, BYTES);
     am_request *request = post(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, tensor, tensor));
     /* Until the sum has come a quarter of the way. */
@@ -66,12 +66,12 @@ static void cut_between_two_hosts_of_three(struct rank *self)
 {
     need_namespaces();
     check_all_pairs(self->comm);
-    meet(self);
+    harness_barrier(self);
     if (self->index == 0) {
         cut_between(0, 1);
-        set_moment(now());
+        set_event_time(now());
     }
-    moment();
+    event_time();
     check_unreachable(self, am_barrier(self->comm));
     CHECK_SAYS(self->comm, "rank 0");
     CHECK_SAYS(self->comm, "rank 1");
@@ -85,7 +85,7 @@ static void cut_between_two_hosts_of_three(struct rank *self)
         check_usable(shrunk);
     }
     am_comm_destroy(shrunk);
-    meet(self);
+    harness_barrier(self);
 }
 
 /* To each side that looks much like the other's exit, and yet only one side may go on. */
@@ -94,17 +94,17 @@ static void a_firewall_that_resets_splits_no_job(struct rank *self)
     am_comm *shrunk = NULL;
     need_namespaces();
     check_all_pairs(self->comm);
-    meet(self);
+    harness_barrier(self);
     if (self->index == 0)
         reset_between(0, 1);
-    meet(self);
+    harness_barrier(self);
     am_status status = am_barrier(self->comm); /* by which connection is found reset first */
     CHECK(status == AM_ERR_DEAD || status == AM_ERR_UNREACHABLE);
     if (self->index < 2)
         shrunk = shrink_without(self->comm, 1 << 2, 5);
     else
         CHECK_STATUS(am_comm_shrink(self->comm, 3, &shrunk, NULL), AM_ERR_EXCLUDED);
-    meet(self);
+    harness_barrier(self);
     am_comm_destroy(shrunk);
 }
 
@@ -112,9 +112,9 @@ static void a_firewall_that_resets_splits_no_job(struct rank *self)
 static void cut_and_then_told_something(struct rank *self)
 {
     am_comm *group = split(self->comm, 0, 0);
-    meet(self);
+    harness_barrier(self);
     cut_off_last_host(self);
-    moment();
+    event_time();
     pause_for(5);
     am_comm_destroy(group);
     check_unreachable(self, am_barrier(self->comm));
@@ -124,12 +124,12 @@ static void cut_and_then_told_something(struct rank *self)
 static void a_busy_rank_is_not_taken_for_dead(struct rank *self)
 {
     enum { BYTES = 32 << 20 };
-    struct parcel parcel =
-        self->index ? parcel_from(0, 0, BYTES, 1) : parcel_to(self->size - 1, 0, BYTES, 1);
+    struct message message =
+        self->index ? message_from(0, 0, BYTES, 1) : message_to(self->size - 1, 0, BYTES, 1);
     bool takes_part = self->index == 0 || self->index == self->size - 1, finished = false;
     check_all_pairs(self->comm);
-    am_request *request = takes_part ? post(self->comm, &parcel.call) : NULL;
-    meet(self);
+    am_request *request = takes_part ? post(self->comm, &message.call) : NULL;
+    harness_barrier(self);
     if (self->index == self->size - 1) {
         for (int turn = 0; turn < 3; turn++, pause_for(0.05))
             CHECK_OK(am_test(request, &finished));
@@ -138,7 +138,7 @@ static void a_busy_rank_is_not_taken_for_dead(struct rank *self)
     }
     check_usable(self->comm);
     CHECK_OK(am_wait_all(&request, 1));
-    (takes_part ? parcel_verify : parcel_verify_failed)(parcel);
+    (takes_part ? message_verify : message_verify_failed)(message);
 }
 
 int main(void)

@@ -1,6 +1,6 @@
 /* Between hosts, with the settings that users get: the oracle's bits, by the expected algorithm. */
+#include "support/contiguous_case.h"
 #include "support/placement.h"
-#include "support/trial.h"
 
 enum { SHORT = 13, LONG = SLOW_BUILD ? 20011 : 70001 };
 
@@ -19,9 +19,9 @@ static void every_kind_short_and_long(struct rank *self)
 {
     for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
         for (int is_long = 0; is_long < 2; is_long++) {
-            struct recipe recipe = plain_recipe(kind, is_long ? LONG : SHORT);
-            recipe.root = (int)kind % self->size;
-            check_recipe(self->comm, &recipe);
+            struct call_spec spec = plain_spec(kind, is_long ? LONG : SHORT);
+            spec.root = (int)kind % self->size;
+            check_spec(self->comm, &spec);
             am_stats stats = last_stats(self->comm);
             CHECK_TEXT(stats.algorithm, is_long ? long_algorithm(self, kind) : "doubling");
             CHECK(!stats.zero_copy);
@@ -33,28 +33,28 @@ static void every_kind_short_and_long(struct rank *self)
 /* Longer than a segment, and than a socket holds; bf16 travels widened. */
 static void many_segments(struct rank *self)
 {
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, 1200007);
-    recipe.dtype = self->round ? AM_BF16 : AM_F32;
-    recipe.in_place = self->index % 2;
-    check_recipe(self->comm, &recipe);
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, 1200007);
+    spec.dtype = self->round ? AM_BF16 : AM_F32;
+    spec.in_place = self->index % 2;
+    check_spec(self->comm, &spec);
 }
 
 static void seeded_calls(struct rank *self)
 {
-    struct dice dice = {self->size};
+    struct rng rng = {self->size};
     for (int turn = 0; turn < (SLOW_BUILD ? 40 : 150); turn++) {
-        struct recipe recipe = roll_recipe(&dice, roll_kind(&dice), self->size, 3000);
-        recipe.in_place = roll(&dice, 3) > self->index % 2;
-        check_recipe(self->comm, &recipe);
+        struct call_spec spec = random_spec(&rng, random_kind(&rng), self->size, 3000);
+        spec.in_place = random_below(&rng, 3) > self->index % 2;
+        check_spec(self->comm, &spec);
     }
 }
 
 static void a_group_on_one_host_needs_no_network(struct rank *self)
 {
     am_comm *group = split(self->comm, host_of(self->index), 0);
-    struct recipe recipe = plain_recipe(AM_ALL_REDUCE, LONG);
-    recipe.arena = (struct arena){share(self->comm, 1 << 20), 1 << 20};
-    check_recipe(group, &recipe);
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, LONG);
+    spec.arena = (struct arena){alloc_shared(self->comm, 1 << 20), 1 << 20};
+    check_spec(group, &spec);
     CHECK_TEXT(last_stats(group).link, "memory");
     CHECK(last_stats(group).zero_copy || am_size(group) == 1);
     am_comm_destroy(group);

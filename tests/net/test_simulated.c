@@ -2,11 +2,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/simulated_network.h"
-#include "support/trial.h"
 
-enum { SHORT = 16, LONG = 32 << 10 }; /* elements of 4 bytes: one rides, the other is halved */
+enum {
+    SHORT = 16,
+    LONG = 32 << 10
+}; /* elements of 4 bytes: one goes inline, the other by halving */
 
 struct cost {
     int steps, sockets;
@@ -84,50 +87,50 @@ static void steps_and_sockets_are_logarithmic(void **state)
 static void a_host_sends_one_partial(void **state)
 {
     (void)state;
-    enum { HOSTS = 8, RIDES = 4096 };
-    struct cost small = cost_of_all_reduce(8 * HOSTS, 8, RIDES);
+    enum { HOSTS = 8, INLINE = 4096 };
+    struct cost small = cost_of_all_reduce(8 * HOSTS, 8, INLINE);
     CHECK_EQUAL(small.steps, ceil_log2(HOSTS));
     CHECK_BELOW(small.vectors_from_host, 1.01 * ceil_log2(HOSTS));
     CHECK_BELOW(cost_of_all_reduce(8 * HOSTS, 8, LONG).vectors_from_host,
                 1.01 * 2 * (HOSTS - 1) / HOSTS);
 }
 
-static void check_calls(struct simulation *simulation, struct dice *dice, int size)
+static void check_calls(struct simulation *simulation, struct rng *rng, int size)
 {
     enum { AT_ONCE = 3 };
-    struct trial(*trials)[AT_ONCE] = allocate((size_t)size * sizeof *trials);
+    struct contiguous_case(*cases)[AT_ONCE] = allocate((size_t)size * sizeof *cases);
     am_request *requests[MOST_RANKS][AT_ONCE];
     for (int call = 0; call < AT_ONCE; call++) {
-        struct recipe recipe = roll_recipe(dice, roll_kind(dice), size, 700);
+        struct call_spec spec = random_spec(rng, random_kind(rng), size, 700);
         for (int rank = 0; rank < size; rank++) {
-            struct trial *trial = &trials[rank][call];
-            recipe.in_place = one_in(dice, 2);
-            trial_prepare(trial, simulated_comm(simulation, rank), &recipe);
-            requests[rank][call] = post(trial->comm, &trial->call);
+            struct contiguous_case *test = &cases[rank][call];
+            spec.in_place = one_in(rng, 2);
+            contiguous_prepare(test, simulated_comm(simulation, rank), &spec);
+            requests[rank][call] = post(test->comm, &test->call);
         }
     }
     simulation_settle(simulation);
     for (int rank = 0; rank < size; rank++) {
         for (int call = 0; call < AT_ONCE; call++) {
             CHECK_OK(am_wait(requests[rank][call]));
-            trial_verify(&trials[rank][call]);
+            contiguous_verify(&cases[rank][call]);
         }
     }
-    free(trials);
+    free(cases);
 }
 
 static void delays_and_short_transfers_change_no_bit(void **state)
 {
     (void)state;
     for (uint64_t seed = 1; seed <= (SLOW_BUILD ? 15 : 100); seed++) {
-        struct dice dice = {seed};
-        struct scenario scenario = {.size = 2 + roll(&dice, one_in(&dice, 5) ? 36 : 10)};
-        scenario.ranks_per_host = 1 + roll(&dice, scenario.size < 6 ? scenario.size - 1 : 5);
-        scenario.chunk_bytes = 64 << roll(&dice, 4);
+        struct rng rng = {seed};
+        struct scenario scenario = {.size = 2 + random_below(&rng, one_in(&rng, 5) ? 36 : 10)};
+        scenario.ranks_per_host = 1 + random_below(&rng, scenario.size < 6 ? scenario.size - 1 : 5);
+        scenario.chunk_bytes = 64 << random_below(&rng, 4);
         scenario.seed = seed;
         struct simulation *simulation = simulation_open(scenario);
         for (int turn = 0; turn < 2; turn++)
-            check_calls(simulation, &dice, scenario.size);
+            check_calls(simulation, &rng, scenario.size);
         simulation_close(simulation);
     }
 }

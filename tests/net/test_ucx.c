@@ -7,7 +7,7 @@
 
 #include "net/ucx_rig.h"
 #include "support/clock.h"
-#include "support/dice.h"
+#include "support/rng.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
@@ -94,9 +94,9 @@ TEST(messages_of_every_size_go_both_ways)
     run_sides(echo_sizes, echo_sizes, 0);
 }
 
-static size_t roll_size(struct dice *dice, size_t at)
+static size_t random_size(struct rng *rng, size_t at)
 {
-    size_t bytes = 1 + (size_t)roll(dice, 1 << roll(dice, 21));
+    size_t bytes = 1 + (size_t)random_below(rng, 1 << random_below(rng, 21));
     return am__min(am__min(bytes, FLOOD - at), NOISE - at % NOISE);
 }
 
@@ -104,17 +104,17 @@ static size_t roll_size(struct dice *dice, size_t at)
 static void *flood(void *argument)
 {
     struct end *end = argument;
-    struct dice dice = {(uint64_t)end->socket};
+    struct rng rng = {(uint64_t)end->socket};
     char *part = allocate(NOISE);
     for (size_t sent = 0, got = 0; sent < FLOOD || got < FLOOD;) {
         ssize_t out =
-            sent < FLOOD ? try_send(end, noise + sent % NOISE, roll_size(&dice, sent)) : 0;
-        ssize_t in = got < FLOOD ? try_receive(end, part, roll_size(&dice, got)) : 0;
+            sent < FLOOD ? try_send(end, noise + sent % NOISE, random_size(&rng, sent)) : 0;
+        ssize_t in = got < FLOOD ? try_receive(end, part, random_size(&rng, got)) : 0;
         CHECK(out >= 0 && in >= 0);
         CHECK_BYTES(part, noise + got % NOISE, (size_t)in);
         sent += (size_t)out;
         got += (size_t)in;
-        if (!out && !in && one_in(&dice, 30))
+        if (!out && !in && one_in(&rng, 30))
             await(end, got < FLOOD, sent < FLOOD);
     }
     settle(end);

@@ -25,7 +25,7 @@ static void the_transport_is_visible(struct rank *self)
     CHECK_TEXT(am_comm_link(self->comm, !self->index), "ucx");
     CHECK_TEXT(am_comm_transport(self->comm, !self->index), "ucx:tcp/eth0");
     CHECK(!am_comm_transport(self->comm, 2));
-    meet(self);
+    harness_barrier(self);
 }
 
 static void a_missing_device_is_named_on_every_rank(struct rank *self)
@@ -64,7 +64,7 @@ static void an_unusable_rdma_device_needs_consent_to_tcp(struct rank *self)
     CHECK(setenv("UCX_TLS", "tcp", 1) == 0);
     join(self);
     check_usable(self->comm);
-    meet(self);
+    harness_barrier(self);
 }
 
 /* Clang 14's leak checker misjudges the thread-local storage of loaded libraries, and crashes. */

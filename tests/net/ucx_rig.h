@@ -1,6 +1,5 @@
 /* Two forked processes, each with the UCX module and a socket pair in place of each TCP line. */
-#ifndef TESTS_NET_UCX_RIG_H
-#define TESTS_NET_UCX_RIG_H
+#pragma once
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -205,5 +204,3 @@ static inline void run_sides(void (*first)(struct side *), void (*second)(struct
     if (length || statuses[0] || statuses[1] != second_status)
         fail_msg("wait statuses %#x and %#x; output: %s", statuses[0], statuses[1], printed);
 }
-
-#endif

@@ -1,10 +1,10 @@
 #include "random/groups.h"
 
-int roll_slot(const struct state *state, struct dice *dice)
+int random_slot(const struct state *state, struct rng *rng)
 {
     int slot;
     do
-        slot = roll(dice, SLOTS);
+        slot = random_below(rng, SLOTS);
     while (!state->groups[slot].used);
     return slot;
 }
@@ -37,11 +37,11 @@ void destroy_groups(struct state *state)
     free_memory(&state->groups[WORLD]);
 }
 
-static int roll_divisor(struct dice *dice, int number)
+static int random_divisor(struct rng *rng, int number)
 {
     int divisor;
     do
-        divisor = 1 + roll(dice, number);
+        divisor = 1 + random_below(rng, number);
     while (number % divisor);
     return divisor;
 }
@@ -58,10 +58,10 @@ static void add_axis(struct state *state, int slot, am_comm *comm, int stride, i
     check_membership(state, group);
 }
 
-void step_mesh(struct state *state, struct dice *dice)
+void step_mesh(struct state *state, struct rng *rng)
 {
     const struct group *world = &state->groups[WORLD];
-    int tp = roll_divisor(dice, world->size), pp = roll_divisor(dice, world->size / tp);
+    int tp = random_divisor(rng, world->size), pp = random_divisor(rng, world->size / tp);
     am_mesh mesh = {sizeof mesh, .tp = tp, .pp = pp, .dp = world->size / tp / pp};
     note(state, "mesh", WORLD);
     destroy_mesh(state);
@@ -73,17 +73,17 @@ void step_mesh(struct state *state, struct dice *dice)
 }
 
 /* Colours as programs choose them: small, and mostly by rank. */
-static void roll_colors(struct dice *dice, int *colors, int *keys)
+static void random_colors(struct rng *rng, int *colors, int *keys)
 {
-    enum { BLOCKS, STRIDES, ANY, ALL, PATTERNS } pattern = roll(dice, PATTERNS);
-    int width = 2 + roll(dice, 3), direction = roll(dice, 3) - 1;
-    bool shuffled = one_in(dice, 4);
+    enum { BLOCKS, STRIDES, ANY, ALL, PATTERNS } pattern = random_below(rng, PATTERNS);
+    int width = 2 + random_below(rng, 3), direction = random_below(rng, 3) - 1;
+    bool shuffled = one_in(rng, 4);
     for (int rank = 0; rank < MOST_JOB_RANKS; rank++) {
         colors[rank] = pattern == BLOCKS    ? rank / width
                        : pattern == STRIDES ? rank % width
-                       : pattern == ANY     ? AM_NO_COLOR + roll(dice, width + 1)
+                       : pattern == ANY     ? AM_NO_COLOR + random_below(rng, width + 1)
                                             : 0;
-        keys[rank] = shuffled ? roll(dice, 4) : direction * rank;
+        keys[rank] = shuffled ? random_below(rng, 4) : direction * rank;
     }
 }
 
@@ -98,12 +98,12 @@ static void list_members(struct group *group, const struct group *parent, const 
 }
 
 /* The new group may take the slot of its parent, and so outlive it. */
-void step_split(struct state *state, struct dice *dice)
+void step_split(struct state *state, struct rng *rng)
 {
-    int from = one_in(dice, 2) ? WORLD : roll_slot(state, dice);
-    int slot = FIRST_SPLIT + roll(dice, SLOTS - FIRST_SPLIT);
+    int from = one_in(rng, 2) ? WORLD : random_slot(state, rng);
+    int slot = FIRST_SPLIT + random_below(rng, SLOTS - FIRST_SPLIT);
     int colors[MOST_JOB_RANKS], keys[MOST_JOB_RANKS];
-    roll_colors(dice, colors, keys);
+    random_colors(rng, colors, keys);
     const struct group *parent = &state->groups[from];
     struct group group = {.used = true};
     note(state, "split", from);
@@ -122,9 +122,9 @@ void step_split(struct state *state, struct dice *dice)
     state->groups[slot] = group;
 }
 
-void step_destroy(struct state *state, struct dice *dice)
+void step_destroy(struct state *state, struct rng *rng)
 {
-    int slot = roll_slot(state, dice);
+    int slot = random_slot(state, rng);
     note(state, "destroy", slot);
     if (slot >= FIRST_SPLIT)
         destroy_split(state, slot);
@@ -132,11 +132,11 @@ void step_destroy(struct state *state, struct dice *dice)
         destroy_mesh(state);
 }
 
-void step_allocate(struct state *state, struct dice *dice)
+void step_allocate(struct state *state, struct rng *rng)
 {
-    int slot = one_in(dice, 2) ? WORLD : roll_slot(state, dice);
+    int slot = one_in(rng, 2) ? WORLD : random_slot(state, rng);
     struct group *group = &state->groups[slot];
-    size_t bytes = (one_in(dice, 4) ? 4 << 20 : 256 << 10) + 1000 * (size_t)state->rank;
+    size_t bytes = (one_in(rng, 4) ? 4 << 20 : 256 << 10) + 1000 * (size_t)state->rank;
     void *memory;
     if (!group->comm)
         return;

@@ -1,6 +1,5 @@
 /* Checks that a process has given back what its communicators took. */
-#ifndef TESTS_RANDOM_LEAKS_H
-#define TESTS_RANDOM_LEAKS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -19,5 +18,3 @@ struct shared_memory {
 /* Call both while each rank holds just one communicator. */
 struct shared_memory shared_memory_now(void);
 void check_shared_memory(struct shared_memory start);
-
-#endif

@@ -24,7 +24,7 @@ static const char usage[] =
     "  --repeat R     run each seed R times, as timing differs between runs\n"
     "  --parallel P   jobs at a time (default: twice the CPUs)\n"
     "  --keep-going   do not stop at the first failure\n"
-    "  --verbose      print each job's plan\n";
+    "  --verbose      print each job's config\n";
 
 enum { EXIT_USAGE = 2, MOST_WORKERS = 256, REPORT_SECONDS = 60 };
 
@@ -105,34 +105,34 @@ static void read_settings(int argc, char **argv)
         settings.minutes = 180;
 }
 
-static void count_job(const struct plan *plan, const struct tally *tally)
+static void count_job(const struct job_config *config, const struct job_counts *counts)
 {
     totals->passed++;
-    totals->placements[plan->placement]++;
-    totals->over_ucx += plan->ucx;
+    totals->placements[config->placement]++;
+    totals->over_ucx += config->ucx;
     for (int kind = 0; kind < FAULT_KINDS; kind++)
-        totals->faults[kind] += tally->faults[kind];
-    totals->kills_across_hosts += plan->placement == HOSTS ? tally->faults[KILL] : 0;
-    totals->shrinks += tally->shrinks;
-    totals->results += tally->results;
+        totals->faults[kind] += counts->faults[kind];
+    totals->kills_across_hosts += config->placement == HOSTS ? counts->faults[KILL] : 0;
+    totals->shrinks += counts->shrinks;
+    totals->results += counts->results;
 }
 
 static void run_seed(uint64_t seed, struct abilities abilities)
 {
-    struct plan plan = make_plan(seed, abilities);
-    struct tally tally = {0};
+    struct job_config config = make_config(seed, abilities);
+    struct job_counts counts = {0};
     double start = now();
-    if (!run_on_processes(&plan, &tally)) {
+    if (!run_on_processes(&config, &counts)) {
         totals->failed++;
         printf("FAILED: ");
-        print_plan(stdout, &plan);
+        print_config(stdout, &config);
         printf("To replay it: scripts/random-test --seed %" PRIu64 " --jobs 1 --repeat 20\n", seed);
         return;
     }
-    count_job(&plan, &tally);
+    count_job(&config, &counts);
     if (settings.verbose) {
         printf("%5.2f s, ", now() - start);
-        print_plan(stdout, &plan);
+        print_config(stdout, &config);
     }
 }
 

@@ -1,160 +1,165 @@
 #include "random/operations.h"
 
-#include "support/resharding.h"
-#include "transfer/cargo.h"
+#include "support/reshard_case.h"
+#include "transfer/transfer_case.h"
 
 enum { GUARD_ROOM = 512, MOST_MESSAGES = 3, TAGS = 1 << 30 };
 
-static bool went_well(struct turn *turn, am_status status)
+static bool went_well(struct invocation *invocation, am_status status)
 {
-    turn->state->results += status == AM_OK;
-    return succeeded(turn->state, turn->group, status);
+    invocation->state->results += status == AM_OK;
+    return succeeded(invocation->state, invocation->group, status);
 }
 
-void finish_scene(struct turn *turn, struct scene *scene, am_status status)
+void finish_case(struct invocation *invocation, struct general_case *test, am_status status)
 {
-    if (scene->falls_short) {
+    if (test->falls_short) {
         CHECK(status != AM_OK);
         status = status == AM_ERR_CAPACITY ? AM_OK : status;
     }
-    (went_well(turn, status) ? scene_verify : scene_verify_failed)(scene);
+    (went_well(invocation, status) ? general_case_verify : general_case_verify_failed)(test);
 }
 
-static void prepare_barrier(struct draw *draw, struct scene *scene)
+static void prepare_barrier(struct generator *gen, struct general_case *test)
 {
-    (void)draw;
-    *scene = (struct scene){.call = *CALL(AM_BARRIER)};
+    (void)gen;
+    *test = (struct general_case){.call = *CALL(AM_BARRIER)};
 }
 
-static void run_flat(struct turn *turn)
+static void run_contiguous(struct invocation *invocation)
 {
-    struct draw *draw = &turn->draw;
-    struct recipe recipe = roll_recipe(&draw->all, roll_kind(&draw->all), draw->size, draw->bytes);
-    recipe.in_place = one_in(&draw->own, 2);
-    size_t piece = recipe.count * am_dtype_size(recipe.dtype) + GUARD_ROOM;
-    if (draw->arena.bytes >= 2 * piece * draw->size)
-        recipe.arena = draw->arena;
-    struct trial trial;
-    trial_prepare(&trial, draw->comm, &recipe);
-    (went_well(turn, trial_run(&trial)) ? trial_verify : trial_verify_failed)(&trial);
+    struct generator *gen = &invocation->gen;
+    struct call_spec spec = random_spec(&gen->all, random_kind(&gen->all), gen->size, gen->bytes);
+    spec.in_place = one_in(&gen->own, 2);
+    size_t piece = spec.count * am_dtype_size(spec.dtype) + GUARD_ROOM;
+    if (gen->arena.bytes >= 2 * piece * gen->size)
+        spec.arena = gen->arena;
+    struct contiguous_case test;
+    contiguous_prepare(&test, gen->comm, &spec);
+    (went_well(invocation, contiguous_run(&test)) ? contiguous_verify
+                                                  : contiguous_verify_failed)(&test);
 }
 
-static void run_reshard(struct turn *turn)
+static void run_reshard(struct invocation *invocation)
 {
-    struct scene scene;
-    struct change change;
-    scene_reshard(&turn->draw, &scene, &change);
-    finish_scene(turn, &scene,
-                 am_reshard(turn->draw.comm, &scene.call.in, change.from.placement, &scene.call.out,
-                            change.to.placement));
+    struct general_case test;
+    struct reshard_case change;
+    generate_reshard(&invocation->gen, &test, &change);
+    finish_case(invocation, &test,
+                am_reshard(invocation->gen.comm, &test.call.in, change.from.placement,
+                           &test.call.out, change.to.placement));
 }
 
 /* Prepares a send to the rank some way ahead in the ring, and a receive from the one as far behind.
  */
-static void prepare_message(struct turn *turn, struct scene *send, struct scene *receive)
+static void prepare_message(struct invocation *invocation, struct general_case *send,
+                            struct general_case *receive)
 {
-    struct draw *draw = &turn->draw;
+    struct generator *gen = &invocation->gen;
     am_op op;
-    struct shape shape = draw_shape(draw, AM_SEND, 0, &op);
-    uint64_t seed = roll_bits(&draw->all);
-    int hops = roll(&draw->all, draw->size), tag = roll(&draw->all, TAGS);
-    int source = (draw->rank + draw->size - hops) % draw->size;
-    *send = (struct scene){
-        .call = *CALL(AM_SEND, .peer = (draw->rank + hops) % draw->size, .tag = tag)};
-    *receive = (struct scene){.call = *CALL(AM_RECV, .peer = source, .tag = tag)};
-    scene_input(draw, send, array_input(shape, op, seed, draw->rank));
-    scene_output(draw, receive, array_input(shape, op, seed, source));
+    struct shape shape = generate_shape(gen, AM_SEND, 0, &op);
+    uint64_t seed = random_bits(&gen->all);
+    int hops = random_below(&gen->all, gen->size), tag = random_below(&gen->all, TAGS);
+    int source = (gen->rank + gen->size - hops) % gen->size;
+    *send = (struct general_case){
+        .call = *CALL(AM_SEND, .peer = (gen->rank + hops) % gen->size, .tag = tag)};
+    *receive = (struct general_case){.call = *CALL(AM_RECV, .peer = source, .tag = tag)};
+    general_case_input(gen, send, array_input(shape, op, seed, gen->rank));
+    general_case_output(gen, receive, array_input(shape, op, seed, source));
     /* A split can fail on the sender alone, and a receive from any source would outwait that. */
-    bool has_sender = !turn->state->loss || turn->group == &turn->state->groups[WORLD];
-    if (has_sender && one_in(&draw->own, 3))
+    bool has_sender =
+        !invocation->state->loss || invocation->group == &invocation->state->groups[WORLD];
+    if (has_sender && one_in(&gen->own, 3))
         receive->call.peer = AM_ANY_SOURCE;
 }
 
 /* They are received last first, so that some must wait for their receive. */
-static void run_messages(struct turn *turn)
+static void run_messages(struct invocation *invocation)
 {
-    struct scene sends[MOST_MESSAGES], receives[MOST_MESSAGES];
+    struct general_case sends[MOST_MESSAGES], receives[MOST_MESSAGES];
     am_request *requests[MOST_MESSAGES];
-    int count = 1 + roll(&turn->draw.all, MOST_MESSAGES);
+    int count = 1 + random_below(&invocation->gen.all, MOST_MESSAGES);
     for (int i = 0; i < count; i++) {
-        prepare_message(turn, &sends[i], &receives[i]);
-        requests[i] = post(turn->draw.comm, &sends[i].call);
+        prepare_message(invocation, &sends[i], &receives[i]);
+        requests[i] = post(invocation->gen.comm, &sends[i].call);
     }
     for (int i = count; i--;)
-        finish_scene(turn, &receives[i], draw_run(&turn->draw, &receives[i].call));
+        finish_case(invocation, &receives[i], run_or_post(&invocation->gen, &receives[i].call));
     for (int i = 0; i < count; i++)
-        finish_scene(turn, &sends[i], am_wait(requests[i]));
+        finish_case(invocation, &sends[i], am_wait(requests[i]));
 }
 
 /* Receivers start with nothing, with a prefix to resume from, or with a damaged copy to verify. */
-static void run_chunked_broadcast(struct turn *turn)
+static void run_chunked_broadcast(struct invocation *invocation)
 {
-    struct draw *draw = &turn->draw;
-    int count = 1 + roll(&draw->all, draw->bytes / WIDTH), root = roll(&draw->all, draw->size);
-    int chunks = 1 + roll(&draw->all, 8);
-    struct cargo *cargo = new_cargo(draw->comm, root, count, (count / chunks + 1) * WIDTH);
-    am_transfer *transfer = &cargo->transfer;
-    if (one_in(&draw->all, 3)) {
+    struct generator *gen = &invocation->gen;
+    int count = 1 + random_below(&gen->all, gen->bytes / WIDTH),
+        root = random_below(&gen->all, gen->size);
+    int chunks = 1 + random_below(&gen->all, 8);
+    struct transfer_case *test =
+        new_transfer_case(gen->comm, root, count, (count / chunks + 1) * WIDTH);
+    am_transfer *transfer = &test->transfer;
+    if (one_in(&gen->all, 3)) {
         transfer->verify = true;
-        memcpy(cargo->held, cargo->wanted, count * WIDTH);
-        while (draw->rank != root && !one_in(&draw->own, 3))
-            cargo->held[roll(&draw->own, count)]++;
-    } else if (one_in(&draw->all, 2)) {
-        int done = roll(&draw->all, (int)am_plan_chunks(&transfer->plan));
+        memcpy(test->held, test->wanted, count * WIDTH);
+        while (gen->rank != root && !one_in(&gen->own, 3))
+            test->held[random_below(&gen->own, count)]++;
+    } else if (one_in(&gen->all, 2)) {
+        int done = random_below(&gen->all, (int)am_plan_chunks(&transfer->plan));
         transfer->resume = done * transfer->plan.chunk_elements;
-        memcpy(cargo->held, cargo->wanted, transfer->resume * WIDTH);
+        memcpy(test->held, test->wanted, transfer->resume * WIDTH);
     }
-    if (went_well(turn, ship(draw->comm, cargo)))
-        check_arrived_and_free(cargo);
+    if (went_well(invocation, run_transfer(gen->comm, test)))
+        check_arrived_and_free(test);
     else
-        free(cargo);
+        free(test);
 }
 
 static const struct operation operations[] = {
     {"send and receive", 4, .run = run_messages},
-    {"flat collective", 5, .run = run_flat},
+    {"contiguous collective", 5, .run = run_contiguous},
     {"reshard", 2, .run = run_reshard},
     {"chunked broadcast", 2, .run = run_chunked_broadcast},
-    {"reduce", 4, .prepare = scene_reduce},
-    {"gather", 2, .prepare = scene_gather},
-    {"scatter", 1, .prepare = scene_scatter},
-    {"reduce-scatter", 2, .prepare = scene_reduce_scatter},
-    {"all-to-all across dimensions", 1, .prepare = scene_all_to_all_across},
-    {"all-to-all along a dimension", 1, .prepare = scene_all_to_all_along},
-    {"broadcast", 2, .prepare = scene_broadcast},
-    {"ragged gather", 1, .prepare = scene_ragged_gather},
-    {"exchange", 2, .prepare = scene_exchange},
+    {"reduce", 4, .prepare = generate_reduce},
+    {"gather", 2, .prepare = generate_gather},
+    {"scatter", 1, .prepare = generate_scatter},
+    {"reduce-scatter", 2, .prepare = generate_reduce_scatter},
+    {"all-to-all across dimensions", 1, .prepare = generate_all_to_all_across},
+    {"all-to-all along a dimension", 1, .prepare = generate_all_to_all_along},
+    {"broadcast", 2, .prepare = generate_broadcast},
+    {"ragged gather", 1, .prepare = generate_ragged_gather},
+    {"exchange", 2, .prepare = generate_exchange},
     {"barrier", 1, .prepare = prepare_barrier},
 };
 
 const struct operation *const messages = &operations[0];
 
-const struct operation *roll_operation(struct dice *dice)
+const struct operation *random_operation(struct rng *rng)
 {
     const struct operation *chosen = operations;
     for (int i = 0, total = 0; i < COUNT(operations); i++)
-        if (roll(dice, total += operations[i].weight) < operations[i].weight)
+        if (random_below(rng, total += operations[i].weight) < operations[i].weight)
             chosen = &operations[i];
     return chosen;
 }
 
-const struct operation *roll_general_call(struct dice *dice)
+const struct operation *random_general_call(struct rng *rng)
 {
     const struct operation *operation;
     do
-        operation = roll_operation(dice);
+        operation = random_operation(rng);
     while (!operation->prepare);
     return operation;
 }
 
-void run_operation(struct turn *turn, const struct operation *operation)
+void run_operation(struct invocation *invocation, const struct operation *operation)
 {
     if (operation->run) {
-        operation->run(turn);
+        operation->run(invocation);
         return;
     }
-    struct scene scene;
-    operation->prepare(&turn->draw, &scene);
-    scene.call.timeout = turn->timeout;
-    finish_scene(turn, &scene, draw_run(&turn->draw, &scene.call));
+    struct general_case test;
+    operation->prepare(&invocation->gen, &test);
+    test.call.timeout = invocation->timeout;
+    finish_case(invocation, &test, run_or_post(&invocation->gen, &test.call));
 }

@@ -1,6 +1,5 @@
 /* What a random job does on one communicator. Each operation checks its own results. */
-#ifndef TESTS_RANDOM_OPERATIONS_H
-#define TESTS_RANDOM_OPERATIONS_H
+#pragma once
 
 #include "random/state.h"
 
@@ -9,17 +8,15 @@
 struct operation {
     const char *name;
     int weight; /* how often it is chosen */
-    void (*prepare)(struct draw *draw, struct scene *scene);
-    void (*run)(struct turn *turn);
+    void (*prepare)(struct generator *gen, struct general_case *test);
+    void (*run)(struct invocation *invocation);
 };
 
-const struct operation *roll_operation(struct dice *dice);
-const struct operation *roll_general_call(struct dice *dice);
+const struct operation *random_operation(struct rng *rng);
+const struct operation *random_general_call(struct rng *rng);
 /* The one operation that makes no collective call. */
 extern const struct operation *const messages;
 
-void run_operation(struct turn *turn, const struct operation *operation);
+void run_operation(struct invocation *invocation, const struct operation *operation);
 /* Checks and frees a general call that has ended with this status. */
-void finish_scene(struct turn *turn, struct scene *scene, am_status status);
-
-#endif
+void finish_case(struct invocation *invocation, struct general_case *test, am_status status);

@@ -22,7 +22,7 @@ static const double hang_seconds = SLOW_BUILD ? 180 : 60;
 
 /* The job at hand, in memory that its ranks share with their parent. */
 static struct running_job {
-    struct plan plan;
+    struct job_config config;
     struct address address;
     char folder[PATH_MAX / 2], trace_file[PATH_MAX];
     struct rank_record {
@@ -84,7 +84,7 @@ static void measure_memory(int rank, bool is_start)
 {
     if (is_start)
         job->ranks[rank].memory_at_start = shared_memory_now();
-    else if (job->plan.placement != THREADS) /* which take all their pages on first use */
+    else if (job->config.placement != THREADS) /* which take all their pages on first use */
         check_shared_memory(job->ranks[rank].memory_at_start);
 }
 
@@ -94,41 +94,41 @@ static void run_rank(void *comm)
 {
     struct rank_record *record = &job->ranks[am_rank(comm)];
     check_as_rank(am_rank(comm), NULL, record->description, sizeof record->description);
-    record->outcome = run_program(&job->plan, &driver, comm);
+    record->outcome = run_program(&job->config, &driver, comm);
 }
 
 static void run_ranks_as_threads(const am_options *options)
 {
     am_comm *comms[MOST_JOB_RANKS];
     void *arguments[MOST_JOB_RANKS];
-    CHECK_OK(am_comm_init_threads(job->plan.size, options, comms));
-    for (int rank = 0; rank < job->plan.size; rank++)
+    CHECK_OK(am_comm_init_threads(job->config.size, options, comms));
+    for (int rank = 0; rank < job->config.size; rank++)
         arguments[rank] = comms[rank];
-    run_threads(-1, run_rank, arguments, job->plan.size);
+    run_threads(-1, run_rank, arguments, job->config.size);
 }
 
 static void run_rank_as_process(am_options options, int rank)
 {
-    const struct plan *plan = &job->plan;
+    const struct job_config *config = &job->config;
     am_comm *comm;
     options.rank = rank;
-    options.size = plan->size;
+    options.size = config->size;
     options.address = job->address.text;
-    if (plan->placement == LOOPBACK) {
-        options.link = plan->ucx ? "ucx" : "tcp";
+    if (config->placement == LOOPBACK) {
+        options.link = config->ucx ? "ucx" : "tcp";
         CHECK(setenv("UCX_NET_DEVICES", "lo", 1) == 0);
-    } else if (plan->placement == HOSTS) {
-        enter_host(plan->hosts[rank]);
-        options.link = plan->ucx ? "memory,ucx" : NULL;
+    } else if (config->placement == HOSTS) {
+        enter_host(config->hosts[rank]);
+        options.link = config->ucx ? "memory,ucx" : NULL;
         options.address = "10.77.0.1:7000";
         options.secret = "open sesame";
     }
     note(rank, "joining");
     CHECK_OK(am_comm_init(&options, &comm));
-    for (int peer = 0; peer < plan->size; peer++) {
-        bool is_near = plan->placement != LOOPBACK && plan->hosts[peer] == plan->hosts[rank];
+    for (int peer = 0; peer < config->size; peer++) {
+        bool is_near = config->placement != LOOPBACK && config->hosts[peer] == config->hosts[rank];
         if (peer != rank)
-            CHECK_TEXT(am_comm_link(comm, peer), is_near ? "memory" : plan->ucx ? "ucx" : "tcp");
+            CHECK_TEXT(am_comm_link(comm, peer), is_near ? "memory" : config->ucx ? "ucx" : "tcp");
     }
     run_rank(comm);
     if (job->ranks[rank].outcome.exits_at_once)
@@ -137,22 +137,22 @@ static void run_rank_as_process(am_options options, int rank)
 
 static _Noreturn void run_child(int rank)
 {
-    const struct plan *plan = &job->plan;
-    am_options options = {sizeof options, .timeout = AM_FOREVER, .chunk_bytes = plan->chunk_bytes,
-                          .progress_thread = plan->progress_thread,
-                          .always_copy = plan->always_copy};
+    const struct job_config *config = &job->config;
+    am_options options = {sizeof options, .timeout = AM_FOREVER, .chunk_bytes = config->chunk_bytes,
+                          .progress_thread = config->progress_thread,
+                          .always_copy = config->always_copy};
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     check_as_rank(rank, NULL, NULL, 0);
     CHECK(setenv("UCX_TLS", "tcp", 1) == 0);
-    CHECK(setenv("ALLMESH_ALGORITHM", plan->algorithm, 1) == 0);
+    CHECK(setenv("ALLMESH_ALGORITHM", config->algorithm, 1) == 0);
     CHECK(setenv("ALLMESH_TRACE", job->trace_file, 1) == 0);
     struct usage before = usage_at_start();
-    if (plan->placement == THREADS)
+    if (config->placement == THREADS)
         run_ranks_as_threads(&options);
     else
         run_rank_as_process(options, rank);
     note(rank, "ended");
-    check_no_leaks(before, plan->ucx);
+    check_no_leaks(before, config->ucx);
     exit(EXIT_SUCCESS); /* not _exit: the leak checker runs here */
 }
 
@@ -162,7 +162,7 @@ struct child {
 };
 
 /* Resumes or reaps the child if it is time. False if it has failed. */
-static bool tend(struct child *child, int rank, struct tally *tally)
+static bool tend(struct child *child, int rank, struct job_counts *counts)
 {
     const struct rank_record *record = &job->ranks[rank];
     int status;
@@ -174,23 +174,23 @@ static bool tend(struct child *child, int rank, struct tally *tally)
         return true;
     if (WIFSTOPPED(status)) {
         child->resume_at = now() + record->pause_seconds;
-        tally->faults[record->pause_seconds < hang_seconds ? PAUSE : STALL]++;
+        counts->faults[record->pause_seconds < hang_seconds ? PAUSE : STALL]++;
         return true;
     }
     child->pid = 0;
     bool killed = record->killed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-    tally->faults[KILL] += killed;
+    counts->faults[KILL] += killed;
     if (WIFSIGNALED(status) && !killed)
         fprintf(stderr, "process %d ended by signal %d\n", rank, WTERMSIG(status));
     return killed || status == 0;
 }
 
-static bool watch(struct child *children, int count, struct tally *tally)
+static bool watch(struct child *children, int count, struct job_counts *counts)
 {
     for (double end = now() + hang_seconds; now() < end; pause_for(2e-3)) {
         int running = 0;
         for (int rank = 0; rank < count; rank++) {
-            if (children[rank].pid && !tend(&children[rank], rank, tally))
+            if (children[rank].pid && !tend(&children[rank], rank, counts))
                 return false;
             running += children[rank].pid != 0;
         }
@@ -201,10 +201,10 @@ static bool watch(struct child *children, int count, struct tally *tally)
     return false;
 }
 
-static bool run_children(struct tally *tally)
+static bool run_children(struct job_counts *counts)
 {
     struct child children[MOST_JOB_RANKS] = {0};
-    int count = job->plan.placement == THREADS ? 1 : job->plan.size;
+    int count = job->config.placement == THREADS ? 1 : job->config.size;
     fflush(NULL);
     for (int rank = 0; rank < count; rank++) {
         children[rank].pid = fork();
@@ -212,7 +212,7 @@ static bool run_children(struct tally *tally)
         if (children[rank].pid == 0)
             run_child(rank);
     }
-    bool passed = watch(children, count, tally);
+    bool passed = watch(children, count, counts);
     for (int rank = 0; rank < count; rank++)
         if (children[rank].pid)
             kill(children[rank].pid, SIGKILL);
@@ -244,12 +244,12 @@ static bool trace_parses(const char *path)
 /* After a failure each survivor may have saved its own part instead. */
 static bool traces_are_saved(void)
 {
-    if (!job->plan.loss_count || access(job->trace_file, F_OK) == 0)
+    if (!job->config.loss_count || access(job->trace_file, F_OK) == 0)
         return trace_parses(job->trace_file);
-    for (int rank = 0; rank < job->plan.size; rank++) {
+    for (int rank = 0; rank < job->config.size; rank++) {
         char part[sizeof job->trace_file + 32];
         snprintf(part, sizeof part, "%s.rank%d", job->trace_file, rank);
-        if (!loss_of(&job->plan, rank) && !trace_parses(part))
+        if (!loss_of(&job->config, rank) && !trace_parses(part))
             return false;
     }
     return true;
@@ -261,35 +261,35 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static void count_outcomes(struct tally *tally)
+static void count_outcomes(struct job_counts *counts)
 {
-    for (int rank = 0; rank < job->plan.size; rank++) {
+    for (int rank = 0; rank < job->config.size; rank++) {
         const struct outcome *outcome = &job->ranks[rank].outcome;
-        const struct fault *loss = loss_of(&job->plan, rank);
-        tally->results += outcome->results;
-        tally->faults[LEAVE] += loss && loss->kind == LEAVE;
+        const struct fault *loss = loss_of(&job->config, rank);
+        counts->results += outcome->results;
+        counts->faults[LEAVE] += loss && loss->kind == LEAVE;
         if (!loss)
-            tally->shrinks = outcome->shrinks;
+            counts->shrinks = outcome->shrinks;
     }
 }
 
-bool run_on_processes(const struct plan *plan, struct tally *tally)
+bool run_on_processes(const struct job_config *config, struct job_counts *counts)
 {
     job = mmap(NULL, sizeof *job, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(job != MAP_FAILED);
-    job->plan = *plan;
+    job->config = *config;
     address_reserve(&job->address);
-    if (plan->tracing == TRACE_TO_FILE)
+    if (config->tracing == TRACE_TO_FILE)
         make_trace_folder();
-    bool passed = run_children(tally);
-    if (passed && plan->tracing == TRACE_TO_FILE)
+    bool passed = run_children(counts);
+    if (passed && config->tracing == TRACE_TO_FILE)
         passed = traces_are_saved();
-    count_outcomes(tally);
-    for (int rank = 0; !passed && rank < plan->size; rank++)
+    count_outcomes(counts);
+    for (int rank = 0; !passed && rank < config->size; rank++)
         fprintf(stderr, "rank %d%s was at %s; its last case: %s\n", rank,
                 job->ranks[rank].killed ? " (killed)" : "", job->ranks[rank].where,
                 job->ranks[rank].description);
-    if (plan->tracing == TRACE_TO_FILE)
+    if (config->tracing == TRACE_TO_FILE)
         CHECK(nftw(job->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);
     address_release(&job->address);
     munmap(job, sizeof *job);

@@ -1,4 +1,4 @@
-/* While a rank that the plan loses is still there, all ranks take steps until a call fails. They
+/* While a rank that the config loses is still there, all ranks take steps until a call fails. They
  * then shrink, and go on. After the last loss they take a set number of steps, none of which may
  * fail, and part with a last burst of sends. */
 #include "random/program.h"
@@ -8,7 +8,7 @@
 #include "random/groups.h"
 #include "random/operations.h"
 #include "random/steps.h"
-#include "support/parcel.h"
+#include "support/message.h"
 
 /* Only the calls that wait for a stalled rank have a deadline, so a busy machine fails no other. */
 static const double stall_deadline = 1;
@@ -18,17 +18,17 @@ static const double poll_seconds = 2e-3;
 
 static const struct fault *next_loss(const struct state *state)
 {
-    for (int i = 0; i < state->plan->loss_count; i++)
-        if (rank_in(&state->groups[WORLD], state->plan->losses[i].rank) >= 0)
-            return &state->plan->losses[i];
+    for (int i = 0; i < state->config->loss_count; i++)
+        if (rank_in(&state->groups[WORLD], state->config->losses[i].rank) >= 0)
+            return &state->config->losses[i];
     return NULL;
 }
 
 static void inject_once(struct state *state, const struct fault *loss)
 {
-    if (loss->rank != state->rank || state->doomed)
+    if (loss->rank != state->rank || state->is_victim)
         return;
-    state->doomed = true;
+    state->is_victim = true;
     if (loss->kind != LEAVE) {
         state->driver->inject(state->rank, loss);
         return;
@@ -50,12 +50,12 @@ static void run_into_stall(struct state *state)
     if (!barrier(state, 0) || !barrier(state, stall_deadline))
         return;
     inject_once(state, state->loss);
-    for (struct dice dice = step_dice(state); !state->failed;) {
-        struct turn turn = begin_turn(state, WORLD, roll_bits(&dice), 0);
-        turn.timeout = stall_deadline;
-        run_operation(&turn, roll_general_call(&dice));
+    for (struct rng rng = step_rng(state); !state->failed;) {
+        struct invocation invocation = begin_invocation(state, WORLD, random_bits(&rng), 0);
+        invocation.timeout = stall_deadline;
+        run_operation(&invocation, random_general_call(&rng));
     }
-    if (!state->doomed)
+    if (!state->is_victim)
         CHECK_SAYS(state->groups[WORLD].comm, "rank %d",
                    rank_in(&state->groups[WORLD], state->loss->rank));
 }
@@ -63,8 +63,8 @@ static void run_into_stall(struct state *state)
 /* Pause number i comes after i shrinks, or after the last. */
 static void inject_pauses(const struct state *state)
 {
-    for (int i = 0; i < state->plan->pause_count; i++) {
-        const struct fault *pause = &state->plan->pauses[i];
+    for (int i = 0; i < state->config->pause_count; i++) {
+        const struct fault *pause = &state->config->pauses[i];
         if (pause->rank == state->rank && pause->step == state->step &&
             (state->shrinks == i || (state->shrinks < i && !state->loss)))
             state->driver->inject(state->rank, pause);
@@ -74,7 +74,7 @@ static void inject_pauses(const struct state *state)
 static void take_steps(struct state *state)
 {
     const struct fault *loss = state->loss;
-    for (state->step = 0; !state->failed && (loss || state->step < state->plan->steps);
+    for (state->step = 0; !state->failed && (loss || state->step < state->config->steps);
          state->step++) {
         inject_pauses(state);
         if (loss && loss->step == state->step && loss->kind == STALL)
@@ -112,7 +112,7 @@ static struct group check_survivors(const struct state *state, am_comm *comm, co
     const struct group *world = &state->groups[WORLD];
     struct group survivors = {.used = true, .comm = comm};
     for (int rank = 0; rank < world->size; rank++) {
-        const struct fault *loss = loss_of(state->plan, world->ranks[rank]);
+        const struct fault *loss = loss_of(state->config, world->ranks[rank]);
         bool stays = survivors.size < am_size(comm) && former[survivors.size] == rank;
         bool may_be_dead = loss == state->loss + 1 && loss->in_shrink;
         if (stays == (loss == state->loss) && !may_be_dead)
@@ -131,11 +131,11 @@ static bool shrink(struct state *state)
     const struct fault *loss = state->loss, *next = loss + 1;
     int former[MOST_JOB_RANKS];
     am_comm *comm;
-    if (loss->kind == LEAVE && state->doomed)
+    if (loss->kind == LEAVE && state->is_victim)
         return false;
     if (loss->kind == KILL)
         await_death(state);
-    if (next < state->plan->losses + state->plan->loss_count && next->in_shrink)
+    if (next < state->config->losses + state->config->loss_count && next->in_shrink)
         inject_once(state, next);
     note(state, "shrink", WORLD);
     double patience = loss->kind == STALL ? shrink_after_stall : shrink_after_exit;
@@ -153,7 +153,7 @@ static bool shrink(struct state *state)
     state->shrinks++;
     state->failed = false;
     state->loss = next_loss(state);
-    if (state->plan->tracing != NO_TRACE)
+    if (state->config->tracing != NO_TRACE)
         discard_layers(comm);
     return true;
 }
@@ -172,39 +172,41 @@ static void measure_memory(struct state *state, bool is_start)
 static bool send_last_messages(struct state *state)
 {
     const struct group *world = &state->groups[WORLD];
-    struct dice dice = step_dice(state);
-    int rank = am_rank(world->comm), receiver = roll(&dice, world->size);
-    double lateness = 1e-3 * roll(&dice, 50);
+    struct rng rng = step_rng(state);
+    int rank = am_rank(world->comm), receiver = random_below(&rng, world->size);
+    double lateness = 1e-3 * random_below(&rng, 50);
     note(state, "the last messages", WORLD);
     if (rank == receiver)
         state->driver->sleep(lateness);
     for (int sender = 0; sender < world->size; sender++) {
-        int count = sender == receiver ? 0 : 1 + roll(&dice, 24), longest = 16 << roll(&dice, 12);
+        int count = sender == receiver ? 0 : 1 + random_below(&rng, 24),
+            longest = 16 << random_below(&rng, 12);
         for (int i = 0; i < count; i++) {
-            size_t bytes = (size_t)roll(&dice, longest);
-            uint64_t seed = roll_bits(&dice);
+            size_t bytes = (size_t)random_below(&rng, longest);
+            uint64_t seed = random_bits(&rng);
             if (rank != sender && rank != receiver)
                 continue;
-            struct parcel parcel = rank == sender ? parcel_to(receiver, 0, bytes, seed)
-                                                  : parcel_from(sender, 0, bytes, seed);
-            succeeded(state, world, am_run(world->comm, &parcel.call));
-            parcel_verify(parcel);
+            struct message message = rank == sender ? message_to(receiver, 0, bytes, seed)
+                                                    : message_from(sender, 0, bytes, seed);
+            succeeded(state, world, am_run(world->comm, &message.call));
+            message_verify(message);
             state->results += rank == receiver;
         }
     }
     return rank != receiver;
 }
 
-struct outcome run_program(const struct plan *plan, const struct driver *driver, am_comm *world)
+struct outcome run_program(const struct job_config *config, const struct driver *driver,
+                           am_comm *world)
 {
-    struct state state = {plan, driver, .rank = am_rank(world)};
+    struct state state = {config, driver, .rank = am_rank(world)};
     struct outcome outcome = {0};
-    state.groups[WORLD] = (struct group){.used = true, .comm = world, .size = plan->size};
-    for (int rank = 0; rank < plan->size; rank++)
+    state.groups[WORLD] = (struct group){.used = true, .comm = world, .size = config->size};
+    for (int rank = 0; rank < config->size; rank++)
         state.groups[WORLD].ranks[rank] = rank;
     check_membership(&state, &state.groups[WORLD]);
     state.loss = next_loss(&state);
-    if (plan->tracing == TRACE_IN_MEMORY)
+    if (config->tracing == TRACE_IN_MEMORY)
         CHECK_OK(am_trace_start(world, 0));
     measure_memory(&state, true);
     do
@@ -214,7 +216,7 @@ struct outcome run_program(const struct plan *plan, const struct driver *driver,
     if (!state.failed) {
         measure_memory(&state, false);
         /* Half of the senders stay, to be checked for leaks. */
-        outcome.exits_at_once = send_last_messages(&state) && (plan->seed + state.rank) % 2;
+        outcome.exits_at_once = send_last_messages(&state) && (config->seed + state.rank) % 2;
     }
     note(&state, "the last destroy", WORLD);
     am_comm_destroy(state.groups[WORLD].comm);

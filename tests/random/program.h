@@ -1,9 +1,8 @@
 /* What one rank of a random job does. It uses the public interface and the oracle, and leaves
  * signals, threads and time to the driver that runs it. */
-#ifndef TESTS_RANDOM_PROGRAM_H
-#define TESTS_RANDOM_PROGRAM_H
+#pragma once
 
-#include "random/plan.h"
+#include "random/config.h"
 
 enum { MOST_AT_ONCE = 4 }; /* operations that a rank has under way */
 
@@ -29,6 +28,5 @@ struct outcome {
 };
 
 /* Destroys `world`. A wrong result or error ends the process, as a failed CHECK does. */
-struct outcome run_program(const struct plan *plan, const struct driver *driver, am_comm *world);
-
-#endif
+struct outcome run_program(const struct job_config *config, const struct driver *driver,
+                           am_comm *world);

@@ -2,37 +2,37 @@
 
 enum { SMALL_BYTES = 2000, LARGE_BYTES = 200000 };
 
-static struct dice mix(uint64_t seed, uint64_t more)
+static struct rng mix(uint64_t seed, uint64_t more)
 {
-    return (struct dice){roll_bits(&(struct dice){seed}) + more};
+    return (struct rng){random_bits(&(struct rng){seed}) + more};
 }
 
-struct dice step_dice(const struct state *state)
+struct rng step_rng(const struct state *state)
 {
-    return mix(state->plan->seed, (uint64_t)state->shrinks << 32 | (uint64_t)state->step);
+    return mix(state->config->seed, (uint64_t)state->shrinks << 32 | (uint64_t)state->step);
 }
 
 /* Large tensors reach the algorithms for long vectors. In tiny chunks they would take too long. */
-static int roll_bytes(struct dice *dice, size_t chunk_bytes)
+static int random_bytes(struct rng *rng, size_t chunk_bytes)
 {
     bool can_be_large = chunk_bytes == 0 || chunk_bytes > SMALL_BYTES;
-    return can_be_large && one_in(dice, SLOW_BUILD ? 24 : 6) ? LARGE_BYTES : SMALL_BYTES;
+    return can_be_large && one_in(rng, SLOW_BUILD ? 24 : 6) ? LARGE_BYTES : SMALL_BYTES;
 }
 
-struct turn begin_turn(struct state *state, int slot, uint64_t seed, int number)
+struct invocation begin_invocation(struct state *state, int slot, uint64_t seed, int number)
 {
     struct group *group = &state->groups[slot];
     /* The groups of one slot make different calls, so that crossed traffic shows. */
-    struct draw draw = {group->comm, am_rank(group->comm), group->size,
-                        .all = mix(seed, (uint64_t)group->ranks[0])};
-    draw.turn = roll(&draw.all, 30);
-    draw.own = mix(roll_bits(&draw.all), (uint64_t)state->rank);
-    draw.bytes = roll_bytes(&draw.all, state->plan->chunk_bytes);
+    struct generator gen = {group->comm, am_rank(group->comm), group->size,
+                            .all = mix(seed, (uint64_t)group->ranks[0])};
+    gen.turn = random_below(&gen.all, 30);
+    gen.own = mix(random_bits(&gen.all), (uint64_t)state->rank);
+    gen.bytes = random_bytes(&gen.all, state->config->chunk_bytes);
     struct arena memory = group->memory.base ? group->memory : state->groups[WORLD].memory;
     size_t part = memory.bytes / MOST_AT_ONCE;
-    if (!one_in(&draw.all, 4) && !one_in(&draw.own, 12) && memory.base)
-        draw.arena = (struct arena){memory.base + number * part, part};
-    return (struct turn){state, group, draw, 0};
+    if (!one_in(&gen.all, 4) && !one_in(&gen.own, 12) && memory.base)
+        gen.arena = (struct arena){memory.base + number * part, part};
+    return (struct invocation){state, group, gen, 0};
 }
 
 void note(const struct state *state, const char *what, int slot)
@@ -57,10 +57,10 @@ void check_membership(const struct state *state, const struct group *group)
     CHECK_EQUAL(am_rank(group->comm), rank_in(group, state->rank));
 }
 
-static bool names_a_killed_rank(const struct plan *plan, const struct group *group)
+static bool names_a_killed_rank(const struct job_config *config, const struct group *group)
 {
     for (int rank = 0; rank < group->size; rank++) {
-        const struct fault *loss = loss_of(plan, group->ranks[rank]);
+        const struct fault *loss = loss_of(config, group->ranks[rank]);
         char words[32];
         snprintf(words, sizeof words, "rank %d (pid", rank);
         if (loss && loss->kind == KILL && strstr(am_error(group->comm), words))
@@ -73,12 +73,12 @@ static bool is_explained(const struct state *state, const struct group *group, a
 {
     if (!state->loss)
         return false;
-    if (state->loss->kind == STALL && state->doomed) /* it wakes to whatever the others left */
+    if (state->loss->kind == STALL && state->is_victim) /* it wakes to whatever the others left */
         return true;
     switch (status) {
     case AM_ERR_DEAD:
     case AM_ERR_UNREACHABLE:
-        return names_a_killed_rank(state->plan, group);
+        return names_a_killed_rank(state->config, group);
     case AM_ERR_TIMEOUT:
         return state->loss->kind == STALL;
     case AM_ERR_ABORTED:
@@ -102,8 +102,8 @@ bool succeeded(struct state *state, const struct group *group, am_status status)
     if (status == AM_OK)
         return true;
     if (!is_explained(state, group, status))
-        check_failed(HERE, "nothing in the plan explains %s in slot %d: %s", am_status_name(status),
-                     (int)(group - state->groups), am_error(group->comm));
+        check_failed(HERE, "nothing in the config explains %s in slot %d: %s",
+                     am_status_name(status), (int)(group - state->groups), am_error(group->comm));
     if (!atomic_exchange(&state->failed, true))
         abort_groups(state);
     return false;

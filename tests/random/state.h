@@ -1,11 +1,10 @@
 /* The state of one rank's program: its communicators, and the loss that the job is heading for. */
-#ifndef TESTS_RANDOM_STATE_H
-#define TESTS_RANDOM_STATE_H
+#pragma once
 
 #include <stdatomic.h>
 
 #include "random/program.h"
-#include "support/scene.h"
+#include "support/general_case.h"
 
 /* Groups lie in slots. All ranks fill and empty the same slots in the same steps. */
 enum { WORLD, TP, PP, DP, FIRST_SPLIT, SLOTS = FIRST_SPLIT + 4 };
@@ -19,35 +18,35 @@ struct group {
 };
 
 struct state {
-    const struct plan *plan;
+    const struct job_config *config;
     const struct driver *driver;
     int rank;
     struct group groups[SLOTS];
     const am_place *place;
     const struct fault *loss; /* the first whose rank is still in the world, or NULL */
-    bool doomed;              /* this rank's own loss is under way */
+    bool is_victim;           /* this rank's own loss is under way */
     int shrinks, step;
     atomic_int results;
     atomic_bool failed; /* some call has, since the last shrink */
 };
 
-/* One operation on one group. */
-struct turn {
+/* One run of an operation on one group. */
+struct invocation {
     struct state *state;
     struct group *group;
-    struct draw draw;
+    struct generator gen;
     double timeout; /* for general calls; 0: none */
 };
 
 /* `seed` is alike on all ranks. Operations that overlap need different numbers below MOST_AT_ONCE,
  * which keeps their buffers apart. */
-struct turn begin_turn(struct state *state, int slot, uint64_t seed, int number);
+struct invocation begin_invocation(struct state *state, int slot, uint64_t seed, int number);
 
-/* Dice that roll alike on all ranks, for the step at hand. */
-struct dice step_dice(const struct state *state);
+/* A generator that is the same on all ranks, for the step at hand. */
+struct rng step_rng(const struct state *state);
 void note(const struct state *state, const char *what, int slot);
 
-/* Takes every status. A failure must be one that the plan explains; it sets state->failed, and
+/* Takes every status. A failure must be one that the config explains; it sets state->failed, and
  * releases the ranks that wait for this one in other groups. */
 bool succeeded(struct state *state, const struct group *group, am_status status);
 void abort_groups(struct state *state);
@@ -56,5 +55,3 @@ void abort_groups(struct state *state);
 int rank_in(const struct group *group, int job_rank);
 /* The communicator has this rank where the oracle has it, among as many. */
 void check_membership(const struct state *state, const struct group *group);
-
-#endif

@@ -1,6 +1,5 @@
 /* Every type, operation and kernel set. */
-#ifndef TESTS_REDUCE_CASES_H
-#define TESTS_REDUCE_CASES_H
+#pragma once
 
 #include "reduce/reduce.h"
 #include "support/oracle.h"
@@ -30,5 +29,3 @@ static inline bool use_set(int index)
 {
     return am__kernel_set_name(index) && am__use_kernel_set(am__kernel_set_name(index));
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The reductions behind the table of result bits. This uses only the release's public interface.
  * The stored table depends on every input here, so they must never change. */
-#ifndef TESTS_RELEASE_BITS_H
-#define TESTS_RELEASE_BITS_H
+#pragma once
 
 #include <allmesh.h>
 #include <stdio.h>
@@ -9,7 +8,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "support/dice.h"
+#include "support/rng.h"
 
 enum { LENGTHS = 4, LONGEST = 100003, BUFFER_BYTES = 8 * LONGEST };
 static const size_t lengths[LENGTHS] = {1, 37, 2053, LONGEST};
@@ -29,10 +28,10 @@ static inline uint64_t tame_float(uint64_t bits, size_t index, am_dtype dtype)
 /* Fills BUFFER_BYTES at most. Shorter reductions take a prefix. */
 static inline void make_input(char *in, am_dtype dtype, int rank)
 {
-    struct dice dice = {dtype << 32 | (uint64_t)rank};
+    struct rng rng = {dtype << 32 | (uint64_t)rank};
     size_t width = am_dtype_size(dtype);
     for (size_t i = 0; i < LONGEST; i++) {
-        uint64_t bits = roll_bits(&dice);
+        uint64_t bits = random_bits(&rng);
         if (dtype <= AM_F8_E5M2)
             bits = tame_float(bits, i, dtype);
         if (dtype == AM_BOOL)
@@ -56,5 +55,3 @@ static inline unsigned digest_of(const am_tensor *vector)
 {
     return (unsigned)XXH3_64bits(vector->data, am_tensor_bytes(vector));
 }
-
-#endif

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "os/cpu.h"
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/parcel.h"
-#include "support/trial.h"
+#include "support/message.h"
 #include "support/usage.h"
 
 enum { CALL_JOBS = 8, KILL_JOBS = 4, MOST_CALLS_PER_ROUND = 25000 };
@@ -18,7 +18,7 @@ static int calls_per_round;
 
 struct mixer {
     am_comm *comm;
-    struct dice all, own;
+    struct rng all, own;
     struct arena shared;
 };
 
@@ -29,47 +29,48 @@ static struct mixer mixer_for(const struct rank *self)
     return (struct mixer){self->comm,
                           {seed},
                           {~seed + (uint64_t)self->index},
-                          {share(self->comm, ARENA_BYTES), ARENA_BYTES}};
+                          {alloc_shared(self->comm, ARENA_BYTES), ARENA_BYTES}};
 }
 
-static am_status pass_parcel(struct mixer *mixer, size_t bytes)
+static am_status pass_message(struct mixer *mixer, size_t bytes)
 {
-    int rank = am_rank(mixer->comm), size = am_size(mixer->comm), from = roll(&mixer->all, size);
-    int to = (from + 1 + roll(&mixer->all, size - 1)) % size;
-    uint64_t seed = roll_bits(&mixer->all);
+    int rank = am_rank(mixer->comm), size = am_size(mixer->comm),
+        from = random_below(&mixer->all, size);
+    int to = (from + 1 + random_below(&mixer->all, size - 1)) % size;
+    uint64_t seed = random_bits(&mixer->all);
     if (rank != from && rank != to)
         return AM_OK;
-    struct parcel parcel =
-        rank == from ? parcel_to(to, 0, bytes, seed) : parcel_from(from, 0, bytes, seed);
-    am_status status = am_run(mixer->comm, &parcel.call);
-    (status == AM_OK ? parcel_verify : parcel_verify_failed)(parcel);
+    struct message message =
+        rank == from ? message_to(to, 0, bytes, seed) : message_from(from, 0, bytes, seed);
+    am_status status = am_run(mixer->comm, &message.call);
+    (status == AM_OK ? message_verify : message_verify_failed)(message);
     return status;
 }
 
 /* A call that succeeds has the oracle's bits; one that fails has kept to its output. */
 static am_status make_a_call(struct mixer *mixer, int long_one_in)
 {
-    int most = one_in(&mixer->all, long_one_in) ? LONG >> roll(&mixer->all, 4) : SHORT;
+    int most = one_in(&mixer->all, long_one_in) ? LONG >> random_below(&mixer->all, 4) : SHORT;
     if (one_in(&mixer->all, 9))
-        return pass_parcel(mixer, (size_t)roll(&mixer->all, most));
-    struct recipe recipe =
-        roll_recipe(&mixer->all, roll_kind(&mixer->all), am_size(mixer->comm), most);
-    recipe.in_place = one_in(&mixer->own, 2);
+        return pass_message(mixer, (size_t)random_below(&mixer->all, most));
+    struct call_spec spec =
+        random_spec(&mixer->all, random_kind(&mixer->all), am_size(mixer->comm), most);
+    spec.in_place = one_in(&mixer->own, 2);
     if (one_in(&mixer->all, 2) && !one_in(&mixer->own, 8))
-        recipe.arena = mixer->shared;
-    struct trial trial;
-    trial_prepare(&trial, mixer->comm, &recipe);
+        spec.arena = mixer->shared;
+    struct contiguous_case test;
+    contiguous_prepare(&test, mixer->comm, &spec);
     am_status status =
-        one_in(&mixer->own, 4) ? am_wait(post(mixer->comm, &trial.call)) : trial_run(&trial);
-    (status == AM_OK ? trial_verify : trial_verify_failed)(&trial);
+        one_in(&mixer->own, 4) ? am_wait(post(mixer->comm, &test.call)) : contiguous_run(&test);
+    (status == AM_OK ? contiguous_verify : contiguous_verify_failed)(&test);
     return status;
 }
 
 static struct usage usage_of_all(const struct rank *self)
 {
-    meet(self);
+    harness_barrier(self);
     struct usage usage = usage_now();
-    meet(self);
+    harness_barrier(self);
     return usage;
 }
 
@@ -102,8 +103,8 @@ static size_t last_cache_or_skip(void)
 static void outputs_too_large_for_the_caches(struct rank *self)
 {
     for (am_kind kind = AM_ALL_REDUCE; kind <= AM_ALL_GATHER; kind++) {
-        struct recipe recipe = plain_recipe(kind, last_cache_or_skip() / 8 + 3);
-        check_recipe(self->comm, &recipe);
+        struct call_spec spec = plain_spec(kind, last_cache_or_skip() / 8 + 3);
+        check_spec(self->comm, &spec);
     }
 }
 
@@ -128,18 +129,18 @@ static void killed_at_a_random_moment(struct rank *self)
     struct usage before = usage_now();
     join(self);
     struct mixer mixer = mixer_for(self);
-    int victim = roll(&mixer.all, self->size);
-    meet(self);
+    int victim = random_below(&mixer.all, self->size);
+    harness_barrier(self);
     if (self->index == victim)
-        doom_by_signal(self, SIGKILL, roll(&mixer.own, 20000) * 1e-6);
+        become_victim_of_signal(self, SIGKILL, random_below(&mixer.own, 20000) * 1e-6);
     am_status status;
     while ((status = make_a_call(&mixer, 10)) == AM_OK)
         continue;
     double noticed = now();
     CHECK_STATUS(status, AM_ERR_DEAD);
-    CHECK_BELOW(noticed - moment(), 1);
+    CHECK_BELOW(noticed - event_time(), 1);
     CHECK_SAYS(self->comm, "rank %d", victim);
-    meet(self);
+    harness_barrier(self);
     leave(self);
     struct usage after = usage_now();
     CHECK_EQUAL(after.descriptors, before.descriptors);

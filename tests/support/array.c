@@ -5,16 +5,17 @@
 
 #include "support/check.h"
 
-struct shape roll_shape(struct dice *dice, am_dtype dtype, int least_dims, int blocks)
+struct shape random_shape(struct rng *rng, am_dtype dtype, int least_dims, int blocks)
 {
     if (least_dims == 0 && am_dtype_block(dtype) > 1)
         least_dims = 1;
-    struct shape shape = {dtype, .ndim = least_dims + roll(dice, MOST_DIMS - least_dims + 1)};
-    int first = roll(dice, MOST_DIMS);
+    struct shape shape = {dtype,
+                          .ndim = least_dims + random_below(rng, MOST_DIMS - least_dims + 1)};
+    int first = random_below(rng, MOST_DIMS);
     for (int turn = 0; turn < shape.ndim; turn++) {
-        int length = 1 + roll(dice, (int)(2 * pow(blocks, 1.0 / (shape.ndim - turn))));
+        int length = 1 + random_below(rng, (int)(2 * pow(blocks, 1.0 / (shape.ndim - turn))));
         blocks = blocks > length ? blocks / length : 1;
-        shape.lengths[(first + turn) % shape.ndim] = one_in(dice, 40) ? 0 : length;
+        shape.lengths[(first + turn) % shape.ndim] = one_in(rng, 40) ? 0 : length;
     }
     return shape;
 }

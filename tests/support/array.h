@@ -1,7 +1,6 @@
 /* Row-major tensors on the heap, cut and joined in the plainest way: the oracle for tensor calls.
  * Lengths are in blocks, so a packed type needs no special case. */
-#ifndef TESTS_SUPPORT_ARRAY_H
-#define TESTS_SUPPORT_ARRAY_H
+#pragma once
 
 #include "support/inputs.h"
 
@@ -19,7 +18,7 @@ struct array {
 };
 
 /* Of about `blocks` blocks or fewer, and now and then empty. */
-struct shape roll_shape(struct dice *dice, am_dtype dtype, int least_dims, int blocks);
+struct shape random_shape(struct rng *rng, am_dtype dtype, int least_dims, int blocks);
 struct shape with_length(struct shape shape, int dim, size_t length);
 size_t shape_blocks(struct shape shape);
 /* Elements in one block, along this dimension. */
@@ -32,5 +31,3 @@ struct array array_reduction(struct shape shape, am_op op, uint64_t seed, int si
 /* Each of these frees the arrays that it is given. */
 struct array array_cut(struct array whole, int dim, am_range range);
 struct array array_join(struct array *parts, int count, int dim);
-
-#endif

@@ -19,7 +19,7 @@ am_comm *split(am_comm *comm, int color, int key)
     return group;
 }
 
-void *share(am_comm *comm, size_t bytes)
+void *alloc_shared(am_comm *comm, size_t bytes)
 {
     void *memory = NULL;
     CHECK_OK(am_alloc(comm, bytes, &memory));

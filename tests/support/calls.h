@@ -1,6 +1,5 @@
 /* Short forms of calls that many tests make. */
-#ifndef TESTS_SUPPORT_CALLS_H
-#define TESTS_SUPPORT_CALLS_H
+#pragma once
 
 #include "support/check.h"
 
@@ -9,7 +8,7 @@
 
 am_request *post(am_comm *comm, const am_call *call);
 am_comm *split(am_comm *comm, int color, int key);
-void *share(am_comm *comm, size_t bytes);
+void *alloc_shared(am_comm *comm, size_t bytes);
 am_stats last_stats(const am_comm *comm);
 
 /* Collective: the communicator still carries a correct all-reduce. */
@@ -22,5 +21,3 @@ void check_all_pairs(am_comm *comm);
 /* Sets of ranks are masks. Shrinking checks the survivors' old and new numbers. */
 void check_failed_ranks(am_comm *comm, uint64_t expected);
 am_comm *shrink_without(am_comm *comm, uint64_t lost, double timeout);
-
-#endif

@@ -1,6 +1,5 @@
 /* Assertions that work in a rank, whether a thread or a process, and in a plain cmocka test. */
-#ifndef TESTS_SUPPORT_CHECK_H
-#define TESTS_SUPPORT_CHECK_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -61,5 +60,3 @@ void check_below(const char *file, int line, const char *name, double got, doubl
 void check_text(const char *file, int line, const char *got, const char *expected);
 void check_bytes(const char *file, int line, const void *got, const void *expected, size_t bytes);
 void check_says(const char *file, int line, const am_comm *comm, const char *format, ...) PRINTF(4);
-
-#endif

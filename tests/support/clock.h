@@ -1,6 +1,5 @@
 /* Time in seconds. The monotonic clock is the same in every process of a host. */
-#ifndef TESTS_SUPPORT_CLOCK_H
-#define TESTS_SUPPORT_CLOCK_H
+#pragma once
 
 #include <errno.h>
 #include <time.h>
@@ -29,5 +28,3 @@ static inline void pause_for(double seconds)
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
         continue;
 }
-
-#endif

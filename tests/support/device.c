@@ -4,7 +4,7 @@ enum { MARGIN = 32, ALIGNMENT = 256 };
 
 const struct test_device *test_device;
 
-static void take_in(struct mirror *mirror, const am_tensor *tensor)
+static void take_in(struct device_copy *device_copy, const am_tensor *tensor)
 {
     size_t bytes = am_tensor_bytes(tensor);
     if (!bytes)
@@ -18,69 +18,69 @@ static void take_in(struct mirror *mirror, const am_tensor *tensor)
     }
     char *start = (char *)tensor->data + low - MARGIN;
     char *end = (char *)tensor->data + (low || high ? high + width : (ptrdiff_t)bytes) + MARGIN;
-    char *first = mirror->ranges[0].host,
-         *first_end = mirror->count ? first + mirror->ranges[0].bytes : NULL;
-    if (mirror->count && start < first_end && first < end) {
+    char *first = device_copy->ranges[0].host,
+         *first_end = device_copy->count ? first + device_copy->ranges[0].bytes : NULL;
+    if (device_copy->count && start < first_end && first < end) {
         start = start < first ? start : first;
         end = end > first_end ? end : first_end;
-        mirror->count = 0;
+        device_copy->count = 0;
     }
-    mirror->ranges[mirror->count].host = start;
-    mirror->ranges[mirror->count++].bytes = (size_t)(end - start);
+    device_copy->ranges[device_copy->count].host = start;
+    device_copy->ranges[device_copy->count++].bytes = (size_t)(end - start);
 }
 
-static void copy_range(const struct mirror *mirror, int i, bool to_device)
+static void copy_range(const struct device_copy *device_copy, int i, bool to_device)
 {
-    am_tensor host = am_vector(mirror->ranges[i].host, mirror->ranges[i].bytes, AM_U8),
+    am_tensor host = am_vector(device_copy->ranges[i].host, device_copy->ranges[i].bytes, AM_U8),
               there = host;
-    there.data = mirror->ranges[i].memory + mirror->ranges[i].skew;
-    there.device = mirror->device;
+    there.data = device_copy->ranges[i].memory + device_copy->ranges[i].skew;
+    there.device = device_copy->device;
     CHECK_OK(to_device ? am_tensor_copy(&host, &there) : am_tensor_copy(&there, &host));
 }
 
-static void point_at_device(const struct mirror *mirror, am_tensor *tensor)
+static void point_at_device(const struct device_copy *device_copy, am_tensor *tensor)
 {
     char *data = tensor->data;
-    tensor->device = tensor->dtype ? mirror->device : tensor->device;
-    for (int i = 0; i < mirror->count; i++)
-        if ((uintptr_t)data - (uintptr_t)mirror->ranges[i].host < mirror->ranges[i].bytes)
-            tensor->data =
-                mirror->ranges[i].memory + mirror->ranges[i].skew + (data - mirror->ranges[i].host);
+    tensor->device = tensor->dtype ? device_copy->device : tensor->device;
+    for (int i = 0; i < device_copy->count; i++)
+        if ((uintptr_t)data - (uintptr_t)device_copy->ranges[i].host < device_copy->ranges[i].bytes)
+            tensor->data = device_copy->ranges[i].memory + device_copy->ranges[i].skew +
+                           (data - device_copy->ranges[i].host);
 }
 
-const am_call *mirror_open(struct mirror *mirror, int rank, const am_call *call)
+const am_call *device_copy_open(struct device_copy *device_copy, int rank, const am_call *call)
 {
-    *mirror = (struct mirror){.call = *call};
-    if (!test_device || (mirror->device = test_device->of_rank(rank)).kind == AM_DEVICE_CPU)
-        return &mirror->call;
-    take_in(mirror, &call->in);
-    take_in(mirror, &call->out);
-    for (int i = 0; i < mirror->count; i++) {
-        mirror->ranges[i].skew = (uintptr_t)mirror->ranges[i].host % ALIGNMENT;
-        mirror->ranges[i].memory =
-            test_device->allocate(mirror->device, mirror->ranges[i].skew + mirror->ranges[i].bytes);
-        copy_range(mirror, i, true);
+    *device_copy = (struct device_copy){.call = *call};
+    if (!test_device || (device_copy->device = test_device->of_rank(rank)).kind == AM_DEVICE_CPU)
+        return &device_copy->call;
+    take_in(device_copy, &call->in);
+    take_in(device_copy, &call->out);
+    for (int i = 0; i < device_copy->count; i++) {
+        device_copy->ranges[i].skew = (uintptr_t)device_copy->ranges[i].host % ALIGNMENT;
+        device_copy->ranges[i].memory = test_device->allocate(
+            device_copy->device, device_copy->ranges[i].skew + device_copy->ranges[i].bytes);
+        copy_range(device_copy, i, true);
     }
-    point_at_device(mirror, &mirror->call.in);
-    point_at_device(mirror, &mirror->call.out);
-    return &mirror->call;
+    point_at_device(device_copy, &device_copy->call.in);
+    point_at_device(device_copy, &device_copy->call.out);
+    return &device_copy->call;
 }
 
-void mirror_close(struct mirror *mirror)
+void device_copy_close(struct device_copy *device_copy)
 {
-    for (int i = 0; i < mirror->count; i++) {
-        copy_range(mirror, i, false);
-        test_device->release(mirror->device, mirror->ranges[i].memory,
-                             mirror->ranges[i].skew + mirror->ranges[i].bytes);
+    for (int i = 0; i < device_copy->count; i++) {
+        copy_range(device_copy, i, false);
+        test_device->release(device_copy->device, device_copy->ranges[i].memory,
+                             device_copy->ranges[i].skew + device_copy->ranges[i].bytes);
     }
 }
 
-void check_mirrored(am_comm *comm, const struct recipe *recipe)
+void check_spec_on_device(am_comm *comm, const struct call_spec *spec)
 {
-    struct trial trial;
-    struct mirror mirror;
-    trial_prepare(&trial, comm, recipe);
-    CHECK_OK(am_run(comm, mirror_open(&mirror, am_rank(comm), &trial.call)));
-    mirror_close(&mirror);
-    trial_verify(&trial);
+    struct contiguous_case test;
+    struct device_copy device_copy;
+    contiguous_prepare(&test, comm, spec);
+    CHECK_OK(am_run(comm, device_copy_open(&device_copy, am_rank(comm), &test.call)));
+    device_copy_close(&device_copy);
+    contiguous_verify(&test);
 }

@@ -1,9 +1,8 @@
 /* Running calls on a device instead of the host's memory. Sweeps do so if a program is linked with
  * a device, or with TEST_DEVICE=hidden on a test double of one. */
-#ifndef TESTS_SUPPORT_DEVICE_H
-#define TESTS_SUPPORT_DEVICE_H
+#pragma once
 
-#include "support/trial.h"
+#include "support/contiguous_case.h"
 
 struct test_device {
     am_device (*of_rank)(int rank); /* may be the CPU */
@@ -23,7 +22,7 @@ void hidden_device_fail_after(int copies);
 void hidden_device_on_fence(void (*hook)(void));
 
 /* A call whose tensors, with 32 bytes around them, have been copied to the rank's device. */
-struct mirror {
+struct device_copy {
     am_call call;
     am_device device;
     int count;
@@ -34,10 +33,8 @@ struct mirror {
 };
 
 /* Without a test device, the call stays as it is. Closing copies all back. */
-const am_call *mirror_open(struct mirror *mirror, int rank, const am_call *call);
-void mirror_close(struct mirror *mirror);
+const am_call *device_copy_open(struct device_copy *device_copy, int rank, const am_call *call);
+void device_copy_close(struct device_copy *device_copy);
 
-/* As check_recipe, on the test device. */
-void check_mirrored(am_comm *comm, const struct recipe *recipe);
-
-#endif
+/* As check_spec, on the test device. */
+void check_spec_on_device(am_comm *comm, const struct call_spec *spec);

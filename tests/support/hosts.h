@@ -2,8 +2,7 @@
  * them, so they have no names, and vanish with the test however it ends.
  *
  * Host H has an eth0 with the addresses 10.77.0.H+1 and fd77::H+1. */
-#ifndef TESTS_SUPPORT_HOSTS_H
-#define TESTS_SUPPORT_HOSTS_H
+#pragma once
 
 #include "support/check.h"
 
@@ -25,5 +24,3 @@ void cut_off(int host);
 
 /* From now on each host answers the other's IPv4 segments with a reset. */
 void reset_between(int host, int other);
-
-#endif

@@ -15,20 +15,20 @@ bool kind_has_root(am_kind kind)
     return kind == AM_REDUCE || kind == AM_GATHER || kind == AM_SCATTER || kind == AM_BROADCAST;
 }
 
-void roll_type(struct dice *dice, am_kind kind, am_dtype *dtype, am_op *op)
+void random_type(struct rng *rng, am_kind kind, am_dtype *dtype, am_op *op)
 {
     /* Some are wider than the smallest chunk. */
     static const am_dtype unusual[] = {AM_OPAQUE(3), AM_OPAQUE(12), AM_OPAQUE(100),
                                        AM_PACKED(32, 18), AM_PACKED(256, 144)};
     if (!kind_reduces(kind)) {
-        *dtype = one_in(dice, 3) ? unusual[roll(dice, COUNT(unusual))]
-                                 : (am_dtype)AM_F16 + roll(dice, AM_BOOL);
+        *dtype = one_in(rng, 3) ? unusual[random_below(rng, COUNT(unusual))]
+                                : (am_dtype)AM_F16 + random_below(rng, AM_BOOL);
         *op = 0;
         return;
     }
     do {
-        *dtype = AM_F16 + roll(dice, AM_BOOL);
-        *op = AM_SUM + roll(dice, AM_SCALED_SUM);
+        *dtype = AM_F16 + random_below(rng, AM_BOOL);
+        *op = AM_SUM + random_below(rng, AM_SCALED_SUM);
     } while (!oracle_defined(*dtype, *op));
 }
 

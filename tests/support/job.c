@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-#include "support/board.h"
+#include "support/job_state.h"
 #include "support/launch.h"
 #include "support/placement.h"
 
@@ -16,14 +16,14 @@ enum outcome { RUNNING, PASSED, SKIPPED, FAILED, HUNG };
 /* Reaps the child if it has ended, and then sets *child to 0. */
 static enum outcome poll_child(pid_t *child, int index)
 {
-    /* A doomed rank stays a zombie, as under a launcher that is slow to reap. */
-    if (*child == 0 || board->seats[index].doomed)
+    /* A victim stays a zombie, as under a launcher that is slow to reap. */
+    if (*child == 0 || job_state->ranks[index].is_victim)
         return PASSED;
     int status;
     if (waitpid(*child, &status, WNOHANG) != *child)
         return RUNNING;
     *child = 0;
-    if (status == 0 || board->seats[index].doomed)
+    if (status == 0 || job_state->ranks[index].is_victim)
         return PASSED;
     if (WIFSIGNALED(status))
         fprintf(stderr, "process %d ended by signal %d\n", index, WTERMSIG(status));
@@ -59,8 +59,8 @@ static void end_children(const pid_t *children, int count)
 static void show_cases(int size)
 {
     for (int index = 0; index < size; index++)
-        if (board->seats[index].description[0])
-            fprintf(stderr, "rank %d was at: %s\n", index, board->seats[index].description);
+        if (job_state->ranks[index].description[0])
+            fprintf(stderr, "rank %d was at: %s\n", index, job_state->ranks[index].description);
 }
 
 static void run_once(const struct job *job, int size, int round)
@@ -70,13 +70,13 @@ static void run_once(const struct job *job, int size, int round)
     CHECK(size <= MOST_RANKS);
     address_reserve(&address);
     placement_open(job, size);
-    board_open();
+    job_state_open();
     int count = launch(job, size, round, address.text, children);
     enum outcome outcome = watch(children, count);
     end_children(children, count);
     if (outcome == FAILED || outcome == HUNG)
         show_cases(size);
-    board_close();
+    job_state_close();
     placement_close(job);
     address_release(&address);
     if (outcome == SKIPPED)

@@ -1,6 +1,5 @@
 /* Runs one function on every rank of a job, and fails the cmocka test if a rank fails or hangs. */
-#ifndef TESTS_SUPPORT_JOB_H
-#define TESTS_SUPPORT_JOB_H
+#pragma once
 
 #include "support/check.h"
 #include "support/clock.h"
@@ -66,19 +65,17 @@ void check_join_refused(struct rank *self, am_status status, const char *words);
 
 /* What follows goes around the library, so it works when a communicator has failed. */
 
-/* A barrier of the ranks that are not doomed. */
-void meet(const struct rank *self);
+/* A barrier of the ranks that are not victims. */
+void harness_barrier(const struct rank *self);
 
 /* One rank records when something happens; the others wait until it has, and read it. */
-void set_moment(double time);
-double moment(void);
+void set_event_time(double time);
+double event_time(void);
 
-/* Processes only. The job neither waits for a doomed rank nor minds how it ends. */
-void doom(const struct rank *self);
-/* Dooms the rank, has the kernel signal it after the delay, and records that moment. */
-void doom_by_signal(const struct rank *self, int signal, double delay);
+/* Processes only. The job neither waits for a victim nor minds how it ends. */
+void become_victim(const struct rank *self);
+/* Also has the kernel signal the rank after the delay, and records that as the event time. */
+void become_victim_of_signal(const struct rank *self, int signal, double delay);
 /* Has the kernel signal this process at that time of now(), even if it is stopped. */
 void signal_self_at(int signal, double time);
 void signal_rank(int index, int signal);
-
-#endif

@@ -9,8 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "support/board.h"
 #include "support/calls.h"
+#include "support/job_state.h"
 #include "support/placement.h"
 
 void address_reserve(struct address *address)
@@ -73,11 +73,12 @@ void leave(struct rank *self)
     self->comm = NULL;
 }
 
-static void take_seat(struct rank *self)
+static void register_rank(struct rank *self)
 {
-    struct seat *seat = &board->seats[self->index];
-    seat->pid = getpid();
-    check_as_rank(self->index, &self->comm, seat->description, sizeof seat->description);
+    struct rank_state *rank_state = &job_state->ranks[self->index];
+    rank_state->pid = getpid();
+    check_as_rank(self->index, &self->comm, rank_state->description,
+                  sizeof rank_state->description);
 }
 
 struct thread {
@@ -89,7 +90,7 @@ struct thread {
 static void *run_thread(void *argument)
 {
     struct thread *thread = argument;
-    take_seat(&thread->rank);
+    register_rank(&thread->rank);
     thread->job->run(&thread->rank);
     leave(&thread->rank);
     return NULL;
@@ -114,8 +115,8 @@ static void run_threads(const struct job *job, const struct rank *model)
 
 static _Noreturn void run_child(const struct job *job, struct rank *self)
 {
-    take_seat(self);
-    take_place(self);
+    register_rank(self);
+    enter_own_host(self);
     if (job->configure)
         job->configure(self);
     if (job->threads) {

@@ -1,6 +1,5 @@
 /* How ranks start: the one place that knows of forks, threads and addresses. */
-#ifndef TESTS_SUPPORT_LAUNCH_H
-#define TESTS_SUPPORT_LAUNCH_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -18,5 +17,3 @@ void address_release(struct address *address);
 /* Starts the ranks, and returns the number of processes in `children`. Threads run in a child too,
  * so that their crash or hang ends one test and not the program. */
 int launch(const struct job *job, int size, int round, const char *address, pid_t *children);
-
-#endif

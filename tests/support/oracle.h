@@ -1,6 +1,5 @@
 /* The rules of docs/reductions.md, one element at a time. Shares no code with the library. */
-#ifndef TESTS_SUPPORT_ORACLE_H
-#define TESTS_SUPPORT_ORACLE_H
+#pragma once
 
 #include "allmesh/dtype.h"
 
@@ -15,5 +14,3 @@ void oracle_reduce(const void *const *inputs, const double *factors, int parts, 
  * a few are NaNs with payloads, infinities, signed zeros, subnormals or huge. Integers include the
  * extremes, and bools values other than 0 and 1. */
 void oracle_fill(void *data, size_t count, am_dtype dtype, uint64_t seed);
-
-#endif

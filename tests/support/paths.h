@@ -1,6 +1,5 @@
 /* Proof that a sweep went through the algorithms that it is meant to cover. */
-#ifndef TESTS_SUPPORT_PATHS_H
-#define TESTS_SUPPORT_PATHS_H
+#pragma once
 
 #include "allmesh.h"
 
@@ -19,5 +18,3 @@ enum {
 unsigned last_path(const am_comm *comm);
 
 void check_paths(unsigned taken, unsigned wanted);
-
-#endif

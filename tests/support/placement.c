@@ -89,7 +89,7 @@ static void pretend_to_nccl(int index)
     CHECK(setenv("NCCL_HOSTID", name, 1) == 0);
 }
 
-void take_place(struct rank *self)
+void enter_own_host(struct rank *self)
 {
     if (getenv("TEST_NCCL_HOSTS"))
         pretend_to_nccl(self->index);

@@ -3,8 +3,7 @@
  * With TEST_HOSTS set to a layout, a program runs its process rows on that, and skips its thread
  * rows. A row runs at the layout's size if it lists that, and otherwise at its nearest size, with
  * the layout stretched. TEST_LINK=ucx puts UCX between the hosts. */
-#ifndef TESTS_SUPPORT_PLACEMENT_H
-#define TESTS_SUPPORT_PLACEMENT_H
+#pragma once
 
 #include "support/job.h"
 
@@ -21,6 +20,4 @@ const char *layout_of(const struct job *job); /* NULL: one host */
 int size_on_layout(const struct job *job);    /* 0: the row has no place there */
 void placement_open(const struct job *job, int size);
 void placement_close(const struct job *job);
-void take_place(struct rank *self);
-
-#endif
+void enter_own_host(struct rank *self);

@@ -4,7 +4,7 @@
 
 #include "comm/progress.h"
 #include "os/clock.h"
-#include "support/dice.h"
+#include "support/rng.h"
 #include "transport/remote.h"
 
 enum { WINDOW = 4 << 20, SEEDED_WINDOW = 1500 };
@@ -22,7 +22,7 @@ struct end {
 struct simulation {
     struct am__network network;
     struct scenario scenario;
-    struct dice dice;
+    struct rng rng;
     struct end *ends;
     size_t bytes_sent;
     bool stirred; /* since the last tick */
@@ -32,9 +32,9 @@ struct simulation {
 
 static size_t some_of(struct simulation *simulation, size_t bytes)
 {
-    struct dice *dice = &simulation->dice;
-    bool cut = bytes && simulation->scenario.seed && one_in(dice, 2);
-    return cut ? 1 + (size_t)roll(dice, (int)bytes) : bytes;
+    struct rng *rng = &simulation->rng;
+    bool cut = bytes && simulation->scenario.seed && one_in(rng, 2);
+    return cut ? 1 + (size_t)random_below(rng, (int)bytes) : bytes;
 }
 
 static void append(struct end *end, const void *bytes, size_t count)
@@ -169,7 +169,7 @@ struct simulation *simulation_open(struct scenario scenario)
     struct simulation *simulation = allocate(sizeof *simulation);
     simulation->network = (struct am__network){&ops, "simulated"};
     simulation->scenario = scenario;
-    simulation->dice.state = scenario.seed;
+    simulation->rng.state = scenario.seed;
     struct am__peer_info *peers = allocate((size_t)scenario.size * sizeof *peers);
     for (int rank = 0; rank < scenario.size; rank++)
         peers[rank] =
@@ -221,7 +221,7 @@ static bool tick(struct simulation *simulation)
     bool busy = false;
     for (struct end *end = simulation->ends; end; end = end->next) {
         busy |= end->arrived < end->sent;
-        if (!simulation->scenario.seed || one_in(&simulation->dice, 3))
+        if (!simulation->scenario.seed || one_in(&simulation->rng, 3))
             end->arrived = end->sent;
     }
     return busy;

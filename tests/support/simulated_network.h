@@ -3,8 +3,7 @@
  * Time passes in ticks. What a rank sends in one tick can be received in the next, or with a seed
  * some ticks later and a few bytes at a time. Nothing is ever told beside the streams, so one
  * rank's failure does not reach the others. */
-#ifndef TESTS_SUPPORT_SIMULATED_NETWORK_H
-#define TESTS_SUPPORT_SIMULATED_NETWORK_H
+#pragma once
 
 #include "support/check.h"
 
@@ -33,5 +32,3 @@ struct usage_of_network simulated_usage(const struct simulation *simulation, int
 
 /* Advances the posted calls until none can move. Returns the ticks in which data arrived. */
 int simulation_settle(struct simulation *simulation);
-
-#endif

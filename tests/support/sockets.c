@@ -28,7 +28,7 @@ static int open_socket(struct endpoint endpoint, struct sockaddr_in *name)
     return descriptor;
 }
 
-int call_up(struct endpoint endpoint)
+int connect_to(struct endpoint endpoint)
 {
     for (struct sockaddr_in name;; pause_for(1e-3)) {
         int descriptor = open_socket(endpoint, &name);

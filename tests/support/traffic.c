@@ -23,40 +23,40 @@ void traffic_prepare(struct traffic *traffic, struct rank *self)
         {AM_ALL_REDUCE, LONG, .ring = true, .shared = true},
     };
     const struct pattern *pattern = &patterns[self->round % TRAFFIC_PATTERNS];
-    struct recipe recipe = plain_recipe(pattern->kind, pattern->count);
+    struct call_spec spec = plain_spec(pattern->kind, pattern->count);
     size_t room = (self->size + 2) * LONG * sizeof(float);
     if (pattern->shared)
-        recipe.arena = (struct arena){share(self->comm, room), room};
+        spec.arena = (struct arena){alloc_shared(self->comm, room), room};
     *traffic = (struct traffic){.ring = pattern->ring, .posted = pattern->posted};
-    trial_prepare(&traffic->trial, self->comm, &recipe);
-    meet(self);
+    contiguous_prepare(&traffic->test, self->comm, &spec);
+    harness_barrier(self);
 }
 
-static am_status pass_around_ring(const struct trial *trial)
+static am_status pass_around_ring(const struct contiguous_case *test)
 {
-    am_comm *comm = trial->comm;
+    am_comm *comm = test->comm;
     int rank = am_rank(comm), size = am_size(comm);
     am_request *requests[] = {
-        post(comm, CALL(AM_SEND, .in = trial->call.in, .peer = (rank + 1) % size)),
-        post(comm, CALL(AM_RECV, .out = trial->call.out, .peer = (rank + size - 1) % size)),
+        post(comm, CALL(AM_SEND, .in = test->call.in, .peer = (rank + 1) % size)),
+        post(comm, CALL(AM_RECV, .out = test->call.out, .peer = (rank + size - 1) % size)),
     };
     return am_wait_all(requests, COUNT(requests));
 }
 
 am_status traffic_run(struct traffic *traffic)
 {
-    struct trial *trial = &traffic->trial;
+    struct contiguous_case *test = &traffic->test;
     am_status status = AM_OK;
     while (status == AM_OK)
-        status = traffic->ring     ? pass_around_ring(trial)
-                 : traffic->posted ? am_wait(post(trial->comm, &trial->call))
-                                   : trial_run(trial);
-    trial_verify_failed(trial);
+        status = traffic->ring     ? pass_around_ring(test)
+                 : traffic->posted ? am_wait(post(test->comm, &test->call))
+                                   : contiguous_run(test);
+    contiguous_verify_failed(test);
     return status;
 }
 
 double random_delay(const struct rank *self)
 {
-    struct dice dice = {self->size * 1000 + self->round};
-    return 1e-3 + 1e-6 * roll(&dice, 5000);
+    struct rng rng = {self->size * 1000 + self->round};
+    return 1e-3 + 1e-6 * random_below(&rng, 5000);
 }

@@ -1,15 +1,14 @@
 /* Calls repeated until one fails, so that a death or an abort lands at an arbitrary point. */
-#ifndef TESTS_SUPPORT_TRAFFIC_H
-#define TESTS_SUPPORT_TRAFFIC_H
+#pragma once
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 
 /* Rounds of a job that go once through the patterns: the collectives, then the rings. */
 enum { COLLECTIVE_PATTERNS = 9, TRAFFIC_PATTERNS = 12 };
 
 struct traffic {
-    struct trial trial;
+    struct contiguous_case test;
     bool ring; /* sends and receives in place of the collective */
     bool posted;
 };
@@ -21,5 +20,3 @@ am_status traffic_run(struct traffic *traffic);
 
 /* Seconds, up to a few long calls' worth; the same on every rank. */
 double random_delay(const struct rank *self);
-
-#endif

@@ -1,6 +1,5 @@
 /* What this process holds, as the kernel reports it. */
-#ifndef TESTS_SUPPORT_USAGE_H
-#define TESTS_SUPPORT_USAGE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -22,5 +21,3 @@ size_t shared_file_bytes(void);
 
 /* Apart from "." and "..". */
 int count_entries(const char *folder);
-
-#endif

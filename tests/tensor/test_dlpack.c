@@ -1,6 +1,6 @@
 /* Views to and from DLPack. */
 #include "allmesh/dlpack.h"
-#include "support/canvas.h"
+#include "support/guarded_tensor.h"
 
 static int32_t values[] = {0, 1, 2, 3, 4, 5, 6, 7};
 
@@ -94,20 +94,20 @@ static void any_view_survives_the_round_trip(void **state)
     (void)state;
     for (int seed = 0; seed < 1000; seed++) {
         describe("seed %d", seed);
-        struct dice dice = {seed};
+        struct rng rng = {seed};
         struct arena heap = {0};
-        struct shape shape = roll_shape(&dice, AM_F16 + roll(&dice, AM_BOOL), 0, 100);
-        struct canvas from = roll_canvas(&dice, shape, &heap),
-                      to = roll_canvas(&dice, shape, &heap);
-        canvas_fill(&from, from.view, array_input(shape, 0, seed, 0));
-        canvas_expect(&to, to.view, array_input(shape, 0, seed, 0));
+        struct shape shape = random_shape(&rng, AM_F16 + random_below(&rng, AM_BOOL), 0, 100);
+        struct guarded_tensor from = random_guarded_tensor(&rng, shape, &heap),
+                              to = random_guarded_tensor(&rng, shape, &heap);
+        guarded_fill(&from, from.view, array_input(shape, 0, seed, 0));
+        guarded_expect(&to, to.view, array_input(shape, 0, seed, 0));
         am_dlpack theirs;
         am_tensor back;
         CHECK_OK(am_tensor_to_dlpack(&to.view, &theirs));
         CHECK_OK(am_tensor_from_dlpack(&theirs.tensor, &back));
         CHECK_OK(am_tensor_copy(&from.view, &back));
-        canvas_verify(&from);
-        canvas_verify(&to);
+        guarded_verify(&from);
+        guarded_verify(&to);
     }
 }
 

@@ -1,8 +1,8 @@
 /* Partitioning a tensor into shards, merging them back, and the byte ranges that they come from. */
 #include <stdlib.h>
 
-#include "support/canvas.h"
-#include "support/cut.h"
+#include "support/guarded_tensor.h"
+#include "support/split_case.h"
 
 static const int8_t twelve[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
 static const am_tensor example = {(void *)twelve, AM_I8, 3, .shape = {2, 3, 2}};
@@ -108,44 +108,45 @@ static void quantisation_blocks(void **state)
 }
 
 /* Any shard may be a view of its own share, and is then left alone. */
-static void check_strided(struct dice *dice, struct shape shape, int dim, int parts)
+static void check_strided(struct rng *rng, struct shape shape, int dim, int parts)
 {
-    struct cut cut;
+    struct split_case cut;
     struct arena heap = {0};
-    struct canvas canvases[9] = {0};
+    struct guarded_tensor tensors[9] = {0};
     am_tensor shards[9];
-    roll_cut(dice, &cut, shape, dim, parts);
-    struct canvas whole = roll_canvas(dice, shape, &heap), merged = roll_canvas(dice, shape, &heap);
-    canvas_fill(&whole, whole.view, array_input(shape, 0, 1, 0));
-    canvas_expect(&merged, merged.view, array_input(shape, 0, 1, 0));
+    random_split(rng, &cut, shape, dim, parts);
+    struct guarded_tensor whole = random_guarded_tensor(rng, shape, &heap),
+                          merged = random_guarded_tensor(rng, shape, &heap);
+    guarded_fill(&whole, whole.view, array_input(shape, 0, 1, 0));
+    guarded_expect(&merged, merged.view, array_input(shape, 0, 1, 0));
     for (int i = 0; i < parts; i++) {
         shards[i] = narrow(whole.view, dim, cut.ranges[i]);
-        if (one_in(dice, 3))
+        if (one_in(rng, 3))
             continue;
         struct array expected = array_cut(array_input(shape, 0, 1, 0), dim, cut.ranges[i]);
-        canvases[i] = roll_canvas(dice, expected.shape, &heap);
-        canvas_expect(&canvases[i], shards[i] = canvases[i].view, expected);
+        tensors[i] = random_guarded_tensor(rng, expected.shape, &heap);
+        guarded_expect(&tensors[i], shards[i] = tensors[i].view, expected);
     }
     CHECK_OK(am_tensor_partition(&whole.view, dim, &cut.split, parts, shards));
     CHECK_OK(am_tensor_merge(shards, parts, dim, &merged.view));
     for (int i = 0; i < parts; i++)
-        canvas_verify(&canvases[i]);
-    canvas_verify(&whole);
-    canvas_verify(&merged);
+        guarded_verify(&tensors[i]);
+    guarded_verify(&whole);
+    guarded_verify(&merged);
 }
 
 static void any_views_equal_the_oracle(void **state)
 {
     (void)state;
     for (int seed = 0; seed < 2000; seed++) {
-        struct dice dice = {seed};
+        struct rng rng = {seed};
         am_dtype dtype;
         am_op op;
         describe("seed %d", seed);
-        roll_type(&dice, AM_SCATTER, &dtype, &op);
-        struct shape shape = roll_shape(&dice, dtype, 1, 200);
-        int dim = roll(&dice, shape.ndim);
-        check_strided(&dice, shape, dim, 1 + roll(&dice, 9));
+        random_type(&rng, AM_SCATTER, &dtype, &op);
+        struct shape shape = random_shape(&rng, dtype, 1, 200);
+        int dim = random_below(&rng, shape.ndim);
+        check_strided(&rng, shape, dim, 1 + random_below(&rng, 9));
     }
 }
 

@@ -1,6 +1,6 @@
 /* The rules that cut a length, and the shares of tensors. */
-#include "support/canvas.h"
-#include "support/cut.h"
+#include "support/guarded_tensor.h"
+#include "support/split_case.h"
 
 static void check_lengths(const am_split *split, size_t length, const size_t *lengths, int parts)
 {
@@ -138,41 +138,42 @@ static void bad_shares_are_refused(void **state)
 }
 
 /* Each shard is copied out of one view, compared with the oracle's, and merged into another. */
-static void check_round_trip(struct dice *dice, struct shape shape, int dim, int parts)
+static void check_round_trip(struct rng *rng, struct shape shape, int dim, int parts)
 {
-    struct cut cut;
+    struct split_case cut;
     struct arena heap = {0};
-    roll_cut(dice, &cut, shape, dim, parts);
-    struct canvas whole = roll_canvas(dice, shape, &heap), merged = roll_canvas(dice, shape, &heap);
-    canvas_fill(&whole, whole.view, array_input(shape, 0, 1, 0));
-    canvas_expect(&merged, merged.view, array_input(shape, 0, 1, 0));
+    random_split(rng, &cut, shape, dim, parts);
+    struct guarded_tensor whole = random_guarded_tensor(rng, shape, &heap),
+                          merged = random_guarded_tensor(rng, shape, &heap);
+    guarded_fill(&whole, whole.view, array_input(shape, 0, 1, 0));
+    guarded_expect(&merged, merged.view, array_input(shape, 0, 1, 0));
     for (int part = 0; part < parts; part++) {
         am_tensor from, to;
         struct array expected = array_cut(array_input(shape, 0, 1, 0), dim, cut.ranges[part]);
-        struct canvas shard = roll_canvas(dice, expected.shape, &heap);
-        canvas_expect(&shard, shard.view, expected);
+        struct guarded_tensor shard = random_guarded_tensor(rng, expected.shape, &heap);
+        guarded_expect(&shard, shard.view, expected);
         CHECK_OK(am_tensor_share(&whole.view, dim, &cut.split, parts, part, &from));
         CHECK_OK(am_tensor_share(&merged.view, dim, &cut.split, parts, part, &to));
         CHECK_OK(am_tensor_copy(&from, &shard.view));
         CHECK_OK(am_tensor_copy(&shard.view, &to));
-        canvas_verify(&shard);
+        guarded_verify(&shard);
     }
-    canvas_verify(&whole);
-    canvas_verify(&merged);
+    guarded_verify(&whole);
+    guarded_verify(&merged);
 }
 
 static void shards_merge_back_to_the_same_bytes(void **state)
 {
     (void)state;
     for (int seed = 0; seed < 2000; seed++) {
-        struct dice dice = {seed};
+        struct rng rng = {seed};
         am_dtype dtype;
         am_op op;
         describe("seed %d", seed);
-        roll_type(&dice, AM_SCATTER, &dtype, &op);
-        struct shape shape = roll_shape(&dice, dtype, 1, 200);
-        int dim = roll(&dice, shape.ndim);
-        check_round_trip(&dice, shape, dim, 1 + roll(&dice, 9));
+        random_type(&rng, AM_SCATTER, &dtype, &op);
+        struct shape shape = random_shape(&rng, dtype, 1, 200);
+        int dim = random_below(&rng, shape.ndim);
+        check_round_trip(&rng, shape, dim, 1 + random_below(&rng, 9));
     }
 }
 

@@ -1,5 +1,5 @@
 /* Tensor views: their sizes, copies between them, and which of them overlap. */
-#include "support/canvas.h"
+#include "support/guarded_tensor.h"
 
 static void bytes_leave_out_the_gaps(void **state)
 {
@@ -94,19 +94,20 @@ static void copies_equal_the_oracle(void **state)
 {
     (void)state;
     for (int seed = 0; seed < 2000; seed++) {
-        struct dice dice = {seed};
+        struct rng rng = {seed};
         struct arena heap = {0};
         am_dtype dtype;
         am_op op;
         describe("seed %d", seed);
-        roll_type(&dice, AM_SEND, &dtype, &op);
-        struct shape shape = roll_shape(&dice, dtype, 0, seed % 10 ? 100 : 5000);
-        struct canvas in = roll_canvas(&dice, shape, &heap), out = roll_canvas(&dice, shape, &heap);
-        canvas_fill(&in, in.view, array_input(shape, op, seed, 0));
-        canvas_expect(&out, out.view, array_input(shape, op, seed, 0));
+        random_type(&rng, AM_SEND, &dtype, &op);
+        struct shape shape = random_shape(&rng, dtype, 0, seed % 10 ? 100 : 5000);
+        struct guarded_tensor in = random_guarded_tensor(&rng, shape, &heap),
+                              out = random_guarded_tensor(&rng, shape, &heap);
+        guarded_fill(&in, in.view, array_input(shape, op, seed, 0));
+        guarded_expect(&out, out.view, array_input(shape, op, seed, 0));
         CHECK_OK(am_tensor_copy(&in.view, &out.view));
-        canvas_verify(&in);
-        canvas_verify(&out);
+        guarded_verify(&in);
+        guarded_verify(&out);
     }
 }
 
@@ -126,12 +127,12 @@ static void parts_of_one_array_may_interleave(void **state)
 
 enum { FIELD = 256, ROWS = 3, COLUMNS = 2, CELLS = ROWS * COLUMNS };
 
-static am_tensor roll_any_view(struct dice *dice, char *field)
+static am_tensor random_any_view(struct rng *rng, char *field)
 {
-    am_tensor view = am_matrix(field + FIELD / 2 + roll(dice, 16), ROWS, COLUMNS, AM_U16);
+    am_tensor view = am_matrix(field + FIELD / 2 + random_below(rng, 16), ROWS, COLUMNS, AM_U16);
     view.repeated = true;
-    view.strides[0] = roll(dice, 17) - 8;
-    view.strides[1] = roll(dice, 9) - 4;
+    view.strides[0] = random_below(rng, 17) - 8;
+    view.strides[1] = random_below(rng, 9) - 4;
     return view;
 }
 
@@ -163,8 +164,8 @@ static void every_overlap_is_refused(void **state)
     char field[FIELD] = {0};
     int clashes = 0;
     for (int seed = 0; seed < 50000; seed++) {
-        struct dice dice = {seed};
-        am_tensor in = roll_any_view(&dice, field), out = roll_any_view(&dice, field);
+        struct rng rng = {seed};
+        am_tensor in = random_any_view(&rng, field), out = random_any_view(&rng, field);
         if (!clash(&in, &out))
             continue;
         describe("seed %d", seed);

@@ -1,6 +1,5 @@
 /* Short forms for the trace's tests. */
-#ifndef TESTS_TRACE_MARKS_H
-#define TESTS_TRACE_MARKS_H
+#pragma once
 
 #include "support/calls.h"
 #include "support/job.h"
@@ -22,5 +21,3 @@ static inline am_trace *take(am_comm *comm, size_t layers)
     CHECK_EQUAL(am_trace_get_summary(trace)->layers, layers);
     return trace;
 }
-
-#endif

@@ -6,8 +6,8 @@ enum { ROW_BYTES = 24, BUDGET = 64, MOST_BYTES = 4 << 20 };
 static void start(struct rank *self, char **own_in, char **own_out)
 {
     CHECK_OK(am_trace_start(self->comm, 0));
-    *own_in = share(self->comm, MOST_BYTES);
-    *own_out = share(self->comm, MOST_BYTES);
+    *own_in = alloc_shared(self->comm, MOST_BYTES);
+    *own_out = alloc_shared(self->comm, MOST_BYTES);
     begin(self->comm, 0);
 }
 
@@ -62,7 +62,7 @@ static size_t short_and_long(int from, int to)
     return 3 + 50000;
 }
 
-static void all_to_alls_on_the_small_path_and_the_general_one(struct rank *self)
+static void all_to_alls_on_the_fast_path_and_the_general_one(struct rank *self)
 {
     char *in, *out;
     start(self, &in, &out);
@@ -143,7 +143,7 @@ static void the_others_wait_where_a_rank_is_late(struct rank *self)
 {
     const double delay = 0.3;
     CHECK_OK(am_trace_start(self->comm, 0));
-    meet(self);
+    harness_barrier(self);
     for (int layer = 0; layer < 3; layer++) {
         begin(self->comm, layer);
         pause_for(self->index == 1 && layer == 1 ? delay : 0);
@@ -164,7 +164,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_BOTH(a_ragged_exchange, .sizes = {1, 4, 9}),
         ON_HOSTS(a_ragged_exchange, "0011"),
-        ON_BOTH(all_to_alls_on_the_small_path_and_the_general_one, .sizes = {2, 5}),
+        ON_BOTH(all_to_alls_on_the_fast_path_and_the_general_one, .sizes = {2, 5}),
         ON_BOTH(sends_on_a_split_count_in_the_parents_numbers, .sizes = {5}),
         ON_BOTH(collectives_send_bytes_and_no_rows, .sizes = {2, 5}),
         ON_HOSTS(collectives_send_bytes_and_no_rows, "00011"),

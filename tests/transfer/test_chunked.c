@@ -3,7 +3,7 @@
 
 #include "support/placement.h"
 #include "support/traffic.h"
-#include "transfer/cargo.h"
+#include "transfer/transfer_case.h"
 
 static void a_range_leaves_the_rest_alone(struct rank *self)
 {
@@ -31,18 +31,18 @@ static void ranks_must_agree_on_the_range(struct rank *self)
 
 static void check_resuming(struct rank *self, size_t resume, int reports, const size_t *elements)
 {
-    struct cargo *cargo = new_cargo(self->comm, 0, 10, 13);
-    cargo->transfer.resume = resume;
-    CHECK_OK(ship(self->comm, cargo));
-    CHECK_EQUAL(cargo->report_count, reports);
+    struct transfer_case *test = new_transfer_case(self->comm, 0, 10, 13);
+    test->transfer.resume = resume;
+    CHECK_OK(run_transfer(self->comm, test));
+    CHECK_EQUAL(test->report_count, reports);
     for (int i = 0; i < reports; i++)
-        CHECK_BYTES(&cargo->reports[i],
+        CHECK_BYTES(&test->reports[i],
                     (&(am_progress){elements[i], 10, 5 - reports + i, 4, resume}),
                     sizeof(am_progress));
-    CHECK_EQUAL(cargo->stats.bytes_received, self->index ? (10 - resume) * WIDTH : 0);
+    CHECK_EQUAL(test->stats.bytes_received, self->index ? (10 - resume) * WIDTH : 0);
     for (size_t i = 0; self->index && i < resume; i++) /* trusted, so left as it was */
-        CHECK_EQUAL(cargo->held[i], 0);
-    free(cargo);
+        CHECK_EQUAL(test->held[i], 0);
+    free(test);
 }
 
 static void progress_from_the_start_the_middle_and_the_end(struct rank *self)
@@ -54,27 +54,28 @@ static void progress_from_the_start_the_middle_and_the_end(struct rank *self)
 
 static void seeded_lengths_budgets_and_roots(struct rank *self)
 {
-    struct dice dice = {self->size};
+    struct rng rng = {self->size};
     for (int turn = 0; turn < 12; turn++) {
-        size_t count = turn ? (size_t)roll(&dice, turn % 2 ? 700 : 100000) : 0;
-        size_t budget = WIDTH + (size_t)roll(&dice, turn % 2 ? 8 : 200000);
-        struct cargo *cargo = new_cargo(self->comm, roll(&dice, self->size), count, budget);
-        CHECK_OK(ship(self->comm, cargo));
-        CHECK_EQUAL(cargo->report_count, am_plan_chunks(&cargo->transfer.plan) + 1);
-        check_arrived_and_free(cargo);
+        size_t count = turn ? (size_t)random_below(&rng, turn % 2 ? 700 : 100000) : 0;
+        size_t budget = WIDTH + (size_t)random_below(&rng, turn % 2 ? 8 : 200000);
+        struct transfer_case *test =
+            new_transfer_case(self->comm, random_below(&rng, self->size), count, budget);
+        CHECK_OK(run_transfer(self->comm, test));
+        CHECK_EQUAL(test->report_count, am_plan_chunks(&test->transfer.plan) + 1);
+        check_arrived_and_free(test);
     }
 }
 
-static void resume_from_the_smallest(am_comm *comm, struct cargo *cargo)
+static void resume_from_the_smallest(am_comm *comm, struct transfer_case *test)
 {
-    uint64_t resume = cargo->last.elements;
+    uint64_t resume = test->last.elements;
     CHECK_OK(am_all_reduce(comm, &resume, &resume, 1, AM_U64, AM_MIN));
-    cargo->transfer.resume = resume;
-    cargo->failing_report = 0;
-    CHECK_OK(ship(comm, cargo));
-    CHECK_EQUAL(cargo->stats.bytes_received,
-                am_rank(comm) ? (cargo->transfer.count - resume) * WIDTH : 0);
-    check_arrived_and_free(cargo);
+    test->transfer.resume = resume;
+    test->failing_report = 0;
+    CHECK_OK(run_transfer(comm, test));
+    CHECK_EQUAL(test->stats.bytes_received,
+                am_rank(comm) ? (test->transfer.count - resume) * WIDTH : 0);
+    check_arrived_and_free(test);
 }
 
 static void a_callback_fails_all_ranks_at_any_report(struct rank *self)
@@ -82,15 +83,15 @@ static void a_callback_fails_all_ranks_at_any_report(struct rank *self)
     for (int culprit = 0; culprit < self->size; culprit++) {
         for (int report = 1; report <= 5; report++) {
             describe("rank %d fails report %d", culprit, report);
-            struct cargo *cargo = new_cargo(self->comm, 0, 10, 13);
-            cargo->failing_report = self->index == culprit ? report : 0;
-            CHECK_STATUS(ship(self->comm, cargo), AM_ERR_CAPACITY);
+            struct transfer_case *test = new_transfer_case(self->comm, 0, 10, 13);
+            test->failing_report = self->index == culprit ? report : 0;
+            CHECK_STATUS(run_transfer(self->comm, test), AM_ERR_CAPACITY);
             CHECK_SAYS(self->comm, "on rank %d, the progress function failed", culprit);
             if (self->index == culprit)
-                CHECK_EQUAL(cargo->report_count, report);
+                CHECK_EQUAL(test->report_count, report);
             if (self->index && (self->index == culprit || culprit == 0))
-                check_zero_from(cargo, 3 * (size_t)(report - 1));
-            resume_from_the_smallest(self->comm, cargo);
+                check_zero_from(test, 3 * (size_t)(report - 1));
+            resume_from_the_smallest(self->comm, test);
         }
     }
 }
@@ -98,34 +99,34 @@ static void a_callback_fails_all_ranks_at_any_report(struct rank *self)
 static void survivors_resume_after_a_death(struct rank *self)
 {
     int victim = 1 + self->round % (self->size - 1);
-    struct cargo *cargo = new_cargo(self->comm, 0, 1 << 18, 512);
-    meet(self);
+    struct transfer_case *test = new_transfer_case(self->comm, 0, 1 << 18, 512);
+    harness_barrier(self);
     if (self->index == victim)
-        doom_by_signal(self, SIGKILL, random_delay(self));
+        become_victim_of_signal(self, SIGKILL, random_delay(self));
     am_status status;
-    while ((status = ship(self->comm, cargo)) == AM_OK) {
-        cargo->last.elements = 0;
+    while ((status = run_transfer(self->comm, test)) == AM_OK) {
+        test->last.elements = 0;
         if (self->index)
-            memset(cargo->held, 0, cargo->transfer.count * WIDTH);
+            memset(test->held, 0, test->transfer.count * WIDTH);
     }
     CHECK_STATUS(status, AM_ERR_DEAD);
     am_comm *survivors = shrink_without(self->comm, 1u << victim, 30);
-    resume_from_the_smallest(survivors, cargo);
+    resume_from_the_smallest(survivors, test);
     am_comm_destroy(survivors);
 }
 
 static void check_refused(struct rank *self, am_transfer odd, am_status status, const char *words)
 {
-    struct cargo *cargo = new_cargo(self->comm, 0, odd.count == 10 ? 10 : 0, 13);
-    odd.data = cargo->held;
-    CHECK_STATUS(am_broadcast_chunked(self->comm, self->index == 1 ? &odd : &cargo->transfer),
+    struct transfer_case *test = new_transfer_case(self->comm, 0, odd.count == 10 ? 10 : 0, 13);
+    odd.data = test->held;
+    CHECK_STATUS(am_broadcast_chunked(self->comm, self->index == 1 ? &odd : &test->transfer),
                  status);
     CHECK_SAYS(self->comm, "%s", words);
-    CHECK_EQUAL(cargo->report_count, 0);
+    CHECK_EQUAL(test->report_count, 0);
     if (self->index)
-        check_zero_from(cargo, 0);
+        check_zero_from(test, 0);
     check_usable(self->comm);
-    free(cargo);
+    free(test);
 }
 
 #define ODD(...) ((am_transfer){.struct_size = sizeof(am_transfer), __VA_ARGS__})
@@ -149,11 +150,11 @@ static void disagreement_moves_nothing_and_does_not_stick(struct rank *self)
 
 static void no_rank_sends_it_twice_between_hosts(struct rank *self)
 {
-    struct cargo *cargo = new_cargo(self->comm, 1, 300000, 100000);
-    CHECK_OK(ship(self->comm, cargo));
+    struct transfer_case *test = new_transfer_case(self->comm, 1, 300000, 100000);
+    CHECK_OK(run_transfer(self->comm, test));
     CHECK(spans_hosts());
-    CHECK(cargo->stats.bytes_sent <= cargo->transfer.count * WIDTH);
-    check_arrived_and_free(cargo);
+    CHECK(test->stats.bytes_sent <= test->transfer.count * WIDTH);
+    check_arrived_and_free(test);
 }
 
 int main(void)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "support/calls.h"
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 
 enum { COUNT_OF_VALUES = 60, MOST_ALLOCATIONS = 1000 };
 

@@ -1,45 +1,46 @@
 /* The verified mode, in which each rank receives exactly the chunks that it lacks. */
-#include "transfer/cargo.h"
+#include "transfer/transfer_case.h"
 
 static am_status read_held(void *chunk, am_range bytes, void *context)
 {
-    const struct cargo *cargo = context;
-    const am_transfer *transfer = &cargo->transfer;
+    const struct transfer_case *test = context;
+    const am_transfer *transfer = &test->transfer;
     CHECK(bytes.length <= am_plan_largest_chunk(&transfer->plan));
     CHECK(bytes.start + bytes.length <= (transfer->count - transfer->absent) * WIDTH);
-    memcpy(chunk, (char *)cargo->held + bytes.start, bytes.length);
+    memcpy(chunk, (char *)test->held + bytes.start, bytes.length);
     return AM_OK;
 }
 
 static am_status write_held(const void *chunk, am_range bytes, void *context)
 {
-    struct cargo *cargo = context;
-    CHECK(bytes.length <= am_plan_largest_chunk(&cargo->transfer.plan));
-    memcpy((char *)cargo->held + bytes.start, chunk, bytes.length);
-    cargo->bytes_written += bytes.length;
+    struct transfer_case *test = context;
+    CHECK(bytes.length <= am_plan_largest_chunk(&test->transfer.plan));
+    memcpy((char *)test->held + bytes.start, chunk, bytes.length);
+    test->bytes_written += bytes.length;
     return AM_OK;
 }
 
-static void use_functions(struct cargo *cargo)
+static void use_functions(struct transfer_case *test)
 {
-    cargo->transfer.data = NULL;
-    cargo->transfer.read = read_held;
-    cargo->transfer.write = write_held;
+    test->transfer.data = NULL;
+    test->transfer.read = read_held;
+    test->transfer.write = write_held;
 }
 
 /* Gives a receiver a prefix of the data, with a bit flipped in some chunks. Returns the bytes that
  * it lacks. */
-static size_t wear_out(struct cargo *cargo, struct dice *dice)
+static size_t wear_out(struct transfer_case *test, struct rng *rng)
 {
-    size_t count = cargo->transfer.count, chunk = cargo->transfer.plan.chunk_elements, lacking = 0;
-    size_t prefix = one_in(dice, 2) ? count : (size_t)roll(dice, (int)count + 1);
-    int odds = 1 << roll(dice, 10);
-    memcpy(cargo->held, cargo->wanted, prefix * WIDTH);
-    cargo->transfer.absent = one_in(dice, 2) ? count - prefix : 0;
+    size_t count = test->transfer.count, chunk = test->transfer.plan.chunk_elements, lacking = 0;
+    size_t prefix = one_in(rng, 2) ? count : (size_t)random_below(rng, (int)count + 1);
+    int odds = 1 << random_below(rng, 10);
+    memcpy(test->held, test->wanted, prefix * WIDTH);
+    test->transfer.absent = one_in(rng, 2) ? count - prefix : 0;
     for (size_t start = 0; start < count; start += chunk) {
         size_t length = count - start < chunk ? count - start : chunk;
-        bool damaged = one_in(dice, odds);
-        cargo->held[start + (size_t)roll(dice, (int)length)] ^= (uint32_t)damaged << roll(dice, 32);
+        bool damaged = one_in(rng, odds);
+        test->held[start + (size_t)random_below(rng, (int)length)] ^= (uint32_t)damaged
+                                                                      << random_below(rng, 32);
         lacking += damaged || start + length > prefix ? length * WIDTH : 0;
     }
     return lacking;
@@ -47,60 +48,61 @@ static size_t wear_out(struct cargo *cargo, struct dice *dice)
 
 static void each_rank_receives_only_what_it_lacks(struct rank *self)
 {
-    struct dice shared = {self->size};
+    struct rng shared = {self->size};
     for (int turn = 0; turn < 16; turn++) {
         describe("turn %d", turn);
-        size_t count = (size_t)roll(&shared, 30000), budget = WIDTH << (3 + roll(&shared, 11));
-        int root = roll(&shared, self->size);
+        size_t count = (size_t)random_below(&shared, 30000),
+               budget = WIDTH << (3 + random_below(&shared, 11));
+        int root = random_below(&shared, self->size);
         /* In every fourth turn all receivers lack the same. */
-        struct dice own = {roll_bits(&shared) + (turn % 4 ? self->index : 0)};
-        struct cargo *cargo = new_cargo(self->comm, root, count, budget);
-        size_t lacking = self->index == root ? 0 : wear_out(cargo, &own);
-        cargo->transfer.verify = true;
+        struct rng own = {random_bits(&shared) + (turn % 4 ? self->index : 0)};
+        struct transfer_case *test = new_transfer_case(self->comm, root, count, budget);
+        size_t lacking = self->index == root ? 0 : wear_out(test, &own);
+        test->transfer.verify = true;
         if ((turn + self->index) % 3 == 0)
-            use_functions(cargo);
-        CHECK_OK(ship(self->comm, cargo));
-        CHECK_EQUAL(cargo->stats.bytes_received, lacking);
-        CHECK_EQUAL(cargo->bytes_written, cargo->transfer.data ? 0 : lacking);
+            use_functions(test);
+        CHECK_OK(run_transfer(self->comm, test));
+        CHECK_EQUAL(test->stats.bytes_received, lacking);
+        CHECK_EQUAL(test->bytes_written, test->transfer.data ? 0 : lacking);
         if (self->index != root)
-            CHECK_EQUAL(cargo->last.restored, count - lacking / WIDTH);
-        check_arrived_and_free(cargo);
+            CHECK_EQUAL(test->last.restored, count - lacking / WIDTH);
+        check_arrived_and_free(test);
     }
 }
 
 static void a_bystander_needs_no_buffer(struct rank *self)
 {
-    struct cargo *cargo = new_cargo(self->comm, 0, 5000, 1000);
-    cargo->transfer.verify = self->round;
-    cargo->transfer.bystander = self->index == 1;
-    cargo->transfer.data = self->index == 1 ? NULL : cargo->held;
-    CHECK_OK(ship(self->comm, cargo));
-    CHECK_EQUAL(cargo->stats.bytes_received, self->index > 1 ? 5000 * WIDTH : 0);
+    struct transfer_case *test = new_transfer_case(self->comm, 0, 5000, 1000);
+    test->transfer.verify = self->round;
+    test->transfer.bystander = self->index == 1;
+    test->transfer.data = self->index == 1 ? NULL : test->held;
+    CHECK_OK(run_transfer(self->comm, test));
+    CHECK_EQUAL(test->stats.bytes_received, self->index > 1 ? 5000 * WIDTH : 0);
     if (self->index == 1)
-        free(cargo);
+        free(test);
     else
-        check_arrived_and_free(cargo);
+        check_arrived_and_free(test);
 }
 
 static am_status read_and_then_change(void *chunk, am_range bytes, void *context)
 {
     read_held(chunk, bytes, context);
-    ((struct cargo *)context)->held[bytes.start / WIDTH]++;
+    ((struct transfer_case *)context)->held[bytes.start / WIDTH]++;
     return AM_OK;
 }
 
 static void data_that_changes_under_way_is_an_error(struct rank *self)
 {
-    struct cargo *cargo = new_cargo(self->comm, 0, 5000, 1000);
-    cargo->transfer.verify = true;
-    use_functions(cargo);
+    struct transfer_case *test = new_transfer_case(self->comm, 0, 5000, 1000);
+    test->transfer.verify = true;
+    use_functions(test);
     if (self->index == 0)
-        cargo->transfer.read = read_and_then_change;
-    CHECK_STATUS(ship(self->comm, cargo), AM_ERR_FORMAT);
+        test->transfer.read = read_and_then_change;
+    CHECK_STATUS(run_transfer(self->comm, test), AM_ERR_FORMAT);
     CHECK_SAYS(self->comm, "on rank 0, the root's data changed under way");
-    CHECK_EQUAL(cargo->bytes_written, 0);
+    CHECK_EQUAL(test->bytes_written, 0);
     check_usable(self->comm);
-    free(cargo);
+    free(test);
 }
 
 static am_status write_until_full(const void *chunk, am_range bytes, void *context)
@@ -110,17 +112,17 @@ static am_status write_until_full(const void *chunk, am_range bytes, void *conte
 
 static void a_failed_write_fails_all_and_the_next_call_goes_on(struct rank *self)
 {
-    struct cargo *cargo = new_cargo(self->comm, 0, 5000, 1000);
-    cargo->transfer.verify = true;
-    use_functions(cargo);
+    struct transfer_case *test = new_transfer_case(self->comm, 0, 5000, 1000);
+    test->transfer.verify = true;
+    use_functions(test);
     if (self->index == 1)
-        cargo->transfer.write = write_until_full;
-    CHECK_STATUS(ship(self->comm, cargo), AM_ERR_SYSTEM);
+        test->transfer.write = write_until_full;
+    CHECK_STATUS(run_transfer(self->comm, test), AM_ERR_SYSTEM);
     CHECK_SAYS(self->comm, "on rank 1, the write function failed");
-    cargo->transfer.write = write_held;
-    CHECK_OK(ship(self->comm, cargo));
-    CHECK_EQUAL(cargo->bytes_written, self->index ? 5000 * WIDTH : 0);
-    check_arrived_and_free(cargo);
+    test->transfer.write = write_held;
+    CHECK_OK(run_transfer(self->comm, test));
+    CHECK_EQUAL(test->bytes_written, self->index ? 5000 * WIDTH : 0);
+    check_arrived_and_free(test);
 }
 
 int main(void)

@@ -13,19 +13,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/parcel.h"
-#include "support/trial.h"
+#include "support/message.h"
 #include "support/usage.h"
 
 static void long_calls_work(struct rank *self)
 {
     enum { BYTES = 4 << 20, LONG = 50000 };
     check_every_kind(self->comm, LONG, (struct arena){0});
-    check_every_kind(self->comm, LONG, (struct arena){share(self->comm, BYTES), BYTES});
+    check_every_kind(self->comm, LONG, (struct arena){alloc_shared(self->comm, BYTES), BYTES});
     if (self->index < 2)
-        parcel_deliver(self->comm,
-                       self->index ? parcel_from(0, 0, BYTES, 1) : parcel_to(1, 0, BYTES, 1));
+        message_run(self->comm,
+                    self->index ? message_from(0, 0, BYTES, 1) : message_to(1, 0, BYTES, 1));
 }
 
 static bool write_file(const char *path, const char *text)
@@ -74,17 +74,17 @@ static void full_dev_shm(void **state)
 static void all_are_killed(struct rank *self)
 {
     am_comm *group = split(self->comm, 0, 0);
-    share(group, 1 << 20);
+    alloc_shared(group, 1 << 20);
     check_usable(group);
-    meet(self);
-    doom_by_signal(self, SIGKILL, 0);
+    harness_barrier(self);
+    become_victim_of_signal(self, SIGKILL, 0);
 }
 
 static void killed_while_joining(struct rank *self)
 {
     self->options.size++;
     if (self->index == 0) {
-        doom_by_signal(self, SIGKILL, 0.05);
+        become_victim_of_signal(self, SIGKILL, 0.05);
         join(self);
     }
     pause_for(0.1);
@@ -178,7 +178,7 @@ static void memory_is_reused_without_holes(struct rank *self)
 {
     for (int cycle = 0; cycle < 40; cycle++) {
         am_comm *group = split(self->comm, 0, 0);
-        memset(share(group, 1 << 20), 0xFF, 1 << 20);
+        memset(alloc_shared(group, 1 << 20), 0xFF, 1 << 20);
         check_usable(group);
         am_comm_destroy(group);
     }
@@ -220,11 +220,11 @@ static void deny_recent_calls(struct rank *self)
 static void works_and_notices_a_death(struct rank *self)
 {
     long_calls_work(self);
-    meet(self);
+    harness_barrier(self);
     if (self->index == 0)
-        doom_by_signal(self, SIGKILL, 0);
+        become_victim_of_signal(self, SIGKILL, 0);
     CHECK_STATUS(am_barrier(self->comm), AM_ERR_DEAD);
-    CHECK_BELOW(now() - moment(), 1);
+    CHECK_BELOW(now() - event_time(), 1);
 }
 
 static void without_proc(void **state)
@@ -247,7 +247,7 @@ static void many_ranks_split_and_allocate(struct rank *self)
 {
     am_comm *row = split(self->comm, self->index / 8, 0);
     am_comm *column = split(self->comm, self->index % 8, 0);
-    struct arena arena = {share(self->comm, 1 << 18), 1 << 18};
+    struct arena arena = {alloc_shared(self->comm, 1 << 18), 1 << 18};
     check_every_kind(self->comm, 3, (struct arena){0});
     check_every_kind(self->comm, 40, arena);
     check_every_kind(row, 500, arena);

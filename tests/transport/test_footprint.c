@@ -2,8 +2,8 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 #include "support/usage.h"
 
 enum { MIB = 1 << 20 };
@@ -27,7 +27,7 @@ static void receive_from_rank_0(struct rank *self)
 /* Rank 0 is late. The clock is the process's, so that it counts the library's threads too. */
 static void check_waits_idly(struct rank *self, void (*wait)(struct rank *))
 {
-    meet(self);
+    harness_barrier(self);
     double start = now(), used = read_clock(CLOCK_PROCESS_CPUTIME_ID);
     if (self->index == 0)
         pause_for(SANITIZED ? 2 : 0.6);
@@ -97,7 +97,7 @@ static void use_and_destroy(am_comm *comm, int cycle)
 {
     if (cycle % 10 == 0) {
         am_comm *group = split(comm, 0, 0);
-        share(group, 1);
+        alloc_shared(group, 1);
         am_comm_destroy(group);
     }
     check_usable(comm);

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "support/dice.h"
 #include "support/job.h"
+#include "support/rng.h"
 
 /* A piece is a first window, a second one mapped over and over, and a third that starts at 2^31. */
 enum { WINDOW = 2 << 20, WINDOWS = 3 };

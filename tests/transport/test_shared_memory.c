@@ -5,8 +5,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/trial.h"
 #include "support/usage.h"
 
 enum { MIB = 1 << 20 };
@@ -24,11 +24,11 @@ static size_t settled_bytes(am_comm *comm)
 static void lose_last_rank(struct rank *self)
 {
     am_comm *comm = self->comm, *all = split(comm, 0, 0), *alone = split(comm, am_rank(comm), 0);
-    share(comm, MIB);
-    share(alone, MIB);
-    meet(self);
+    alloc_shared(comm, MIB);
+    alloc_shared(alone, MIB);
+    harness_barrier(self);
     if (am_rank(comm) == am_size(comm) - 1) {
-        doom(self);
+        become_victim(self);
         raise(SIGKILL);
     }
     CHECK_STATUS(am_barrier(comm), AM_ERR_DEAD);
@@ -68,7 +68,7 @@ static void freed_ranges_are_used_again(struct rank *self)
         char **part = &parts[cycle % LIVE];
         CHECK(!*part || **part == (char)(cycle - LIVE));
         am_free(self->comm, *part);
-        *part = share(self->comm, bytes);
+        *part = alloc_shared(self->comm, bytes);
         memset(*part, cycle, bytes);
         am_comm *group = split(self->comm, 0, 0);
         check_usable(group);
@@ -92,7 +92,7 @@ static void closed_standard_streams_stay_closed(struct rank *self)
 static void closing_a_duplicate_is_no_death(struct rank *self)
 {
     CHECK(close(dup(shared_file())) == 0);
-    meet(self);
+    harness_barrier(self);
     CHECK_OK(am_comm_check(self->comm));
     check_usable(self->comm);
 }

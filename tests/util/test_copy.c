@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "support/check.h"
-#include "support/dice.h"
+#include "support/rng.h"
 #include "util/copy.h"
 
 static void every_alignment_and_length_equals_memcpy(void **state)
@@ -28,11 +28,11 @@ static void runs_leave_their_gaps_alone(void **state)
     static char from[ROOM], to[ROOM], expected[ROOM];
     fill_with_noise(from, ROOM, 1);
     for (int seed = 0; seed < 300; seed++) {
-        struct dice dice = {seed};
+        struct rng rng = {seed};
         describe("seed %d", seed);
-        ptrdiff_t run = 1 + roll(&dice, LONGEST), count = roll(&dice, MOST_RUNS);
-        ptrdiff_t stride = (run + roll(&dice, LONGEST)) * (one_in(&dice, 2) ? 1 : -1);
-        ptrdiff_t start = ROOM / 2 + roll(&dice, 64);
+        ptrdiff_t run = 1 + random_below(&rng, LONGEST), count = random_below(&rng, MOST_RUNS);
+        ptrdiff_t stride = (run + random_below(&rng, LONGEST)) * (one_in(&rng, 2) ? 1 : -1);
+        ptrdiff_t start = ROOM / 2 + random_below(&rng, 64);
         fill_with_noise(to, ROOM, 2);
         memcpy(expected, to, ROOM);
         for (ptrdiff_t i = 0; i < count; i++)

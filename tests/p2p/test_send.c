@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
+#include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/parcel.h"
+#include "support/message.h"
 #include "support/paths.h"
-#include "support/trial.h"
 
 enum { SHORT = 9, LONG = 300007 };
 static const size_t lengths[] = {0, SHORT, LONG};
@@ -18,10 +18,10 @@ static void every_length_goes_around_a_ring(struct rank *self)
     for (size_t bytes = 0; bytes < 2 * LONG; bytes += bytes / 3 + 1) {
         describe("%zu bytes", bytes);
         if (self->index > 0)
-            parcel_deliver(self->comm, parcel_from(last, 0, bytes, bytes + last));
-        parcel_deliver(self->comm, parcel_to(next, 0, bytes, bytes + self->index));
+            message_run(self->comm, message_from(last, 0, bytes, bytes + last));
+        message_run(self->comm, message_to(next, 0, bytes, bytes + self->index));
         if (self->index == 0)
-            parcel_deliver(self->comm, parcel_from(last, 0, bytes, bytes + last));
+            message_run(self->comm, message_from(last, 0, bytes, bytes + last));
         paths |= last_path(self->comm);
     }
     bool reads_peer = self->is_thread && !self->options.always_copy;
@@ -31,13 +31,13 @@ static void every_length_goes_around_a_ring(struct rank *self)
 /* The receiver starts late, so the sender runs out of credit. */
 static void one_tag_keeps_its_order(struct rank *self)
 {
-    struct dice dice = {1};
+    struct rng rng = {1};
     if (self->index == 1)
         pause_for(0.02);
     for (int turn = 0; turn < 2000; turn++) {
-        size_t bytes = roll(&dice, turn > 500 && one_in(&dice, 50) ? 40000 : 100);
-        parcel_deliver(self->comm, self->index == 0 ? parcel_to(1, INT_MAX, bytes, turn)
-                                                    : parcel_from(0, INT_MAX, bytes, turn));
+        size_t bytes = random_below(&rng, turn > 500 && one_in(&rng, 50) ? 40000 : 100);
+        message_run(self->comm, self->index == 0 ? message_to(1, INT_MAX, bytes, turn)
+                                                 : message_from(0, INT_MAX, bytes, turn));
     }
 }
 
@@ -45,42 +45,42 @@ static void one_tag_keeps_its_order(struct rank *self)
 static void no_tag_blocks_another(struct rank *self)
 {
     enum { TAGS = 100, EACH = 3 };
-    struct parcel *parcels =
-        allocate(sizeof *parcels * TAGS * EACH); /* too much for musl's stack */
+    struct message *messages =
+        allocate(sizeof *messages * TAGS * EACH); /* too much for musl's stack */
     am_request *requests[TAGS * EACH];
     for (int i = 0; i < TAGS * EACH; i++) {
         int tag = self->index == 0 ? i / EACH : TAGS - 1 - i / EACH, seed = tag * EACH + i % EACH;
         size_t bytes = seed % 7 ? seed : LONG / 8;
         if (self->index == 1) {
-            parcel_deliver(self->comm, parcel_from(0, tag, bytes, seed));
+            message_run(self->comm, message_from(0, tag, bytes, seed));
             continue;
         }
-        parcels[i] = parcel_to(1, tag, bytes, seed);
-        requests[i] = post(self->comm, &parcels[i].call);
+        messages[i] = message_to(1, tag, bytes, seed);
+        requests[i] = post(self->comm, &messages[i].call);
     }
     for (int i = 0; self->index == 0 && i < TAGS * EACH; i++) {
         CHECK_OK(am_wait(requests[i]));
-        parcel_verify(parcels[i]);
+        message_verify(messages[i]);
     }
-    free(parcels);
+    free(messages);
 }
 
 /* Every rank sends to every rank, itself too, before any receive is posted. */
 static void crossed_sends_complete(struct rank *self)
 {
-    struct parcel parcels[2 * MOST_RANKS];
+    struct message messages[2 * MOST_RANKS];
     am_request *requests[2 * MOST_RANKS] = {0};
     int rank = self->index, size = self->size;
     size_t bytes = lengths[self->round];
     for (int i = 0; i < 2 * size; i++) {
         int peer = i % size;
-        parcels[i] = i < size ? parcel_to(peer, 4, bytes, rank * size + peer)
-                              : parcel_from(peer, 4, bytes, peer * size + rank);
-        requests[i] = post(self->comm, &parcels[i].call);
+        messages[i] = i < size ? message_to(peer, 4, bytes, rank * size + peer)
+                               : message_from(peer, 4, bytes, peer * size + rank);
+        requests[i] = post(self->comm, &messages[i].call);
     }
     CHECK_OK(am_wait_all(requests, 2 * size));
     for (int i = 0; i < 2 * size; i++)
-        parcel_verify(parcels[i]);
+        message_verify(messages[i]);
 }
 
 static void any_source_reports_the_sender(struct rank *self)
@@ -103,15 +103,16 @@ static void any_source_reports_the_sender(struct rank *self)
 static void collectives_pass_a_pending_message(struct rank *self)
 {
     size_t bytes = lengths[self->round];
-    struct parcel parcel = self->index ? parcel_from(0, 0, bytes, 1) : parcel_to(1, 0, bytes, 1);
-    am_request *request = self->index == 0 ? post(self->comm, &parcel.call) : NULL;
+    struct message message =
+        self->index ? message_from(0, 0, bytes, 1) : message_to(1, 0, bytes, 1);
+    am_request *request = self->index == 0 ? post(self->comm, &message.call) : NULL;
     check_every_kind(self->comm, 5000, (struct arena){0});
-    CHECK_OK(request ? am_wait(request) : am_run(self->comm, &parcel.call));
-    parcel_verify(parcel);
+    CHECK_OK(request ? am_wait(request) : am_run(self->comm, &message.call));
+    message_verify(message);
 }
 
 /* Rank 0 sends, rank 1 receives, and rank 2 has no part in it. */
-static void check_receive_fails(struct rank *self, struct parcel sent, struct parcel received)
+static void check_receive_fails(struct rank *self, struct message sent, struct message received)
 {
     if (self->index == 0) {
         am_status status = am_run(self->comm, &sent.call); /* a short send has already left */
@@ -119,28 +120,28 @@ static void check_receive_fails(struct rank *self, struct parcel sent, struct pa
     } else if (self->index == 1) {
         CHECK_STATUS(am_run(self->comm, &received.call), AM_ERR_MISMATCH);
     }
-    meet(self);
+    harness_barrier(self);
     check_stuck(self->comm, AM_ERR_MISMATCH);
     CHECK_SAYS(self->comm, "rank 0");
     CHECK_SAYS(self->comm, "rank 1");
-    parcel_verify(sent);
-    parcel_verify_failed(received);
+    message_verify(sent);
+    message_verify_failed(received);
 }
 
 static void differing_count(struct rank *self)
 {
     int first = self->round % 3, second = (first + 1 + self->round / 3) % 3;
-    check_receive_fails(self, parcel_to(1, 0, lengths[first], 1),
-                        parcel_from(0, 0, lengths[second], 1));
+    check_receive_fails(self, message_to(1, 0, lengths[first], 1),
+                        message_from(0, 0, lengths[second], 1));
     CHECK_SAYS(self->comm, "%zu x u8", lengths[first]);
     CHECK_SAYS(self->comm, "%zu x u8", lengths[second]);
 }
 
 static void differing_type(struct rank *self)
 {
-    struct parcel received = parcel_from(0, 0, lengths[self->round], 1);
+    struct message received = message_from(0, 0, lengths[self->round], 1);
     received.call.out.dtype = AM_I8;
-    check_receive_fails(self, parcel_to(1, 0, lengths[self->round], 1), received);
+    check_receive_fails(self, message_to(1, 0, lengths[self->round], 1), received);
     CHECK_SAYS(self->comm, "u8");
     CHECK_SAYS(self->comm, "i8");
 }

@@ -1,7 +1,6 @@
 /* What a seed decides about a job before it starts: where its ranks run, their options, and the
  * faults that they meet. */
-#ifndef TESTS_RANDOM_PLAN_H
-#define TESTS_RANDOM_PLAN_H
+#pragma once
 
 #include <stdio.h>
 
@@ -29,7 +28,7 @@ struct fault {
     bool in_shrink; /* counts from the shrink that the loss before it causes, not from a step */
 };
 
-struct plan {
+struct job_config {
     uint64_t seed;
     int size;
     enum placement placement;
@@ -46,16 +45,14 @@ struct plan {
     int loss_count, pause_count;
 };
 
-/* What the machine offers. A plan does without what is missing, and is otherwise the same. */
+/* What the machine offers. A config does without what is missing, and is otherwise the same. */
 struct abilities {
     bool hosts, ucx;
     bool ucx_survives_kills;
 };
 
-struct plan make_plan(uint64_t seed, struct abilities abilities);
-void print_plan(FILE *file, const struct plan *plan);
+struct job_config make_config(uint64_t seed, struct abilities abilities);
+void print_config(FILE *file, const struct job_config *config);
 
 /* NULL if the rank stays to the end. */
-const struct fault *loss_of(const struct plan *plan, int rank);
-
-#endif
+const struct fault *loss_of(const struct job_config *config, int rank);

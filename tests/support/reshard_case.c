@@ -1,31 +1,32 @@
-#include "support/resharding.h"
+#include "support/reshard_case.h"
 
-static void roll_side(struct draw *draw, struct side *side, struct shape shape, int dim)
+static void random_side(struct generator *gen, struct side *side, struct shape shape, int dim)
 {
-    roll_cut(&draw->all, &side->cut, shape, dim, draw->size);
+    random_split(&gen->all, &side->cut, shape, dim, gen->size);
     side->placement.dim = dim;
     side->placement.split = side->cut.split;
 }
 
 /* Ten cases in turn: the nine pairs of kinds, and two splits of one dimension. */
-static void roll_change(struct draw *draw, struct change *change)
+static void random_resharding(struct generator *gen, struct reshard_case *change)
 {
-    int pair = draw->turn % 10;
+    int pair = gen->turn % 10;
     bool one_dim = pair == 9;
     change->from.placement.kind = one_dim ? AM_SHARDED : AM_REPLICATED + pair / 3;
     change->to.placement.kind = one_dim ? AM_SHARDED : AM_REPLICATED + pair % 3;
     bool sums = side_is(&change->from, AM_PARTIAL) || side_is(&change->to, AM_PARTIAL);
     am_op unused;
-    struct shape shape = draw_shape(draw, sums ? AM_ALL_REDUCE : AM_SCATTER, 2 - one_dim, &unused);
-    int dim = roll(&draw->all, shape.ndim);
-    roll_side(draw, &change->from, shape, dim);
-    roll_side(draw, &change->to, shape,
-              one_dim ? dim : (dim + 1 + roll(&draw->all, shape.ndim - 1)) % shape.ndim);
+    struct shape shape =
+        generate_shape(gen, sums ? AM_ALL_REDUCE : AM_SCATTER, 2 - one_dim, &unused);
+    int dim = random_below(&gen->all, shape.ndim);
+    random_side(gen, &change->from, shape, dim);
+    random_side(gen, &change->to, shape,
+                one_dim ? dim : (dim + 1 + random_below(&gen->all, shape.ndim - 1)) % shape.ndim);
     if (one_dim && !change->from.cut.split.counts && !change->to.cut.split.counts)
-        (one_in(&draw->own, 2) ? &change->from : &change->to)->placement.length =
+        (one_in(&gen->own, 2) ? &change->from : &change->to)->placement.length =
             shape.lengths[dim] * shape_unit(shape, dim);
     change->shape = shape;
-    change->seed = roll_bits(&draw->all);
+    change->seed = random_bits(&gen->all);
 }
 
 static am_range own_range(const struct side *side, struct shape shape, int rank)
@@ -40,7 +41,7 @@ static struct array held(const struct side *side, struct array whole, int rank)
 }
 
 /* The input of `rank`, or for a tensor that is not partial the whole of it. */
-static struct array input_of(const struct change *change, int rank)
+static struct array input_of(const struct reshard_case *change, int rank)
 {
     bool partial = side_is(&change->from, AM_PARTIAL);
     return array_input(change->shape, partial ? AM_SUM : 0, change->seed, partial ? rank : 0);
@@ -56,7 +57,7 @@ static struct array zeros(struct shape shape)
     return array;
 }
 
-static struct array expected_of(const struct change *change, int rank, int size)
+static struct array expected_of(const struct reshard_case *change, int rank, int size)
 {
     const struct side *from = &change->from, *to = &change->to;
     if (!side_is(to, AM_PARTIAL) && side_is(from, AM_PARTIAL))
@@ -72,23 +73,23 @@ static struct array expected_of(const struct change *change, int rank, int size)
     return array_join(parts, size, from->placement.dim);
 }
 
-void scene_reshard(struct draw *draw, struct scene *scene, struct change *change)
+void generate_reshard(struct generator *gen, struct general_case *test, struct reshard_case *change)
 {
-    *scene = (struct scene){0};
-    *change = (struct change){0};
-    roll_change(draw, change);
+    *test = (struct general_case){0};
+    *change = (struct reshard_case){0};
+    random_resharding(gen, change);
     const struct side *from = &change->from, *to = &change->to;
-    struct array input = held(from, input_of(change, draw->rank), draw->rank);
-    struct array result = expected_of(change, draw->rank, draw->size);
-    if ((side_is(from, AM_SHARDED) && side_is(to, AM_SHARDED)) || !one_in(&draw->own, 3)) {
-        scene_input(draw, scene, input);
-        scene_output(draw, scene, result);
+    struct array input = held(from, input_of(change, gen->rank), gen->rank);
+    struct array result = expected_of(change, gen->rank, gen->size);
+    if ((side_is(from, AM_SHARDED) && side_is(to, AM_SHARDED)) || !one_in(&gen->own, 3)) {
+        general_case_input(gen, test, input);
+        general_case_output(gen, test, result);
         return;
     }
-    scene->first = draw_canvas(draw, change->shape);
-    am_tensor whole = scene->first.view;
-    scene->call.in = narrow(whole, from->placement.dim, own_range(from, change->shape, draw->rank));
-    scene->call.out = narrow(whole, to->placement.dim, own_range(to, change->shape, draw->rank));
-    canvas_fill(&scene->first, scene->call.in, input);
-    canvas_expect(&scene->first, scene->call.out, result);
+    test->first = generate_tensor(gen, change->shape);
+    am_tensor whole = test->first.view;
+    test->call.in = narrow(whole, from->placement.dim, own_range(from, change->shape, gen->rank));
+    test->call.out = narrow(whole, to->placement.dim, own_range(to, change->shape, gen->rank));
+    guarded_fill(&test->first, test->call.in, input);
+    guarded_expect(&test->first, test->call.out, result);
 }

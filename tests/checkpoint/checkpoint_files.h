@@ -1,6 +1,5 @@
 /* Writing safetensors files, each test in a fresh working folder. */
-#ifndef TESTS_TENSOR_CHECKPOINT_FILES_H
-#define TESTS_TENSOR_CHECKPOINT_FILES_H
+#pragma once
 
 #include <ftw.h>
 #include <stdio.h>
@@ -9,7 +8,7 @@
 #include <unistd.h>
 
 #include "support/check.h"
-#include "support/dice.h"
+#include "support/rng.h"
 
 #define MODEL "model.safetensors"
 #define INDEX "model.safetensors.index.json"
@@ -114,5 +113,3 @@ static inline void check_holds(const am_checkpoint *checkpoint, const char *name
     CHECK_BYTES(out.data, data + at, bytes);
     free(out.data);
 }
-
-#endif

@@ -75,16 +75,16 @@ static void knows_every_type(void **state)
 
 /* Lays the dimensions out in a random order, some reversed and some with gaps. Gives the region's
  * elements, and the place of the first. */
-static size_t roll_strides(struct dice *dice, am_tensor *view, size_t *first)
+static size_t random_strides(struct rng *rng, am_tensor *view, size_t *first)
 {
     size_t span = 1;
-    int innermost = view->ndim - 1 + (one_in(dice, 2) ? roll(dice, view->ndim) : 0);
+    int innermost = view->ndim - 1 + (one_in(rng, 2) ? random_below(rng, view->ndim) : 0);
     *first = 0;
     for (int i = 0; i < view->ndim; i++) {
         int dim = (innermost - i) % view->ndim;
-        span += one_in(dice, 4);
+        span += one_in(rng, 4);
         view->strides[dim] = (ptrdiff_t)span;
-        if (view->shape[dim] && one_in(dice, 5)) {
+        if (view->shape[dim] && one_in(rng, 5)) {
             view->strides[dim] *= -1;
             *first += span * (view->shape[dim] - 1);
         }
@@ -111,16 +111,17 @@ static void copy_slice(const am_tensor *whole, int cut, size_t start, const am_t
     }
 }
 
-static void check_random_slice(const am_checkpoint *checkpoint, struct dice *dice)
+static void check_random_slice(const am_checkpoint *checkpoint, struct rng *rng)
 {
     am_tensor whole;
     CHECK_OK(am_checkpoint_describe(checkpoint, "t", &whole));
-    int dim = roll(dice, whole.ndim), length = (int)whole.shape[dim];
-    int start = one_in(dice, 3) ? 0 : roll(dice, length + 1);
-    am_range range = {start, one_in(dice, 3) ? length - start : roll(dice, length - start + 1)};
+    int dim = random_below(rng, whole.ndim), length = (int)whole.shape[dim];
+    int start = one_in(rng, 3) ? 0 : random_below(rng, length + 1);
+    am_range range = {start,
+                      one_in(rng, 3) ? length - start : random_below(rng, length - start + 1)};
     am_tensor out = whole;
     out.shape[dim] = range.length;
-    size_t first, bytes = 2 * roll_strides(dice, &out, &first);
+    size_t first, bytes = 2 * random_strides(rng, &out, &first);
     char *region = memset(allocate(bytes), GAP, bytes);
     char *expected = memset(allocate(bytes), GAP, bytes);
     out.data = region + 2 * first;
@@ -137,18 +138,18 @@ static void slices_match_an_oracle(void **state)
     static const struct {
         const char *header;
         size_t bytes;
-        int trials;
+        int cases;
     } files[] = {
         {ONLY("t", "BF16", "37", "0,74"), 74, 100},
         {ONLY("t", "I16", "3,1,5,4,7", "0,840"), 840, 1000},
         {ONLY("t", "F16", "2,601,499", "0,1199596"), 1199596, 20}, /* runs of several reads */
     };
-    struct dice dice = {1};
+    struct rng rng = {1};
     for (int i = 0; i < COUNT(files); i++) {
         write_model(MODEL, files[i].header, files[i].bytes);
         am_checkpoint *checkpoint = open_checkpoint(MODEL);
-        for (int trial = 0; trial < files[i].trials; trial++)
-            check_random_slice(checkpoint, &dice);
+        for (int test = 0; test < files[i].cases; test++)
+            check_random_slice(checkpoint, &rng);
         am_checkpoint_close(checkpoint);
     }
 }
