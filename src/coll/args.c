@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "coll/header.h"
-#include "tensor/overlap.h"
+#include "device/staging.h"
+#include "tensor/layout.h"
 #include "tensor/split.h"
 
 /* The tensors that count on this rank; NULL for one that does not. */
@@ -71,8 +72,8 @@ static am_status read_scalars(struct am__coll_args *args, const am_call *call)
     args->ragged = exchange || (call->ragged && traits->gathers && !traits->scatters);
     args->has_in = args->has_out = args->in_place = false;
     args->in.bytes = args->out.bytes = 0;
-    args->in.stage = args->out.stage = NULL;
-    args->in_stage.failed = args->out_stage.failed = false;
+    args->in.staging = args->out.staging = NULL;
+    args->in_staging.failed = args->out_staging.failed = false;
     args->free_dim = args->ragged || am__is_rooted(args)
                          ? (traits->scatters ? args->scatter_dim : args->gather_dim)
                          : AM__NO_DIM;
@@ -110,12 +111,12 @@ static am_status take_operands(struct am__coll_args *args, struct operands opera
     args->has_in = operands.in;
     args->has_out = operands.out;
     if (operands.in) {
-        AM__TRY(am__layout_staged(&args->in, operands.in, false, &args->in_stage, stream));
+        AM__TRY(am__layout_staged(&args->in, operands.in, false, &args->in_staging, stream));
         AM__TRY(check_dims(args, operands.in, "in"));
         args->agreed = *operands.in;
     }
     if (operands.out) {
-        AM__TRY(am__layout_staged(&args->out, operands.out, true, &args->out_stage, stream));
+        AM__TRY(am__layout_staged(&args->out, operands.out, true, &args->out_staging, stream));
         AM__TRY(check_dims(args, operands.out, "out"));
         if (!operands.in)
             args->agreed = *operands.out;
@@ -129,13 +130,13 @@ static am_status divide(struct am__coll_args *args, const am_split *split, const
 {
     size_t length = whole->shape[dim];
     AM__TRY(am__check_split(split, length, args->size));
-    struct am__cutter cutter;
-    am__cutter_init(&cutter, split, length, args->size);
+    struct am__split_iterator shares;
+    am__split_iterator_init(&shares, split, length, args->size);
     size_t each = length / (size_t)args->size, longer = length % (size_t)args->size;
     uint64_t hash = am__fold(args->unevenness, (uint64_t)dim + 1);
     bool balanced = true;
     for (int rank = 0; rank < args->size; rank++) {
-        ranges[rank] = am__cutter_next(&cutter);
+        ranges[rank] = am__split_next(&shares);
         balanced &= ranges[rank].length == each + ((size_t)rank < longer);
         hash = am__fold(hash, ranges[rank].length);
         AM__TRY(am__range_in_blocks(whole, dim, &ranges[rank]));

@@ -16,7 +16,7 @@ struct am__coll_args {
     bool ragged; /* AM_EXCHANGE too */
     bool has_in, has_out, in_place;
     struct am__layout in, out;
-    struct am__stage in_stage, out_stage;
+    struct am__staging in_staging, out_staging;
     am_range *send_ranges;    /* by rank, in blocks: the part of `in` that it is sent */
     am_range *receive_ranges; /* and the part of `out` that it fills */
 
@@ -45,7 +45,7 @@ am_range am__even_share(const struct am__coll_args *args, int rank, size_t grain
 /* With this thread's error, if it was this thread that met the failure. */
 static inline bool am__device_failed(const struct am__coll_args *args)
 {
-    return AM__UNLIKELY(args->in_stage.failed | args->out_stage.failed);
+    return AM__UNLIKELY(args->in_staging.failed | args->out_staging.failed);
 }
 
 static inline bool am__is_rooted(const struct am__coll_args *args)

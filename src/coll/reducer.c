@@ -34,7 +34,7 @@ static char *run_at(const struct am__view *view, size_t offset, size_t *bytes)
         return view->base + offset;
     size_t adjacent = am__bounce_bytes(view);
     char *run =
-        view->run < SHORTEST_RUN || view->stage ? NULL : am__view_locate(view, offset, &adjacent);
+        view->run < SHORTEST_RUN || view->staging ? NULL : am__view_locate(view, offset, &adjacent);
     *bytes = am__min(*bytes, adjacent);
     return run;
 }

@@ -24,7 +24,7 @@ struct am__reducer {
 /* How much of the bounce buffer to use for a view. Only devices touch most of its pages. */
 static inline size_t am__bounce_bytes(const struct am__view *view)
 {
-    return view->stage ? AM__DEVICE_BOUNCE : 4096;
+    return view->staging ? AM__DEVICE_BOUNCE : 4096;
 }
 
 /* With `in_place`, finds the peers' inputs in their headers or buffers. Without it, the caller

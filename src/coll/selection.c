@@ -98,7 +98,7 @@ static bool allows_zero_copy(const struct am__collective *call)
     bool overwrites = args->in_place && args->traits->scatters && args->traits->gathers;
     /* A device can keep a reader in its fence for ever, and a thread that fails waits for its
      * readers. If one rank offers nothing, all copy. */
-    bool may_stall = args->has_out && args->out.stage && call->link->one_process;
+    bool may_stall = args->has_out && args->out.staging && call->link->one_process;
     return !call->link->remote && args->in.dense && !overwrites && !may_stall &&
            !is_too_fine_to_read(args);
 }

@@ -12,12 +12,11 @@ enum { HAS_BACKEND, MODE };
 /* Whether all ranks have a back end. */
 static am_status agree(am_comm *comm, am_device device, const struct am__backend **backend)
 {
-    struct am__stage stage;
     unsigned mode = comm->settings.device_mode;
     am_status status = comm->bound ? am__fail(AM_ERR_ARGUMENT, "the communicator is bound already")
                        : device.kind == AM_DEVICE_CPU ? AM_OK
-                                                      : am__stage_open(&stage, device, NULL);
-    *backend = status == AM_OK && device.kind != AM_DEVICE_CPU ? am__backend_of(&stage) : NULL;
+                                                      : am__check_device(device);
+    *backend = status == AM_OK && am__backend_of(device)->open ? am__backend_of(device) : NULL;
     struct am__control_gather poll = {
         .comm = comm,
         .purpose = "bind",

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "allmesh/device.h"
 #include "comm/trace_job.h"
 
 am_status am__attach_tracer(am_comm *comm, const am_comm *parent,

@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "device/backend.h"
 #include "os/cpu.h"
 #include "os/memory_limit.h"
 #include "os/module.h"
@@ -15,15 +14,13 @@
 
 enum { FIRST_REGISTERED = 16, REMEMBERED_INDICES = 64 };
 
-struct am__kind {
-    _Atomic bool ready; /* set last, and then the two below never change */
-    am_driver driver;
-    const struct am__backend *backend;
+struct kind {
+    _Atomic bool ready; /* set last, and then the backend never changes */
+    struct am__backend backend;
     _Atomic uint64_t known_indices; /* describing a device can be slow */
-    char *spare_staging;            /* under the lock; each begins with a pointer to the next */
 };
 
-static struct am__kind kinds[AM_DEVICE_KINDS];
+static struct kind kinds[AM_DEVICE_KINDS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 am_status am_driver_register(const am_driver *given, am_device_kind *kind)
@@ -39,7 +36,7 @@ am_status am_driver_register(const am_driver *given, am_device_kind *kind)
     while (unused < AM_DEVICE_KINDS && kinds[unused].ready)
         unused++;
     if (unused < AM_DEVICE_KINDS) {
-        kinds[unused].driver = driver;
+        kinds[unused].backend.driver = driver;
         kinds[unused].ready = true;
         *kind = (am_device_kind)unused;
     }
@@ -50,7 +47,7 @@ am_status am_driver_register(const am_driver *given, am_device_kind *kind)
                           AM_DEVICE_KINDS - FIRST_REGISTERED);
 }
 
-static am_status load_cuda(struct am__kind *kind)
+static am_status load_cuda(struct kind *kind)
 {
     const struct am__backend *backend = am__load_module(CUDA_MODULE, "am_backend");
     if (!backend)
@@ -59,15 +56,14 @@ static am_status load_cuda(struct am__kind *kind)
         return am__fail(AM_ERR_UNSUPPORTED, CUDA_MODULE " is of another version of allmesh");
     pthread_mutex_lock(&lock);
     if (!kind->ready) {
-        kind->driver = backend->driver;
-        kind->backend = backend;
+        kind->backend = *backend;
         kind->ready = true;
     }
     pthread_mutex_unlock(&lock);
     return AM_OK;
 }
 
-static am_status find_kind(am_device_kind number, struct am__kind **kind)
+static am_status find_kind(am_device_kind number, struct kind **kind)
 {
     bool in_range = number > AM_DEVICE_CPU && number < AM_DEVICE_KINDS;
     *kind = &kinds[in_range ? number : 0];
@@ -93,13 +89,13 @@ static am_status describe_host(int index, am_device_info *info)
 
 am_status am_device_describe(am_device device, am_device_info *info)
 {
-    struct am__kind *kind;
+    struct kind *kind;
     if (!info)
         return am__fail(AM_ERR_ARGUMENT, "info is NULL");
     if (device.kind == AM_DEVICE_CPU)
         return describe_host(device.index, info);
     AM__TRY(find_kind(device.kind, &kind));
-    const am_driver *driver = &kind->driver;
+    const am_driver *driver = &kind->backend.driver;
     *info = (am_device_info){.device = device};
     strncpy(info->name, driver->name, sizeof info->name - 1);
     const char *why = device.index < 0   ? "the index is negative"
@@ -109,71 +105,19 @@ am_status am_device_describe(am_device device, am_device_info *info)
                : AM_OK;
 }
 
-am_status am__stage_open(struct am__stage *stage, am_device device, void *stream)
+am_status am__check_device(am_device device)
 {
-    *stage = (struct am__stage){.index = device.index, .stream = stream};
-    AM__TRY(find_kind(device.kind, &stage->kind));
+    struct kind *kind;
+    AM__TRY(find_kind(device.kind, &kind));
     uint64_t bit = (unsigned)device.index < REMEMBERED_INDICES ? UINT64_C(1) << device.index : 0;
-    if (stage->kind->known_indices & bit)
+    if (kind->known_indices & bit)
         return AM_OK;
     AM__TRY(am_device_describe(device, &(am_device_info){0}));
-    stage->kind->known_indices |= bit;
+    kind->known_indices |= bit;
     return AM_OK;
 }
 
-static void note(struct am__stage *stage, const char *why)
+const struct am__backend *am__backend_of(am_device device)
 {
-    if (why && !stage->failed)
-        am__set_error("%s device %d: %s", stage->kind->driver.name, stage->index, why);
-    stage->failed |= why != NULL;
-}
-
-char *am__staging_take(struct am__stage *stage)
-{
-    struct am__kind *kind = stage->kind;
-    if (stage->failed)
-        return NULL;
-    pthread_mutex_lock(&lock);
-    char *buffer = kind->spare_staging;
-    if (buffer)
-        memcpy(&kind->spare_staging, buffer, sizeof(void *));
-    pthread_mutex_unlock(&lock);
-    if (!buffer)
-        buffer = kind->driver.allocate_staging
-                     ? kind->driver.allocate_staging(kind->driver.context, stage->index,
-                                                     AM__STAGING_BYTES)
-                     : aligned_alloc(AM__LINE, AM__STAGING_BYTES);
-    note(stage, buffer ? NULL : "there is no host memory to stage through");
-    return buffer;
-}
-
-void am__staging_give_back(struct am__stage *stage, char *buffer)
-{
-    if (!buffer)
-        return;
-    pthread_mutex_lock(&lock);
-    memcpy(buffer, &stage->kind->spare_staging, sizeof(void *));
-    stage->kind->spare_staging = buffer;
-    pthread_mutex_unlock(&lock);
-}
-
-void am__stage_copy(struct am__stage *stage, bool to_device, const am_device_runs *runs)
-{
-    const am_driver *driver = &stage->kind->driver;
-    if (!stage->failed)
-        note(stage, (to_device ? driver->copy_in : driver->copy_out)(driver->context, stage->index,
-                                                                     stage->stream, runs));
-}
-
-/* After a failure too, as earlier copies may still be using the buffer. */
-bool am__stage_fence(struct am__stage *stage)
-{
-    const am_driver *driver = &stage->kind->driver;
-    note(stage, driver->fence(driver->context, stage->index, stage->stream));
-    return !stage->failed;
-}
-
-const struct am__backend *am__backend_of(const struct am__stage *stage)
-{
-    return stage->kind->backend;
+    return &kinds[device.kind].backend;
 }

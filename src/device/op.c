@@ -18,7 +18,7 @@ struct am__device_op *am__device_op_create(struct am__task *task, int members)
 
 void am__take_whole(struct am__piece *piece, struct am__layout *layout)
 {
-    layout->stage = NULL; /* the back end addresses it directly */
+    layout->staging = NULL; /* the back end addresses it directly */
     am__view_of(&piece->view, layout);
     piece->end = layout->bytes;
 }

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "comm/request.h"
+#include "device/staging.h"
 #include "mesh/group.h"
 #include "task/kinds.h"
-#include "tensor/overlap.h"
+#include "tensor/layout.h"
 
 enum { WORTH_WAKING_BYTES = 256 << 10 }; /* over all ranks */
 
@@ -13,7 +14,7 @@ struct part {
     am_comm *comm;
     am_call call;
     struct am__layout in, out; /* of no bytes if unused, or invalid */
-    struct am__stage stages[2];
+    struct am__staging stagings[2];
     am_status status;
 };
 
@@ -28,10 +29,10 @@ static void describe_part(struct part *part, const am_call *call, struct am__lin
     part->call.stats = rank == 0 ? call->stats : NULL;
     /* An invalid tensor is for the collective to report. */
     if (!moves || (traits->from_root && !is_root) ||
-        am__layout_staged(&part->in, &part->call.in, false, &part->stages[0], NULL) != AM_OK)
+        am__layout_staged(&part->in, &part->call.in, false, &part->stagings[0], NULL) != AM_OK)
         part->in.bytes = 0;
     if (!moves || (traits->to_root && !is_root) ||
-        am__layout_staged(&part->out, &part->call.out, false, &part->stages[1], NULL) != AM_OK)
+        am__layout_staged(&part->out, &part->call.out, false, &part->stagings[1], NULL) != AM_OK)
         part->out.bytes = 0;
 }
 

@@ -117,12 +117,12 @@ static am_status compare_splits(struct resharding *job)
 
     /* A rank whose shares are empty cannot tell a forgotten length from 0, so it must ask. */
     bool differ = !job->length && !same_rule(&job->from.split, &job->to.split, ranks);
-    struct am__cutter before, after;
-    am__cutter_init(&before, &job->from.split, job->length, ranks);
-    am__cutter_init(&after, &job->to.split, job->length, ranks);
+    struct am__split_iterator before, after;
+    am__split_iterator_init(&before, &job->from.split, job->length, ranks);
+    am__split_iterator_init(&after, &job->to.split, job->length, ranks);
     job->task.salt = (uint64_t)job->from.dim;
     for (int rank = 0; rank < ranks; rank++) {
-        size_t old = am__cutter_next(&before).length, share = am__cutter_next(&after).length;
+        size_t old = am__split_next(&before).length, share = am__split_next(&after).length;
         job->task.salt = am__fold(am__fold(job->task.salt, old), share);
         differ |= old != share;
     }
@@ -154,11 +154,11 @@ static am_status plan_exchange(struct resharding *job)
     if (!am__same_shape(job->out, &wanted, AM__NO_DIM, AM__NO_DIM))
         return am__fail_shapes("out", job->out, &wanted);
     am_range own;
-    struct am__cutter after;
+    struct am__split_iterator after;
     AM__TRY(own_range(job, &job->from, job->length, &own));
-    am__cutter_init(&after, &job->to.split, job->length, ranks);
+    am__split_iterator_init(&after, &job->to.split, job->length, ranks);
     for (int rank = 0; rank < ranks; rank++) {
-        am_range share = am__cutter_next(&after);
+        am_range share = am__split_next(&after);
         size_t start = am__max(own.start, share.start);
         size_t end = am__min(own.start + own.length, share.start + share.length);
         am_range sent = {0, end > start ? end - start : 0};

@@ -4,6 +4,7 @@
 
 #include "allmesh/collectives.h"
 #include "allmesh/comm.h"
+#include "device/staging.h"
 #include "p2p/protocol.h"
 #include "transport/remote.h"
 #include "transport/zero_copy.h"
@@ -46,8 +47,8 @@ static am_status prepare(struct am__p2p *p2p, struct am__task *task)
         return am__fail(AM_ERR_ARGUMENT, "tag %d is negative", call->tag);
     const am_tensor *tensor = sends ? &call->in : &call->out;
     struct am__layout layout;
-    task->p2p.stage.failed = false;
-    AM__TRY(am__layout_staged(&layout, tensor, !sends, &task->p2p.stage, call->stream));
+    task->p2p.staging.failed = false;
+    AM__TRY(am__layout_staged(&layout, tensor, !sends, &task->p2p.staging, call->stream));
     am__view_of(&task->p2p.data.view, &layout);
     task->p2p.count = 1;
     for (int d = 0; d < tensor->ndim; d++)

@@ -28,7 +28,7 @@ static void fail_everywhere(struct am__p2p *p2p, struct am__task *task, am_statu
 /* Ends the task if so. */
 static bool device_failed(struct am__p2p *p2p, struct am__task *task)
 {
-    bool failed = AM__UNLIKELY(task->p2p.stage.failed);
+    bool failed = AM__UNLIKELY(task->p2p.staging.failed);
     if (failed)
         fail_everywhere(
             p2p, task,
@@ -86,7 +86,7 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
         /* A device can keep a reader in its fence for ever, and a thread that fails waits for the
          * readers of its buffer. */
         receive->p2p.token =
-            receive->p2p.data.view.stage && p2p->link->one_process ? 0 : envelope->token;
+            receive->p2p.data.view.staging && p2p->link->one_process ? 0 : envelope->token;
         receive->stats.zero_copy = receive->p2p.token;
         receive->p2p.state = receive->p2p.token ? AM__FIN : AM__CTS;
         move_to(receive->p2p.token ? &peer_state->reading : &peer_state->outbox, receive);

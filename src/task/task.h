@@ -45,7 +45,7 @@ struct am__task_p2p {
     int state;      /* 0 until a receive is matched; else the kind of its next or last envelope */
     bool unflushed; /* its last envelope is published, but not yet on its way */
     struct am__chunk_transfer data;
-    struct am__stage stage;
+    struct am__staging staging;
     size_t count;     /* of elements */
     uint64_t send_id; /* the number of the matching send */
     uint64_t token;   /* of that send's buffer, if it is exported */

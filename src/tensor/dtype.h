@@ -1,4 +1,4 @@
-/* Facts about element types. */
+/* Element types: their widths and names, and which reductions each allows. */
 #pragma once
 
 #include "allmesh/dtype.h"

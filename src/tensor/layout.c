@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "tensor/overlap.h"
-
 static am_status too_large(const char *role)
 {
     return am__fail(AM_ERR_ARGUMENT, "%s spans more bytes than an address space holds", role);
@@ -18,7 +16,7 @@ static void set_row_major(struct am__layout *layout)
     }
     layout->bytes = stride;
     layout->dense = true;
-    layout->stage = NULL;
+    layout->staging = NULL;
 }
 
 static bool is_row_major(const struct am__layout *layout)
@@ -29,7 +27,7 @@ static bool is_row_major(const struct am__layout *layout)
             return false;
         stride *= layout->shape[d];
     }
-    return !layout->stage;
+    return !layout->staging;
 }
 
 static am_status take_shape(struct am__layout *layout, const am_tensor *tensor, const char *role)
@@ -106,21 +104,6 @@ am_status am__layout_output(struct am__layout *layout, const am_tensor *tensor, 
     AM__TRY(am__layout_input(layout, tensor, role));
     if (!layout->dense && am__overlaps_itself(layout))
         return am__fail(AM_ERR_ARGUMENT, "%s overlaps itself, or its dimensions interleave", role);
-    return AM_OK;
-}
-
-am_status am__layout_staged(struct am__layout *layout, const am_tensor *tensor, bool written,
-                            struct am__stage *stage, void *stream)
-{
-    const char *role = written ? "out" : "in";
-    if (AM__LIKELY(!tensor || tensor->device.kind == AM_DEVICE_CPU))
-        return (written ? am__layout_output : am__layout_input)(layout, tensor, role);
-    am_tensor addresses = *tensor;
-    addresses.device = (am_device){AM_DEVICE_CPU, 0};
-    AM__TRY((written ? am__layout_output : am__layout_input)(layout, &addresses, role));
-    AM__TRY(am__stage_open(stage, tensor->device, stream));
-    layout->stage = stage;
-    layout->dense = false;
     return AM_OK;
 }
 

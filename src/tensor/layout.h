@@ -1,30 +1,42 @@
-/* A validated tensor in one normal form: blocks for elements, and explicit strides in bytes. */
+/* A layout is a checked am_tensor in one normal form: strides are explicit and in bytes, and the
+ * unit is an element, or for a packed type a block of elements. */
 #pragma once
 
 #include "allmesh/split.h"
-#include "device/driver.h"
 #include "tensor/dtype.h"
+
+/* How the host reaches a tensor in device memory; device/staging.h fills it in. After a failure,
+ * which set the error of the thread that met it, nothing more is copied. */
+struct am__staging {
+    const struct am__staging_ops *ops;
+    am_device device;
+    void *stream;
+    bool failed;
+};
 
 struct am__layout {
     char *base;
     size_t width; /* bytes in an element or block */
     size_t bytes; /* of all elements */
     int ndim;
-    bool dense;              /* row-major with no gaps, in memory that can be addressed */
-    struct am__stage *stage; /* the way to other memory */
+    bool dense;                  /* row-major with no gaps, in memory that can be addressed */
+    struct am__staging *staging; /* NULL for host memory */
     size_t shape[AM_MAX_DIMS];
     ptrdiff_t strides[AM_MAX_DIMS];
 };
 
-/* `role` names the tensor in messages. am__layout_shape accepts NULL data and any device;
+/* `role` names the tensor in errors. am__layout_shape accepts NULL data and any device;
  * am__layout_input wants CPU memory; am__layout_output also refuses a view that overlaps itself. */
 am_status am__layout_shape(struct am__layout *layout, const am_tensor *tensor, const char *role);
 am_status am__layout_input(struct am__layout *layout, const am_tensor *tensor, const char *role);
 am_status am__layout_output(struct am__layout *layout, const am_tensor *tensor, const char *role);
 
-/* As those two, but on any device. The stage must outlive the layout and its views. */
-am_status am__layout_staged(struct am__layout *layout, const am_tensor *tensor, bool written,
-                            struct am__stage *stage, void *stream);
+/* These two may say "yes" for interleaved layouts that share no byte. */
+bool am__overlaps_itself(const struct am__layout *layout);
+bool am__overlap(const struct am__layout *a, const struct am__layout *b);
+
+/* Whether two layouts of one shape put every element at the same address. */
+bool am__same_place(const struct am__layout *a, const struct am__layout *b);
 
 /* The same shape, row-major, at another address. */
 void am__layout_dense_at(struct am__layout *dense, const struct am__layout *like, const void *base);

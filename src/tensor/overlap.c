@@ -1,4 +1,6 @@
-#include "tensor/overlap.h"
+/* Whether layouts share bytes. The exact question is NP-hard, so the tests err toward "yes", but
+ * are right for whatever slicing, stepping and transposing make of one array. */
+#include "tensor/layout.h"
 
 struct extent {
     uintptr_t low;
@@ -49,14 +51,14 @@ static bool apart_modulo(const struct am__layout *a, const struct am__layout *b,
     return first.bytes <= distance && second.bytes <= period - distance;
 }
 
-static bool share_memory(const struct am__stage *a, const struct am__stage *b)
+static bool share_memory(const struct am__staging *a, const struct am__staging *b)
 {
-    return a && b ? a->kind == b->kind && a->index == b->index : a == b;
+    return a && b ? a->device.kind == b->device.kind && a->device.index == b->device.index : a == b;
 }
 
 bool am__overlap(const struct am__layout *a, const struct am__layout *b)
 {
-    if (!a->bytes || !b->bytes || !share_memory(a->stage, b->stage))
+    if (!a->bytes || !b->bytes || !share_memory(a->staging, b->staging))
         return false;
     struct extent first = extent_of(a, 0), second = extent_of(b, 0);
     if (first.low + first.bytes <= second.low || second.low + second.bytes <= first.low)
@@ -72,7 +74,7 @@ bool am__overlap(const struct am__layout *a, const struct am__layout *b)
 
 bool am__same_place(const struct am__layout *a, const struct am__layout *b)
 {
-    if (a->base != b->base || a->ndim != b->ndim || !share_memory(a->stage, b->stage))
+    if (a->base != b->base || a->ndim != b->ndim || !share_memory(a->staging, b->staging))
         return false;
     for (int d = 0; d < a->ndim; d++)
         if (a->shape[d] != b->shape[d] || (a->shape[d] > 1 && a->strides[d] != b->strides[d]))

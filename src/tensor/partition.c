@@ -1,6 +1,6 @@
-/* A tensor's shares as bytes, and as tensors of their own. */
-#include "tensor/overlap.h"
+/* Cutting a tensor into shards along one dimension, and merging shards into a tensor. */
 #include "tensor/split.h"
+#include "tensor/view.h"
 
 am_status am_tensor_byte_ranges(const am_tensor *whole, int dim, am_range range,
                                 am_byte_ranges *ranges)
@@ -78,9 +78,11 @@ static am_status copy_shards(const am_tensor *whole, int dim, const am_tensor *s
     size_t start = 0;
     for (int i = 0; i < parts; start += shards[i++].shape[dim]) {
         am_tensor slice;
+        struct am__layout shard, part;
         AM__TRY(am_tensor_slice(whole, dim, (am_range){start, shards[i].shape[dim]}, &slice));
-        AM__TRY(to_shards ? am_tensor_copy(&slice, &shards[i])
-                          : am_tensor_copy(&shards[i], &slice));
+        AM__TRY(am__layout_shape(&shard, &shards[i], "a shard"));
+        AM__TRY(am__layout_shape(&part, &slice, "its share"));
+        AM__TRY(to_shards ? am__layout_copy(&shard, &part) : am__layout_copy(&part, &shard));
     }
     return AM_OK;
 }
@@ -92,10 +94,10 @@ am_status am_tensor_partition(const am_tensor *whole, int dim, const am_split *s
     AM__TRY(am__layout_input(&layout, whole, "the tensor"));
     AM__TRY(check_shards(whole, &layout, dim, shards, parts, true));
     AM__TRY(am__check_split(split, whole->shape[dim], parts));
-    struct am__cutter cutter;
-    am__cutter_init(&cutter, split, whole->shape[dim], parts);
+    struct am__split_iterator shares;
+    am__split_iterator_init(&shares, split, whole->shape[dim], parts);
     for (int i = 0; i < parts; i++) {
-        size_t length = am__cutter_next(&cutter).length;
+        size_t length = am__split_next(&shares).length;
         if (shards[i].shape[dim] != length)
             return am__fail(AM_ERR_ARGUMENT, "shard %d has a length of %zu, but its share is %zu",
                             i, shards[i].shape[dim], length);

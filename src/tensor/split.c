@@ -44,11 +44,12 @@ am_status am__check_split(const am_split *split, size_t length, int parts)
     return split->counts ? check_counts(split, length, parts) : AM_OK;
 }
 
-void am__cutter_init(struct am__cutter *cutter, const am_split *split, size_t length, int parts)
+void am__split_iterator_init(struct am__split_iterator *shares, const am_split *split,
+                             size_t length, int parts)
 {
     split = split ? split : &balanced;
     size_t granules = split->granule ? length / split->granule : length;
-    *cutter = (struct am__cutter){
+    *shares = (struct am__split_iterator){
         .split = split,
         .granule = am__max(split->granule, 1),
         .granules = granules,
@@ -58,20 +59,20 @@ void am__cutter_init(struct am__cutter *cutter, const am_split *split, size_t le
     };
 }
 
-am_range am__cutter_next(struct am__cutter *cutter)
+am_range am__split_next(struct am__split_iterator *shares)
 {
-    int index = cutter->index++;
-    am_range range = {cutter->start, 0};
-    if (cutter->split->counts) {
-        range.length = cutter->split->counts[index];
-    } else if (cutter->split->weights) {
-        cutter->weight += cutter->split->weights[index];
-        __uint128_t end = (__uint128_t)cutter->granules * cutter->weight / cutter->all_weights;
-        range.length = (size_t)end * cutter->granule - range.start;
+    int index = shares->index++;
+    am_range range = {shares->start, 0};
+    if (shares->split->counts) {
+        range.length = shares->split->counts[index];
+    } else if (shares->split->weights) {
+        shares->weight += shares->split->weights[index];
+        __uint128_t end = (__uint128_t)shares->granules * shares->weight / shares->all_weights;
+        range.length = (size_t)end * shares->granule - range.start;
     } else {
-        range.length = (cutter->each + ((size_t)index < cutter->longer)) * cutter->granule;
+        range.length = (shares->each + ((size_t)index < shares->longer)) * shares->granule;
     }
-    cutter->start += range.length;
+    shares->start += range.length;
     return range;
 }
 
@@ -84,14 +85,14 @@ am_status am_split_range(const am_split *split, size_t length, int parts, int in
     if (!range)
         return am__fail(AM_ERR_ARGUMENT, "range is NULL");
 
-    struct am__cutter cutter;
-    am__cutter_init(&cutter, split, length, parts);
-    if (!cutter.split->counts && !cutter.split->weights) {
+    struct am__split_iterator shares;
+    am__split_iterator_init(&shares, split, length, parts);
+    if (!shares.split->counts && !shares.split->weights) {
         size_t earlier = (size_t)index;
-        cutter.start = (earlier * cutter.each + am__min(earlier, cutter.longer)) * cutter.granule;
-        cutter.index = index;
+        shares.start = (earlier * shares.each + am__min(earlier, shares.longer)) * shares.granule;
+        shares.index = index;
     }
-    while (cutter.index <= index)
-        *range = am__cutter_next(&cutter);
+    while (shares.index <= index)
+        *range = am__split_next(&shares);
     return AM_OK;
 }

@@ -1,4 +1,4 @@
-/* Splits, for the layers above. */
+/* An am_split divides a length into shares: evenly, by counts or by weights. */
 #pragma once
 
 #include "allmesh/split.h"
@@ -6,7 +6,7 @@
 am_status am__check_split(const am_split *split, size_t length, int parts);
 
 /* Yields the shares of a checked split in order, each in constant time. */
-struct am__cutter {
+struct am__split_iterator {
     const am_split *split;
     size_t granule, granules;
     size_t each, longer; /* balanced: granules in a share, and shares that hold one more */
@@ -15,5 +15,6 @@ struct am__cutter {
     int index;
 };
 
-void am__cutter_init(struct am__cutter *cutter, const am_split *split, size_t length, int parts);
-am_range am__cutter_next(struct am__cutter *cutter);
+void am__split_iterator_init(struct am__split_iterator *shares, const am_split *split,
+                             size_t length, int parts);
+am_range am__split_next(struct am__split_iterator *shares);

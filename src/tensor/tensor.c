@@ -1,6 +1,5 @@
-/* The public functions on tensor views. */
-#include "tensor/overlap.h"
-#include "tensor/view.h"
+/* The public functions that describe and slice tensors. am_tensor_copy is in device/staging.c. */
+#include "tensor/layout.h"
 
 am_tensor am_vector(const void *data, size_t count, am_dtype dtype)
 {
@@ -16,26 +15,6 @@ size_t am_tensor_bytes(const am_tensor *tensor)
 {
     struct am__layout layout;
     return am__layout_shape(&layout, tensor, "the tensor") == AM_OK ? layout.bytes : 0;
-}
-
-am_status am_tensor_copy(const am_tensor *in, const am_tensor *out)
-{
-    struct am__layout source, target;
-    struct am__stage stages[2] = {0};
-    AM__TRY(am__layout_staged(&source, in, false, &stages[0], NULL));
-    AM__TRY(am__layout_staged(&target, out, true, &stages[1], NULL));
-    if (!am__same_shape(in, out, -1, -1))
-        return am__fail_shapes("out", out, in);
-    if (am__same_place(&source, &target))
-        return AM_OK;
-    if (am__overlap(&source, &target))
-        return am__fail(AM_ERR_ARGUMENT, "in and out overlap");
-
-    struct am__view from, to;
-    am__view_of(&from, &source);
-    am__view_of(&to, &target);
-    am__view_copy(&to, &from, 0, from.bytes);
-    return stages[0].failed || stages[1].failed ? AM_ERR_DEVICE : AM_OK;
 }
 
 am_status am_tensor_slice(const am_tensor *whole, int dim, am_range range, am_tensor *slice)

@@ -32,8 +32,8 @@ void am__view_of(struct am__view *view, const struct am__layout *layout)
             view->strides[view->ndim++] = stride;
         }
     }
-    view->stage = layout->stage;
-    if (view->stage && view->ndim == 0) {
+    view->staging = layout->staging;
+    if (view->staging && view->ndim == 0) {
         view->shape[view->ndim++] = 1;
         view->strides[0] = (ptrdiff_t)view->run;
     }
@@ -159,10 +159,7 @@ static void walk(const struct am__view *view, size_t offset, size_t bytes, char 
         size_t whole_runs = cursor.within ? 0 : bytes / view->run;
         size_t run = am__min(view->run - cursor.within, bytes);
         size_t count = whole_runs ? am__min(whole_runs, view->shape[0] - cursor.index[0]) : 1;
-        if (view->stage)
-            am__stage_copy(view->stage, direction == WRITE,
-                           &(am_device_runs){place, view->strides[0], flat, run, count});
-        else if (direction == READ)
+        if (direction == READ)
             copy(flat, (ptrdiff_t)run, place, view->strides[0], run, count);
         else
             copy(place, view->strides[0], flat, (ptrdiff_t)run, run, count);
@@ -172,28 +169,12 @@ static void walk(const struct am__view *view, size_t offset, size_t bytes, char 
     }
 }
 
-static bool walk_staged(const struct am__view *view, size_t offset, size_t bytes, char *flat,
-                        enum direction direction)
-{
-    char *staging = am__staging_take(view->stage);
-    for (size_t done = 0, part; done < bytes && staging && !view->stage->failed; done += part) {
-        part = am__min(bytes - done, AM__STAGING_BYTES);
-        if (direction == WRITE)
-            memcpy(staging, flat + done, part);
-        walk(view, offset + done, part, staging, direction);
-        if (am__stage_fence(view->stage) && direction == READ)
-            memcpy(flat + done, staging, part);
-    }
-    am__staging_give_back(view->stage, staging);
-    return !view->stage->failed;
-}
-
 bool am__view_read(const struct am__view *view, size_t offset, size_t bytes, void *to)
 {
     if (bytes && view->ndim == 0)
         memcpy(to, view->base + offset, bytes);
-    else if (bytes && view->stage)
-        return walk_staged(view, offset, bytes, to, READ);
+    else if (bytes && view->staging)
+        return view->staging->ops->transfer(view, offset, bytes, to, false);
     else if (bytes)
         walk(view, offset, bytes, to, READ);
     return true;
@@ -205,31 +186,18 @@ void am__view_write(const struct am__view *view, size_t offset, size_t bytes, co
         am__copy_non_temporal(view->base + offset, from, bytes);
     else if (bytes && view->ndim == 0)
         memcpy(view->base + offset, from, bytes);
-    else if (bytes && view->stage)
-        walk_staged(view, offset, bytes, (char *)from, WRITE);
+    else if (bytes && view->staging)
+        view->staging->ops->transfer(view, offset, bytes, (char *)from, true);
     else if (bytes)
         walk(view, offset, bytes, (char *)from, WRITE);
-}
-
-static void copy_staged(const struct am__view *to, const struct am__view *from, size_t offset,
-                        size_t bytes)
-{
-    struct am__stage *stage = to->stage ? to->stage : from->stage;
-    char *bounce = am__staging_take(stage);
-    for (size_t end = offset + bytes, part; offset < end && bounce; offset += part) {
-        part = am__min(end - offset, AM__STAGING_BYTES);
-        if (am__view_read(from, offset, part, bounce))
-            am__view_write(to, offset, part, bounce);
-    }
-    am__staging_give_back(stage, bounce);
 }
 
 void am__view_copy(const struct am__view *to, const struct am__view *from, size_t offset,
                    size_t bytes)
 {
     enum { LONG_RUN = 512, BOUNCE = 4096 };
-    if (AM__UNLIKELY(to->stage || from->stage)) {
-        copy_staged(to, from, offset, bytes);
+    if (AM__UNLIKELY(to->staging || from->staging)) {
+        (to->staging ? to : from)->staging->ops->copy(to, from, offset, bytes);
         return;
     }
     for (size_t end = offset + bytes, part; offset < end; offset += part) {
@@ -248,4 +216,17 @@ void am__view_copy(const struct am__view *to, const struct am__view *from, size_
             am__view_write(to, offset, part, bounce);
         }
     }
+}
+
+am_status am__layout_copy(const struct am__layout *target, const struct am__layout *source)
+{
+    if (am__same_place(source, target))
+        return AM_OK;
+    if (am__overlap(source, target))
+        return am__fail(AM_ERR_ARGUMENT, "in and out overlap");
+    struct am__view from, to;
+    am__view_of(&from, source);
+    am__view_of(&to, target);
+    am__view_copy(&to, &from, 0, from.bytes);
+    return AM_OK;
 }

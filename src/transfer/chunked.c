@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "comm/request.h"
+#include "device/staging.h"
 #include "transfer/shipment.h"
 #include "transfer/terms.h"
 #include "transport/remote.h"
@@ -57,7 +58,7 @@ static am_status view_on_device(struct am__shipment *shipment)
     am_tensor bytes = am_vector(transfer->data, am_plan_bytes(&transfer->plan), AM_U8);
     bytes.device = transfer->device;
     struct am__layout layout;
-    AM__TRY(am__layout_staged(&layout, &bytes, false, &shipment->stage, transfer->stream));
+    AM__TRY(am__layout_staged(&layout, &bytes, false, &shipment->staging, transfer->stream));
     am__view_of(&shipment->on_device, &layout);
     transfer->data = NULL;
     return AM_OK;

@@ -1,13 +1,14 @@
 #include <stdlib.h>
 
 #include "allmesh/transfer.h"
+#include "device/staging.h"
 #include "transfer/terms.h"
 
 /* A view of the range, with blocks as its elements. */
 static am_status narrow(const am_tensor *vector, am_range range, am_tensor *part, size_t *count)
 {
     struct am__layout layout;
-    AM__TRY(am__layout_staged(&layout, vector, false, &(struct am__stage){0}, NULL));
+    AM__TRY(am__layout_staged(&layout, vector, false, &(struct am__staging){0}, NULL));
     if (vector->ndim != 1)
         return am__fail(AM_ERR_ARGUMENT, "the vector has %d dimensions", vector->ndim);
     *part = *vector;

@@ -12,7 +12,7 @@ static void stop(struct am__shipment *shipment, am_status status, const char *wh
 
 static void check_device(struct am__shipment *shipment)
 {
-    stop(shipment, shipment->stage.failed ? AM_ERR_DEVICE : AM_OK, am__last_error());
+    stop(shipment, shipment->staging.failed ? AM_ERR_DEVICE : AM_OK, am__last_error());
 }
 
 char *am__chunk_place(const struct am__shipment *shipment, size_t chunk)
@@ -27,7 +27,7 @@ struct am__digest am__examine_chunk(struct am__shipment *shipment, size_t chunk)
     const am_transfer *transfer = &shipment->transfer;
     am_range bytes = am__chunk_bytes(&transfer->plan, chunk);
     char *place = am__chunk_place(shipment, chunk);
-    if (!shipment->stopped && shipment->on_device.stage) {
+    if (!shipment->stopped && shipment->on_device.staging) {
         am__view_read(&shipment->on_device, bytes.start, bytes.length, place);
         check_device(shipment);
     } else if (!shipment->stopped && !transfer->data) {
@@ -54,7 +54,7 @@ void am__store_chunk(struct am__shipment *shipment, size_t chunk, struct am__dig
     if (!shipment->stopped && transfer->verify &&
         !am__same_digest(digest, am__digest(place, bytes.length)))
         stop(shipment, AM_ERR_FORMAT, "a chunk arrived with another digest than the root's");
-    if (!shipment->stopped && shipment->on_device.stage) {
+    if (!shipment->stopped && shipment->on_device.staging) {
         am__view_write(&shipment->on_device, bytes.start, bytes.length, place);
         check_device(shipment);
     } else if (!shipment->stopped && !transfer->data) {

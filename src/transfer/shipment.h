@@ -13,7 +13,7 @@ struct am__shipment {
     am_transfer transfer;
     bool is_root;
     char *scratch[2]; /* without `data`, or if that is on a device: for even and odd chunks */
-    struct am__stage stage;
+    struct am__staging staging;
     struct am__view on_device; /* if its stage is set */
     size_t restored;
     am_stats stats;

@@ -23,7 +23,6 @@ LAYERS = [
 UNMOVED = {
     "worker.c",
     "worker.h",
-    "layout.h",
     "tcp.c",
     "tcp.h",
 }

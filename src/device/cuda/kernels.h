@@ -4,7 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include "allmesh/dtype.h"
-#include "tensor/runs.h"
+#include "tensor/view_struct.h"
 
 #ifdef __cplusplus
 extern "C" {

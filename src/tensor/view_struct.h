@@ -1,4 +1,4 @@
-/* Apart from view.h, so that kernels in C++ can take one. */
+/* The struct behind view.h, on its own so that CUDA kernels in C++ can include it. */
 #pragma once
 
 #include "allmesh/tensor.h"
@@ -10,7 +10,7 @@ struct am__view {
     size_t run;
     int ndim;      /* 0: one run holds everything, and can be addressed */
     bool uncached; /* writes go past the caches, unless the runs are short */
-    struct am__stage *stage;
+    struct am__staging *staging;
     size_t shape[AM_MAX_DIMS];
     ptrdiff_t strides[AM_MAX_DIMS];
 };
