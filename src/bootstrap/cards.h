@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bootstrap/settings.h"
-#include "net/address.h"
+#include "os/address.h"
 #include "transport/fabric.h"
 #include "transport/remote.h"
 

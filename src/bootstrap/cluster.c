@@ -130,8 +130,8 @@ static am_status give_directions(struct cluster *cluster, struct am__directions 
         AM__TRY(create_station(cluster));
     struct am__service *service = cluster->service;
     /* Rank 0 too, which frees the job's address for the next joining. */
-    AM__TRY(
-        am__listen_as_rank(&service->porter, config, cluster->one_machine, peer_state, &listening));
+    AM__TRY(am__listen_as_rank(&service->manager, config, cluster->one_machine, peer_state,
+                               &listening));
     card->addresses.identity = cluster->identity;
     AM__TRY(am__advertise(config, &listening, peer_state, &card->addresses));
     if (!(config->links & AM__LINK_UCX))
@@ -146,7 +146,7 @@ static am_status take_directions(struct cluster *cluster, int rank,
                                  const struct am__directions *card)
 {
     struct am__service *service = cluster->service;
-    struct am__addresses *addresses = &service->contacts[rank].addresses;
+    struct am__addresses *addresses = &service->peers[rank].addresses;
     int own = cluster->config->rank;
     bool is_near =
         cluster->whereabouts[rank].first_neighbour == cluster->whereabouts[own].first_neighbour;
@@ -196,10 +196,10 @@ static am_status confer_in_star(struct cluster *cluster)
     const struct am__bootstrap_config *config = cluster->config;
     AM__TRY(create_station(cluster));
     if (config->rank == 0)
-        AM__TRY(am__listen_as_hub(&cluster->service->porter, config));
+        AM__TRY(am__listen_as_hub(&cluster->service->manager, config));
     struct am__star star;
     cluster->star = &star;
-    am_status status = am__star_open(&star, config, &cluster->service->porter, cluster->deadline);
+    am_status status = am__star_open(&star, config, &cluster->service->manager, cluster->deadline);
     if (status == AM_OK)
         status = confer(cluster);
     am__star_close(&star, status);
@@ -296,21 +296,21 @@ void am__end_cluster(void *keeper)
 
 void am__cluster_tell_of_exit(const struct am__bootstrap_config *config, int wait_status)
 {
-    struct am__porter porter;
-    if (am__porter_open(&porter, config->secret, 0) == AM_OK)
-        am__star_tell_of_exit(config, &porter, wait_status);
-    am__porter_close(&porter);
+    struct am__connection_manager manager;
+    if (am__cm_open(&manager, config->secret, 0) == AM_OK)
+        am__star_tell_of_exit(config, &manager, wait_status);
+    am__cm_close(&manager);
 }
 
 void am__cluster_stand_in(const struct am__bootstrap_config *config, am_status status)
 {
     struct am__text refusal = {0};
     am__append(&refusal, "%s", am__last_error());
-    struct am__porter porter;
-    if (am__porter_open(&porter, config->secret, 0) == AM_OK &&
-        am__listen_as_hub(&porter, config) == AM_OK)
-        am__star_stand_in(config, &porter, am__fail(status, "%s", refusal.chars));
-    am__porter_close(&porter);
+    struct am__connection_manager manager;
+    if (am__cm_open(&manager, config->secret, 0) == AM_OK &&
+        am__listen_as_hub(&manager, config) == AM_OK)
+        am__star_stand_in(config, &manager, am__fail(status, "%s", refusal.chars));
+    am__cm_close(&manager);
 }
 
 const char *am__links(void)

@@ -21,14 +21,15 @@ static am_status find_first(const char *host, struct am__address *address)
     return AM_OK;
 }
 
-am_status am__listen_as_hub(struct am__porter *porter, const struct am__bootstrap_config *config)
+am_status am__listen_as_hub(struct am__connection_manager *manager,
+                            const struct am__bootstrap_config *config)
 {
     struct am__address address;
     /* A host's own name often resolves to loopback on it, so a name's address is no guide. */
     AM__TRY(config->on_loopback ? find_first(config->host, &address)
                                 : choose_interface(config, &address));
     address.port = (uint16_t)config->port;
-    am_status status = am__porter_listen(porter, &address, 0);
+    am_status status = am__cm_listen(manager, &address, 0);
     return status == AM_OK ? AM_OK
                            : am__fail(status,
                                       "%s (%s); if another program, another job or a duplicate "
@@ -36,9 +37,9 @@ am_status am__listen_as_hub(struct am__porter *porter, const struct am__bootstra
                                       am__last_error(), config->port_origin);
 }
 
-am_status am__listen_as_rank(struct am__porter *porter, const struct am__bootstrap_config *config,
-                             bool one_machine, const struct am__address *peer_state,
-                             struct am__address *listening)
+am_status am__listen_as_rank(struct am__connection_manager *manager,
+                             const struct am__bootstrap_config *config, bool one_machine,
+                             const struct am__address *peer_state, struct am__address *listening)
 {
     if (peer_state && config->on_loopback)
         *listening = *peer_state;
@@ -46,7 +47,7 @@ am_status am__listen_as_rank(struct am__porter *porter, const struct am__bootstr
         AM__TRY(one_machine ? find_first("127.0.0.1", listening)
                             : choose_interface(config, listening));
     listening->port = (uint16_t)config->first_port;
-    return am__porter_listen(porter, listening, config->last_port);
+    return am__cm_listen(manager, listening, config->last_port);
 }
 
 am_status am__advertise(const struct am__bootstrap_config *config,

@@ -8,7 +8,6 @@
 #include "bootstrap/run_marker.h"
 #include "net/handshake.h"
 #include "os/socket.h"
-#include "transport/tcp.h"
 
 #define INTERVAL (500 * AM__MILLISECOND)
 /* Rank 0 sends its challenge as soon as it accepts, so this allows for a very busy host. */
@@ -44,7 +43,7 @@ static am_status judge_listener(struct am__probe *probe, const struct am__bootst
 {
     struct am__handshake heard;
     am__write_challenge(&heard, 0); /* so that a part of one is judged by what has come */
-    ssize_t bytes = recv(probe->socket, &heard.challenge, sizeof heard.challenge, 0);
+    ssize_t bytes = am__receive_some(probe->socket, &heard.challenge, sizeof heard.challenge);
     if (bytes > 0 && am__check_challenge(&heard, 0) == AM_ERR_FORMAT)
         return blame_program(probe, config, "answers in another protocol");
     if (bytes >= 0 || errno != EAGAIN) {
@@ -63,15 +62,7 @@ static am_status judge_listener(struct am__probe *probe, const struct am__bootst
  */
 static bool store_is_here(void)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET,
-                                  .sin_port = htons((uint16_t)am__number_in("MASTER_PORT")),
-                                  .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int socket = am__open_socket(AF_INET);
-    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    bool taken =
-        bind(socket, (struct sockaddr *)&address, sizeof address) != 0 && errno == EADDRINUSE;
-    am__close(socket);
-    return taken;
+    return am__port_is_taken(am__number_in("MASTER_PORT"));
 }
 
 /* Rank 0's own host may know its name as a loopback address, and ranks may be dealt to hosts in

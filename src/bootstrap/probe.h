@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bootstrap/settings.h"
-#include "net/address.h"
+#include "os/address.h"
 
 struct am__probe {
     int socket; /* a connection of its own to one of rank 0's addresses, or -1 */

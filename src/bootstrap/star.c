@@ -32,16 +32,16 @@ static am_status fail(struct am__star *star, am_status status)
     return am__fail(star->status, "%s", star->failure.chars);
 }
 
-static int admit(void *owner, const struct am__purpose *purpose)
+static int admit(void *owner, const struct am__connect_params *params)
 {
     struct am__star *star = owner;
-    int rank = purpose->process, size = star->config->size;
-    bool is_member = purpose->size == size && rank >= 1 && rank < size;
-    bool exited = purpose->kind == TO_TELL_OF_EXIT && is_member;
-    if (purpose->kind != AM__TO_JOIN && !exited)
+    int rank = params->process, size = star->config->size;
+    bool is_member = params->size == size && rank >= 1 && rank < size;
+    bool exited = params->kind == TO_TELL_OF_EXIT && is_member;
+    if (params->kind != AM__TO_JOIN && !exited)
         return AM__NOT_YET;
     if (exited)
-        fail(star, am__fail_by_exit(rank, purpose->channel));
+        fail(star, am__fail_by_exit(rank, params->channel));
     if (star->status != AM_OK && is_member)
         star->told[rank] = true;
     if (star->status != AM_OK)
@@ -49,33 +49,33 @@ static int admit(void *owner, const struct am__purpose *purpose)
     if (!is_member)
         return fail(star, am__fail(AM_ERR_MISMATCH,
                                    "sizes differ: rank %d was given size %d, rank 0 size %d", rank,
-                                   purpose->size, size));
+                                   params->size, size));
     if (star->sockets[rank] >= 0)
         return fail(star, am__fail(AM_ERR_MISMATCH,
                                    "duplicate rank: two processes are both rank %d", rank));
-    int64_t deadline = am__now() + purpose->patience * AM__MILLISECOND;
-    if (purpose->patience < UINT32_MAX && deadline < star->deadline)
+    int64_t deadline = am__now() + params->patience * AM__MILLISECOND;
+    if (params->patience < UINT32_MAX && deadline < star->deadline)
         star->deadline = deadline;
     return AM_OK;
 }
 
-static void arrived(void *owner, const struct am__visit *visit)
+static void arrived(void *owner, const struct am__new_connection *made)
 {
     struct am__star *star = owner;
-    star->sockets[visit->process] = visit->socket;
+    star->sockets[made->process] = made->socket;
     star->present++;
-    star->hub = visit->address;
-    star->own = am__local_address(visit->socket);
+    star->hub = made->address;
+    star->own = am__local_address(made->socket);
 }
 
 /* Rank 0 may not have started yet. */
-static bool rebuffed(void *owner, const struct am__rebuff *rebuff)
+static bool dial_failed(void *owner, const struct am__dial_failure *failure)
 {
     struct am__star *star = owner;
     star->failure = (struct am__text){0};
-    if (rebuff->status > AM_OK)
-        fail(star, am__fail((am_status)rebuff->status, "refused at %s", am__last_error()));
-    else if (rebuff->status == AM_OK)
+    if (failure->status > AM_OK)
+        fail(star, am__fail((am_status)failure->status, "refused at %s", am__last_error()));
+    else if (failure->status == AM_OK)
         am__append(&star->failure, "%s", am__last_error());
     return false;
 }
@@ -84,7 +84,7 @@ static bool rebuffed(void *owner, const struct am__rebuff *rebuff)
 static am_status doze(const struct am__star *star, struct pollfd *sockets, int count, int64_t until)
 {
     int64_t latest = am__now() + AM__INTERRUPT_INTERVAL;
-    poll(sockets, (nfds_t)count, am__milliseconds_until(until < latest ? until : latest));
+    am__poll(sockets, count, until < latest ? until : latest);
     return am__check_interruption(&star->config->interruption, star->config->rank);
 }
 
@@ -118,12 +118,13 @@ static am_status dial_hub(struct am__star *star, const struct am__addresses *add
 {
     int64_t left = (star->deadline - am__now()) / AM__MILLISECOND;
     left = left > 0 ? left : 0;
-    struct am__purpose purpose = {.kind = star->exited ? TO_TELL_OF_EXIT : AM__TO_JOIN,
-                                  .process = star->config->rank,
-                                  .size = star->config->size,
-                                  .channel = star->wait_status,
-                                  .patience = left < UINT32_MAX ? (uint32_t)left : UINT32_MAX};
-    return am__porter_dial(star->porter, 0, addresses, &purpose)
+    struct am__connect_params params = {.kind = star->exited ? TO_TELL_OF_EXIT : AM__TO_JOIN,
+                                        .process = star->config->rank,
+                                        .size = star->config->size,
+                                        .channel = star->wait_status,
+                                        .patience =
+                                            left < UINT32_MAX ? (uint32_t)left : UINT32_MAX};
+    return am__cm_dial(star->manager, 0, addresses, &params)
                ? AM_OK
                : am__fail(AM_ERR_MEMORY, "out of memory");
 }
@@ -144,7 +145,7 @@ static am_status keep_calling(struct am__star *star, struct am__probe *probe)
                             star->failure.length ? star->failure.chars : config->job);
         if (!star->exited)
             AM__TRY(am__probe_step(probe, config, &addresses));
-        if (am__list_empty(&star->porter->dials) && now >= next_dial) {
+        if (am__list_empty(&star->manager->dials) && now >= next_dial) {
             if (now >= next_lookup) {
                 look_up_hub(config, &addresses);
                 next_lookup = am__now() + RENAMING;
@@ -153,10 +154,10 @@ static am_status keep_calling(struct am__star *star, struct am__probe *probe)
             next_dial = now + pause;
             pause += pause < 100 * AM__MILLISECOND ? pause / 2 : 0;
         }
-        int64_t next = am__porter_step(star->porter);
-        next = am__list_empty(&star->porter->dials) ? next_dial : next;
+        int64_t next = am__cm_step(star->manager);
+        next = am__list_empty(&star->manager->dials) ? next_dial : next;
         if (star->sockets[0] < 0)
-            AM__TRY(doze(star, &(struct pollfd){star->porter->epoll, POLLIN, 0}, 1,
+            AM__TRY(doze(star, &(struct pollfd){star->manager->poller, POLLIN, 0}, 1,
                          next < star->deadline ? next : star->deadline));
     }
     star->failure = (struct am__text){0};
@@ -186,7 +187,7 @@ static void blame_absent(struct am__star *star)
         absent[rank] = rank && star->sockets[rank] < 0;
     am__append_ranks(&text, absent, star->config->size);
     am__append(&text, " to call %s", star->config->job);
-    if (star->porter->saw_wrong_secret)
+    if (star->manager->saw_wrong_secret)
         am__append(&text, "; a caller had another secret (ALLMESH_SECRET)");
     fail(star, am__fail(AM_ERR_TIMEOUT, "waited %g s for %s", (double)star->config->timeout / 1e9,
                         text.chars));
@@ -206,10 +207,10 @@ static void serve_door(struct am__star *star)
 
 static void wait_for_callers(struct am__star *star, int64_t until)
 {
-    struct pollfd sockets[AM_MAX_RANKS] = {{star->porter->epoll, POLLIN, 0}};
+    struct pollfd sockets[AM_MAX_RANKS] = {{star->manager->poller, POLLIN, 0}};
     int ranks[AM_MAX_RANKS], count = 1;
-    int64_t next = am__porter_step(star->porter);
-    if ((errno = star->porter->accept_error))
+    int64_t next = am__cm_step(star->manager);
+    if ((errno = star->manager->accept_error))
         fail(star, am__fail_errno("rank 0 cannot accept a rank"));
     if (star->present == star->config->size)
         return;
@@ -245,39 +246,39 @@ static am_status await_callers(struct am__star *star)
 }
 
 static void prepare(struct am__star *star, const struct am__bootstrap_config *config,
-                    struct am__porter *porter, int64_t deadline)
+                    struct am__connection_manager *manager, int64_t deadline)
 {
-    static const struct am__porter_ops ops = {admit, arrived, rebuffed};
+    static const struct am__cm_ops ops = {admit, arrived, dial_failed};
     *star =
-        (struct am__star){.config = config, .porter = porter, .deadline = deadline, .present = 1};
+        (struct am__star){.config = config, .manager = manager, .deadline = deadline, .present = 1};
     for (int rank = 0; rank < config->size; rank++)
         star->sockets[rank] = -1;
-    porter->ops = &ops;
-    porter->owner = star;
+    manager->ops = &ops;
+    manager->owner = star;
 }
 
 am_status am__star_open(struct am__star *star, const struct am__bootstrap_config *config,
-                        struct am__porter *porter, int64_t deadline)
+                        struct am__connection_manager *manager, int64_t deadline)
 {
-    prepare(star, config, porter, deadline);
+    prepare(star, config, manager, deadline);
     return config->rank ? call_hub(star) : await_callers(star);
 }
 
-void am__star_tell_of_exit(const struct am__bootstrap_config *config, struct am__porter *porter,
-                           int wait_status)
+void am__star_tell_of_exit(const struct am__bootstrap_config *config,
+                           struct am__connection_manager *manager, int wait_status)
 {
     struct am__star star;
-    prepare(&star, config, porter, am__now() + config->timeout);
+    prepare(&star, config, manager, am__now() + config->timeout);
     star.exited = true;
     star.wait_status = wait_status;
     call_hub(&star); /* which rank 0 refuses, once it has heard */
 }
 
-void am__star_stand_in(const struct am__bootstrap_config *config, struct am__porter *porter,
-                       am_status status)
+void am__star_stand_in(const struct am__bootstrap_config *config,
+                       struct am__connection_manager *manager, am_status status)
 {
     struct am__star star;
-    prepare(&star, config, porter, am__now() + config->timeout);
+    prepare(&star, config, manager, am__now() + config->timeout);
     fail(&star, status);
     star.told[0] = star.told[config->rank] = true;
     while (memchr(star.told, false, (size_t)config->size) && am__now() < star.deadline &&
@@ -289,8 +290,8 @@ static am_status transfer(struct am__star *star, int rank, void *data, size_t by
 {
     struct pollfd socket = {star->sockets[rank], sending ? POLLOUT : POLLIN, 0};
     for (size_t done = 0; done < bytes;) {
-        ssize_t moved = sending ? send(socket.fd, (char *)data + done, bytes - done, MSG_NOSIGNAL)
-                                : recv(socket.fd, (char *)data + done, bytes - done, 0);
+        ssize_t moved = sending ? am__send_some(socket.fd, (char *)data + done, bytes - done)
+                                : am__receive_some(socket.fd, (char *)data + done, bytes - done);
         if (moved > 0)
             done += (size_t)moved;
         else if (moved == 0 || (errno != EAGAIN && errno != EINTR))
@@ -345,7 +346,7 @@ void am__star_close(struct am__star *star, am_status status)
     snprintf(heading.failure, sizeof heading.failure, "%s", am__last_error());
     for (int rank = 0; rank < star->config->size; rank++) {
         if (status != AM_OK && rank && star->sockets[rank] >= 0)
-            send(star->sockets[rank], &heading, sizeof heading, MSG_NOSIGNAL);
+            am__send_some(star->sockets[rank], &heading, sizeof heading);
         am__close(star->sockets[rank]);
     }
 }

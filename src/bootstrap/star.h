@@ -8,7 +8,7 @@
 
 struct am__star {
     const struct am__bootstrap_config *config;
-    struct am__porter *porter;
+    struct am__connection_manager *manager;
     int64_t deadline;
     int sockets[AM_MAX_RANKS]; /* by rank, or -1 */
     int present;
@@ -23,14 +23,14 @@ struct am__star {
 
 /* Rank 0 must be listening. Returns once it has all ranks, or this rank has rank 0. */
 am_status am__star_open(struct am__star *star, const struct am__bootstrap_config *config,
-                        struct am__porter *porter, int64_t deadline);
+                        struct am__connection_manager *manager, int64_t deadline);
 am_status am__star_gather(struct am__star *star, const void *card, void *cards, size_t bytes);
 
 /* With a bad status, rank 0 tells the others this thread's message. */
 void am__star_close(struct am__star *star, am_status status);
 
 /* As am__tell_of_exit and am__stand_in. For the second, the porter must be listening. */
-void am__star_tell_of_exit(const struct am__bootstrap_config *config, struct am__porter *porter,
-                           int wait_status);
-void am__star_stand_in(const struct am__bootstrap_config *config, struct am__porter *porter,
-                       am_status status);
+void am__star_tell_of_exit(const struct am__bootstrap_config *config,
+                           struct am__connection_manager *manager, int wait_status);
+void am__star_stand_in(const struct am__bootstrap_config *config,
+                       struct am__connection_manager *manager, am_status status);

@@ -3,7 +3,7 @@
  * and it hands over to that path if a peer is late or disagrees. */
 #pragma once
 
-#include <sched.h>
+#include "os/thread.h"
 
 #include "comm/cross_progress.h"
 #include "comm/trace_hook.h"
@@ -67,7 +67,7 @@ AM__ALWAYS_INLINE bool am__fast_exchange(am_comm *comm, uint64_t signature, size
             if (spins)
                 am__pause();
             else
-                sched_yield();
+                am__yield();
         }
         if (AM__UNLIKELY(am__signature_of(header->word) != signature))
             return false;

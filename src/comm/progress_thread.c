@@ -50,5 +50,5 @@ void am__progress_thread_stop(am_comm *comm)
     pthread_cond_signal(&comm->progress.wake);
     am__unlock(comm);
     am__doorbell_wake(&comm->link.doorbells[comm->link.rank]);
-    pthread_join(comm->progress.thread, NULL);
+    am__join_thread(comm->progress.thread);
 }

@@ -1,7 +1,6 @@
 #include "comm/wait.h"
 
-#include <sched.h>
-#include <sys/resource.h>
+#include "os/thread.h"
 
 #include "comm/cross_progress.h"
 #include "comm/progress.h"
@@ -99,20 +98,13 @@ static bool nap(struct waiter *waiter, int64_t now, int64_t waited)
  * their turn, so that every call takes a slice. A sleeper is put back on its CPU when woken. */
 static _Thread_local int64_t yields_shunned_until, last_slice_lost;
 
-static long times_displaced(void)
-{
-    struct rusage usage = {0};
-    getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_nivcsw;
-}
-
 /* `displaced` is -1 before a stall's first yield. A yield that is long though nothing else ran here
  * was the hypervisor's doing, and sleeping would not help. */
 static void yield_own_cpu(int64_t now, long *displaced)
 {
-    *displaced = *displaced < 0 ? times_displaced() : *displaced;
-    sched_yield();
-    if (am__now() - now <= YIELDING || times_displaced() == *displaced)
+    *displaced = *displaced < 0 ? am__preemptions() : *displaced;
+    am__yield();
+    if (am__now() - now <= YIELDING || am__preemptions() == *displaced)
         return;
     if (now - last_slice_lost < RECENTLY) /* once may be a daemon's brief turn */
         yields_shunned_until = now + SHUNNING;
@@ -128,7 +120,7 @@ static void stall(struct waiter *waiter)
         if (spins)
             am__pause();
         else
-            sched_yield();
+            am__yield();
         if (turn(waiter, 0, NULL) || waiter->done)
             return;
     }
@@ -148,7 +140,7 @@ static void stall(struct waiter *waiter)
         } else if (spins) {
             yield_own_cpu(now, &displaced);
         } else {
-            sched_yield();
+            am__yield();
         }
     }
 }
@@ -169,7 +161,7 @@ void am__progress_briefly(am_comm *comm, bool (*over)(const void *), const void 
         if (turn(&waiter, now, NULL) || waiter.done)
             continue;
         if (!am__spins(comm)) /* a loop of tests must not starve the rank that it waits for */
-            sched_yield();
+            am__yield();
         return;
     }
 }

@@ -30,48 +30,47 @@ void am__connect_data(struct am__service *service, struct am__connection *conn)
 {
     const struct am__link *link = conn->link;
     int process = link->remote->peers[conn->peer].process;
-    struct am__purpose purpose = {.kind = AM__FOR_DATA,
-                                  .process = service->self,
-                                  .rank = link->rank,
-                                  .channel = (int32_t)conn->channel,
-                                  .communicator = link->desc.id};
-    if (!am__porter_dial(&service->porter, process, &service->contacts[process].addresses,
-                         &purpose))
+    struct am__connect_params params = {.kind = AM__FOR_DATA,
+                                        .process = service->self,
+                                        .rank = link->rank,
+                                        .channel = (int32_t)conn->channel,
+                                        .communicator = link->desc.id};
+    if (!am__cm_dial(&service->manager, process, &service->peers[process].addresses, &params))
         fail_link(service, conn->link, ENOMEM);
-    am__nudge(service);
+    am__wake_service(service);
 }
 
 /* NULL if its communicator has been destroyed since. */
 static struct am__connection *dialed_wire(const struct am__service *service, int process,
-                                          const struct am__purpose *purpose)
+                                          const struct am__connect_params *params)
 {
-    struct am__link *link = am__find_link(service, purpose->communicator);
+    struct am__link *link = am__find_link(service, params->communicator);
     int rank = link ? am__rank_of_process(link, process) : -1;
-    return rank < 0 ? NULL : link->endpoints[rank].out[purpose->channel].conn;
+    return rank < 0 ? NULL : link->endpoints[rank].out[params->channel].conn;
 }
 
 static struct am__connection *called_wire(const struct am__service *service,
-                                          const struct am__purpose *purpose)
+                                          const struct am__connect_params *params)
 {
-    struct am__link *link = am__find_link(service, purpose->communicator);
-    return link ? am__incoming_connection(link, purpose->rank, purpose->channel) : NULL;
+    struct am__link *link = am__find_link(service, params->communicator);
+    return link ? am__incoming_connection(link, params->rank, params->channel) : NULL;
 }
 
 /* A caller may be ahead of this process: in a new communicator, or in the next job. */
-static int admit(void *owner, const struct am__purpose *purpose)
+static int admit(void *owner, const struct am__connect_params *params)
 {
     const struct am__service *service = owner;
-    if (purpose->process < 0 || purpose->process >= service->size)
+    if (params->process < 0 || params->process >= service->size)
         return AM__NOT_YET;
-    if (purpose->kind == AM__FOR_NOTICES)
+    if (params->kind == AM__FOR_CONTROL)
         return AM_OK;
-    if (purpose->kind != AM__FOR_DATA)
+    if (params->kind != AM__FOR_DATA)
         return AM__NOT_YET;
-    const struct am__link *link = am__find_link(service, purpose->communicator);
-    if (link && am__rank_of_process(link, purpose->process) != purpose->rank)
+    const struct am__link *link = am__find_link(service, params->communicator);
+    if (link && am__rank_of_process(link, params->process) != params->rank)
         return am__fail(AM_ERR_MISMATCH, "rank %d of the job is not rank %d of that communicator",
-                        purpose->process, purpose->rank);
-    struct am__connection *conn = called_wire(service, purpose);
+                        params->process, params->rank);
+    struct am__connection *conn = called_wire(service, params);
     if (!conn)
         return AM__NOT_YET;
     /* Once admitted, the caller may send and leave before the wire has its stream. */
@@ -80,16 +79,16 @@ static int admit(void *owner, const struct am__purpose *purpose)
 }
 
 static void connect_wire(struct am__service *service, struct am__connection *conn,
-                         const struct am__visit *visit)
+                         const struct am__new_connection *made)
 {
     struct am__link *link = conn->link;
-    const struct am__module *module = &service->module;
+    const struct am__loaded_fabric *module = &service->module;
     struct am__stream *stream =
-        am__tcp_stream(visit->socket, service->epoll, am__tag(AM__DATA_EVENT, link->desc.id));
+        am__tcp_stream(made->socket, service->poller, am__tag(AM__DATA_EVENT, link->desc.id));
     if (stream && module->fabric) {
         struct am__fabric_end end = {
-            module->addresses[visit->process], visit->own_tag,   visit->their_tag, stream,
-            &link->doorbells[link->rank],      am__doorbell_wake};
+            module->addresses[made->process], made->own_tag,    made->their_tag, stream,
+            &link->doorbells[link->rank],     am__doorbell_wake};
         stream = module->fabric->open(module->state, &end);
         if (!stream)
             end.line->ops->close(end.line);
@@ -101,53 +100,50 @@ static void connect_wire(struct am__service *service, struct am__connection *con
     am__drain_leavers(link);
 }
 
-static void arrived(void *owner, const struct am__visit *visit)
+static void arrived(void *owner, const struct am__new_connection *made)
 {
     struct am__service *service = owner;
-    struct am__contact *contact = &service->contacts[visit->process];
-    if (visit->dialed) {
-        contact->addresses.list[0] = visit->address;
-        contact->addresses.count = 1;
-        contact->reached = true;
+    struct am__net_peer *peer = &service->peers[made->process];
+    if (made->dialed) {
+        peer->addresses.list[0] = made->address;
+        peer->addresses.count = 1;
+        peer->reached = true;
     }
-    if (visit->purpose.kind == AM__FOR_NOTICES) {
-        contact->dialing &= !visit->dialed;
-        if (!am__post_add(&contact->post, visit->socket, service->epoll,
-                          am__post_tag(visit->process)))
+    if (made->params.kind == AM__FOR_CONTROL) {
+        peer->dialing &= !made->dialed;
+        if (!am__control_add(&peer->control, made->socket, service->poller,
+                             am__control_tag(made->process)))
             am__fail_links(service, ENOMEM);
         return;
     }
-    struct am__connection *conn = visit->dialed
-                                      ? dialed_wire(service, visit->process, &visit->purpose)
-                                      : called_wire(service, &visit->purpose);
+    struct am__connection *conn = made->dialed ? dialed_wire(service, made->process, &made->params)
+                                               : called_wire(service, &made->params);
     if (conn)
-        connect_wire(service, conn, visit);
+        connect_wire(service, conn, made);
     else
-        am__close(visit->socket);
+        am__close(made->socket);
 }
 
-static bool rebuffed(void *owner, const struct am__rebuff *rebuff)
+static bool dial_failed(void *owner, const struct am__dial_failure *failure)
 {
     struct am__service *service = owner;
-    struct am__contact *contact = &service->contacts[rebuff->process];
-    bool for_data = rebuff->purpose.kind == AM__FOR_DATA;
+    struct am__net_peer *peer = &service->peers[failure->process];
+    bool for_data = failure->params.kind == AM__FOR_DATA;
     struct am__connection *conn =
-        for_data ? dialed_wire(service, rebuff->process, &rebuff->purpose) : NULL;
-    bool wanted = for_data ? conn && !am__has_left(conn->link, conn->peer) : !contact->post.count;
-    int error = rebuff->status ? EPROTO : rebuff->error;
-    if (wanted && rebuff->status == AM__NOT_YET && !contact->state)
+        for_data ? dialed_wire(service, failure->process, &failure->params) : NULL;
+    bool wanted = for_data ? conn && !am__has_left(conn->link, conn->peer) : !peer->control.count;
+    int error = failure->status ? EPROTO : failure->error;
+    if (wanted && failure->status == AM__NOT_YET && !peer->state)
         return true;
     /* If it has exited, its notices are about to end, after its last words. */
-    if (wanted && error == ECONNREFUSED && contact->post.count &&
-        ++contact->refusals < MOST_REFUSALS)
+    if (wanted && error == ECONNREFUSED && peer->control.count && ++peer->refusals < MOST_REFUSALS)
         return true;
-    bool has_vanished = error == ECONNREFUSED && contact->reached && !contact->post.count;
+    bool has_vanished = error == ECONNREFUSED && peer->reached && !peer->control.count;
     if (error == EMFILE || error == ENFILE || error == ENOMEM)
         am__fail_links(service, error);
     else if (wanted)
-        am__lose_contact(service, rebuff->process, has_vanished ? AM__RESET : AM__UNREACHABLE,
-                         error);
-    contact->dialing &= for_data;
+        am__lose_peer(service, failure->process, has_vanished ? AM__RESET : AM__UNREACHABLE, error);
+    peer->dialing &= for_data;
     if (conn) {
         atomic_store(&conn->dialing, false);
         am__doorbell_wake(&conn->link->doorbells[conn->link->rank]);
@@ -155,4 +151,4 @@ static bool rebuffed(void *owner, const struct am__rebuff *rebuff)
     return false;
 }
 
-const struct am__porter_ops am__station_porter = {admit, arrived, rebuffed};
+const struct am__cm_ops am__service_cm_ops = {admit, arrived, dial_failed};

@@ -4,7 +4,7 @@
 
 #include "fault/control_message.h"
 
-struct am__post {
+struct am__control_connection {
     int sockets[2];
     int count;
     bool muted;
@@ -19,17 +19,18 @@ struct am__post {
 };
 
 /* Events come under tag + the socket's index. Takes over the socket, on failure too. */
-bool am__post_add(struct am__post *post, int socket, int epoll, uint64_t tag);
-void am__post_close(struct am__post *post, int epoll);
+bool am__control_add(struct am__control_connection *control, int socket, int poller, uint64_t tag);
+void am__control_close(struct am__control_connection *control, int poller);
 
 /* Stops the events of one socket, which has ended. */
-void am__post_mute(struct am__post *post, int index, int epoll);
+void am__control_mute(struct am__control_connection *control, int index, int poller);
 
-/* Sends what it can, and keeps the rest for am__post_flush. */
-void am__post_send(struct am__post *post, const struct am__control_message *notice, int epoll,
-                   uint64_t tag);
-void am__post_flush(struct am__post *post, int epoll, uint64_t tag);
+/* Sends what it can, and keeps the rest for am__control_flush. */
+void am__control_send(struct am__control_connection *control,
+                      const struct am__control_message *notice, int poller, uint64_t tag);
+void am__control_flush(struct am__control_connection *control, int poller, uint64_t tag);
 
 /* The next whole notice, or NULL and an errno: EAGAIN, or why the connection has ended, which is
  * ESHUTDOWN if the other end closed it. */
-const struct am__control_message *am__post_receive(struct am__post *post, int index, int *error);
+const struct am__control_message *am__control_receive(struct am__control_connection *control,
+                                                      int index, int *error);

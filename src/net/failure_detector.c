@@ -5,21 +5,20 @@
 #include "fault/failure_state.h"
 #include "fault/membership.h"
 #include "net/service_thread.h"
-#include "transport/tcp.h"
 
 /* Time for what a process said last, and the data that it sent, to arrive by other ways; and for a
  * neighbour's word that it exited, which a failed call to it cannot tell from a firewall. */
 #define LAST_WORDS (300 * AM__MILLISECOND)
 #define SECOND_OPINION (600 * AM__MILLISECOND)
 
-void am__befriend(struct am__service *service, int process)
+void am__monitor(struct am__service *service, int process)
 {
-    struct am__contact *contact = &service->contacts[process];
-    if (process == service->self || contact->post.count || contact->dialing || contact->state)
+    struct am__net_peer *peer = &service->peers[process];
+    if (process == service->self || peer->control.count || peer->dialing || peer->state)
         return;
-    struct am__purpose purpose = {.kind = AM__FOR_NOTICES, .process = service->self};
-    contact->dialing = am__porter_dial(&service->porter, process, &contact->addresses, &purpose);
-    am__nudge(service);
+    struct am__connect_params params = {.kind = AM__FOR_CONTROL, .process = service->self};
+    peer->dialing = am__cm_dial(&service->manager, process, &peer->addresses, &params);
+    am__wake_service(service);
 }
 
 static bool is_neighbour(const struct am__link *link, int rank)
@@ -28,16 +27,16 @@ static bool is_neighbour(const struct am__link *link, int rank)
     return ahead && (!(ahead & (ahead - 1)) || !(behind & (behind - 1)));
 }
 
-void am__befriend_neighbours(struct am__service *service, const struct am__link *link)
+void am__monitor_neighbours(struct am__service *service, const struct am__link *link)
 {
     for (int rank = 0; rank < link->size; rank++) {
         int process = link->remote->peers[rank].process;
-        struct am__contact *contact = &service->contacts[process];
+        struct am__net_peer *peer = &service->peers[process];
         if (is_neighbour(link, rank) && process > service->self)
-            am__befriend(service, process);
-        if (contact->state && !contact->announce) {
-            contact->announce = am__now();
-            am__nudge(service);
+            am__monitor(service, process);
+        if (peer->state && !peer->announce) {
+            peer->announce = am__now();
+            am__wake_service(service);
         }
     }
 }
@@ -47,13 +46,13 @@ static void pass_on(struct am__service *service, const struct am__link *link,
 {
     for (int rank = 0; rank < link->size; rank++) {
         int process = link->remote->peers[rank].process;
-        struct am__contact *contact = &service->contacts[process];
-        if (process == source || contact->state || am__has_left(link, rank))
+        struct am__net_peer *peer = &service->peers[process];
+        if (process == source || peer->state || am__has_left(link, rank))
             continue;
         if (is_neighbour(link, rank))
-            am__befriend(service, process);
-        if (contact->post.count || contact->dialing)
-            am__post_send(&contact->post, notice, service->epoll, am__post_tag(process));
+            am__monitor(service, process);
+        if (peer->control.count || peer->dialing)
+            am__control_send(&peer->control, notice, service->poller, am__control_tag(process));
     }
 }
 
@@ -98,7 +97,7 @@ static int read_all(struct am__service *service, int process, int index)
 {
     int error;
     for (const struct am__control_message *notice;
-         (notice = am__post_receive(&service->contacts[process].post, index, &error));) {
+         (notice = am__control_receive(&service->peers[process].control, index, &error));) {
         struct am__link *link = am__find_link(service, notice->communicator);
         if (link && am__rank_of_process(link, process) >= 0)
             learn(service, link, notice, process);
@@ -106,53 +105,54 @@ static int read_all(struct am__service *service, int process, int index)
     return error;
 }
 
-void am__read_post(struct am__service *service, int process, int index)
+void am__read_control(struct am__service *service, int process, int index)
 {
-    struct am__post *post = &service->contacts[process].post;
-    if (index >= post->count)
+    struct am__control_connection *control = &service->peers[process].control;
+    if (index >= control->count)
         return;
-    am__post_flush(post, service->epoll, am__post_tag(process));
+    am__control_flush(control, service->poller, am__control_tag(process));
     int error = read_all(service, process, index);
     if (error == EAGAIN)
         return;
-    post->hung_up |= error == ESHUTDOWN;
+    control->hung_up |= error == ESHUTDOWN;
     bool by_peer = error == ESHUTDOWN || error == ECONNRESET;
     /* Its last words may yet come on the other connection, so that one must end too. */
-    if (by_peer && post->count == 2 && !post->muted)
-        am__post_mute(post, index, service->epoll);
-    else if (post->hung_up)
-        am__lose_contact(service, process, AM__EXITED, error);
-    else if (by_peer && am__tcp_silence(post->sockets[index]) > AM__LONGEST_SILENCE / 2)
-        am__lose_contact(service, process, AM__UNREACHABLE, ETIMEDOUT); /* it gave up first */
+    if (by_peer && control->count == 2 && !control->muted)
+        am__control_mute(control, index, service->poller);
+    else if (control->hung_up)
+        am__lose_peer(service, process, AM__EXITED, error);
+    else if (by_peer && am__tcp_silence(control->sockets[index]) > AM__LONGEST_SILENCE / 2)
+        am__lose_peer(service, process, AM__UNREACHABLE, ETIMEDOUT); /* it gave up first */
     else
-        am__lose_contact(service, process, by_peer ? AM__RESET : AM__UNREACHABLE, error);
+        am__lose_peer(service, process, by_peer ? AM__RESET : AM__UNREACHABLE, error);
 }
 
-void am__lose_contact(struct am__service *service, int process, int state, int error)
+void am__lose_peer(struct am__service *service, int process, int state, int error)
 {
-    struct am__contact *contact = &service->contacts[process];
+    struct am__net_peer *peer = &service->peers[process];
     /* If it lives, an orderly close would tell it that this process has exited. */
-    for (int i = 0; i < contact->post.count && state != AM__EXITED; i++)
-        am__tcp_reset_on_close(contact->post.sockets[i]);
-    am__post_close(&contact->post, service->epoll);
-    if (contact->state)
+    for (int i = 0; i < peer->control.count && state != AM__EXITED; i++)
+        am__reset_on_close(peer->control.sockets[i]);
+    am__control_close(&peer->control, service->poller);
+    if (peer->state)
         return;
-    contact->state = state;
-    contact->error = error;
-    contact->announce = am__now() + (state == AM__UNREACHABLE ? SECOND_OPINION : LAST_WORDS);
+    peer->state = state;
+    peer->error = error;
+    peer->announce = am__now() + (state == AM__UNREACHABLE ? SECOND_OPINION : LAST_WORDS);
 }
 
 /* The kernel's own timeout is not enough, as it starts afresh when a notice is sent. */
-int64_t am__drop_silent_contacts(struct am__service *service, int64_t now)
+int64_t am__drop_silent_peers(struct am__service *service, int64_t now)
 {
     if (now < service->next_silence_check)
         return service->next_silence_check;
     int64_t longest = 0;
     for (int process = 0; process < service->size; process++) {
-        const struct am__post *post = &service->contacts[process].post;
-        int64_t silence = post->count && !post->muted ? am__tcp_silence(post->sockets[0]) : 0;
+        const struct am__control_connection *control = &service->peers[process].control;
+        int64_t silence =
+            control->count && !control->muted ? am__tcp_silence(control->sockets[0]) : 0;
         if (silence >= AM__LONGEST_SILENCE)
-            am__lose_contact(service, process, AM__UNREACHABLE, ETIMEDOUT);
+            am__lose_peer(service, process, AM__UNREACHABLE, ETIMEDOUT);
         else if (silence > longest)
             longest = silence;
     }
@@ -161,9 +161,9 @@ int64_t am__drop_silent_contacts(struct am__service *service, int64_t now)
 
 static void announce_loss(struct am__service *service, struct am__link *link, int rank)
 {
-    const struct am__contact *contact = &service->contacts[link->remote->peers[rank].process];
+    const struct am__net_peer *peer = &service->peers[link->remote->peers[rank].process];
     struct am__control_message notice = {AM__GONE, rank, link->desc.id,
-                                         .gone = {contact->state, link->rank, contact->error}};
+                                         .gone = {peer->state, link->rank, peer->error}};
     if (!am__has_left(link, rank))
         learn(service, link, &notice, service->self);
 }
@@ -172,12 +172,12 @@ int64_t am__announce_losses(struct am__service *service, int64_t now)
 {
     int64_t next = AM__NEVER;
     for (int process = 0; process < service->size; process++) {
-        int64_t due = service->contacts[process].announce;
+        int64_t due = service->peers[process].announce;
         if (due > now && due < next)
             next = due;
         if (!due || due > now)
             continue;
-        service->contacts[process].announce = 0;
+        service->peers[process].announce = 0;
         for (struct am__link *link = service->links; link; link = link->remote->next_registered)
             for (int rank = 0; rank < link->size; rank++)
                 if (link->remote->peers[rank].process == process)

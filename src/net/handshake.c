@@ -30,9 +30,9 @@ void am__write_challenge(struct am__handshake *handshake, uint64_t identity)
 }
 
 void am__write_hello(struct am__handshake *handshake, const struct am__key *key,
-                     const struct am__purpose *purpose)
+                     const struct am__connect_params *params)
 {
-    handshake->hello.purpose = *purpose;
+    handshake->hello.params = *params;
     randombytes_buf(handshake->hello.nonce, sizeof handshake->hello.nonce);
     crypto_auth(handshake->hello.proof, (unsigned char *)handshake,
                 offsetof(struct am__handshake, hello.proof), key->bytes);

@@ -17,10 +17,10 @@ struct am__key {
     unsigned char bytes[AM__KEY_BYTES];
 };
 
-enum am__connection_kind { AM__TO_JOIN = 1, AM__FOR_NOTICES, AM__FOR_DATA };
+enum am__connection_kind { AM__TO_JOIN = 1, AM__FOR_CONTROL, AM__FOR_DATA };
 
 /* What a caller wants. */
-struct am__purpose {
+struct am__connect_params {
     uint32_t kind;
     int32_t process; /* its own number */
     int32_t size;    /* to join: of the job, as it was told */
@@ -37,7 +37,7 @@ struct am__challenge {
 };
 
 struct am__hello {
-    struct am__purpose purpose;
+    struct am__connect_params params;
     unsigned char nonce[AM__NONCE_BYTES];
     unsigned char proof[AM__PROOF_BYTES];
 };
@@ -61,7 +61,7 @@ am_status am__make_key(const char *secret, struct am__key *key);
 
 void am__write_challenge(struct am__handshake *handshake, uint64_t identity);
 void am__write_hello(struct am__handshake *handshake, const struct am__key *key,
-                     const struct am__purpose *purpose);
+                     const struct am__connect_params *params);
 /* A refusal is this thread's message. A caller with the wrong secret is given no proof. */
 void am__write_verdict(struct am__handshake *handshake, const struct am__key *key, int status);
 

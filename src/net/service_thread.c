@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include "fault/membership.h"
 #include "os/socket.h"
@@ -13,9 +11,9 @@ enum { EVENTS_AT_ONCE = 64 };
 
 #define LINGERING (250 * AM__MILLISECOND)
 
-void am__nudge(struct am__service *service)
+void am__wake_service(struct am__service *service)
 {
-    eventfd_write(service->nudge, 1);
+    am__raise_wakeup(service->wakeup);
 }
 
 struct am__link *am__find_link(const struct am__service *service, uint64_t id)
@@ -41,10 +39,10 @@ static void handle(struct am__service *service, uint64_t tag)
     struct am__link *link = event == AM__DATA_EVENT ? am__find_link(service, value) : NULL;
     if (link)
         am__drain_leavers(link);
-    else if (event == AM__POST_EVENT)
-        am__read_post(service, (int)(value >> 1), (int)(value & 1));
-    else if (event == AM__NUDGED)
-        eventfd_read(service->nudge, &(eventfd_t){0});
+    else if (event == AM__CONTROL_EVENT)
+        am__read_control(service, (int)(value >> 1), (int)(value & 1));
+    else if (event == AM__WAKEUP_EVENT)
+        am__clear_wakeup(service->wakeup);
 }
 
 /* Closing a socket with unread bytes resets it, which could lose this process's last words. So it
@@ -52,12 +50,12 @@ static void handle(struct am__service *service, uint64_t tag)
 static bool take_leave(struct am__service *service)
 {
     bool done = true;
-    for (struct am__contact *contact = service->contacts;
-         contact < service->contacts + service->size; contact++) {
-        struct am__post *post = &contact->post;
-        for (int i = 0; i < post->count && !post->queued; i++)
-            shutdown(post->sockets[i], SHUT_WR);
-        done &= !post->count && !contact->dialing;
+    for (struct am__net_peer *peer = service->peers; peer < service->peers + service->size;
+         peer++) {
+        struct am__control_connection *control = &peer->control;
+        for (int i = 0; i < control->count && !control->queued; i++)
+            am__finish_sending(control->sockets[i]);
+        done &= !control->count && !peer->dialing;
     }
     return done;
 }
@@ -65,11 +63,11 @@ static bool take_leave(struct am__service *service)
 /* Returns when it next needs attention. */
 static int64_t attend(struct am__service *service)
 {
-    int64_t next = am__porter_step(&service->porter);
-    if (service->porter.accept_error)
-        am__fail_links(service, service->porter.accept_error);
-    service->porter.accept_error = 0;
-    int64_t now = am__now(), silences = am__drop_silent_contacts(service, now);
+    int64_t next = am__cm_step(&service->manager);
+    if (service->manager.accept_error)
+        am__fail_links(service, service->manager.accept_error);
+    service->manager.accept_error = 0;
+    int64_t now = am__now(), silences = am__drop_silent_peers(service, now);
     int64_t losses = am__announce_losses(service, now);
     next = silences < next ? silences : next;
     next = losses < next ? losses : next;
@@ -86,8 +84,7 @@ static void *serve(void *subject)
         if (service->closing && (take_leave(service) || am__now() >= service->closing))
             break;
         pthread_mutex_unlock(&service->lock);
-        int count =
-            epoll_wait(service->epoll, events, EVENTS_AT_ONCE, am__milliseconds_until(next));
+        int count = am__poller_wait(service->poller, events, EVENTS_AT_ONCE, next);
         pthread_mutex_lock(&service->lock);
         for (int i = 0; i < count; i++)
             handle(service, events[i].data.u64);
@@ -109,7 +106,7 @@ static void register_link(struct am__network *network, struct am__link *link)
     service->holders++;
     link->remote->next_registered = service->links;
     service->links = link;
-    am__befriend_neighbours(service, link);
+    am__monitor_neighbours(service, link);
     pthread_mutex_unlock(&service->lock);
 }
 
@@ -135,7 +132,7 @@ static void dial(struct am__network *network, struct am__connection *conn)
 static void watch(struct am__network *network, struct am__link *link, int peer)
 {
     struct am__service *service = lock_station(network);
-    am__befriend(service, link->remote->peers[peer].process);
+    am__monitor(service, link->remote->peers[peer].process);
     pthread_mutex_unlock(&service->lock);
 }
 
@@ -149,7 +146,8 @@ static void tell(struct am__network *network, struct am__link *link,
 
 static struct am__transport transport(struct am__network *network, int process)
 {
-    const struct am__module *module = &AM__ITEM(network, struct am__service, network)->module;
+    const struct am__loaded_fabric *module =
+        &AM__ITEM(network, struct am__service, network)->module;
     return module->fabric ? module->fabric->transport(module->state, module->addresses[process])
                           : (struct am__transport){0};
 }
@@ -163,11 +161,11 @@ am_status am__service_create(int self, int size, const char *secret, uint64_t id
     if (!service)
         return am__fail(AM_ERR_MEMORY, "out of memory");
     *service = (struct am__service){
-        .network = {&ops, "tcp"}, .self = self, .holders = 1, .epoll = -1, .nudge = -1};
+        .network = {&ops, "tcp"}, .self = self, .holders = 1, .poller = -1, .wakeup = -1};
     pthread_mutex_init(&service->lock, NULL);
-    AM__TRY(am__porter_open(&service->porter, secret, identity));
-    service->contacts = calloc((size_t)size, sizeof *service->contacts);
-    if (!service->contacts)
+    AM__TRY(am__cm_open(&service->manager, secret, identity));
+    service->peers = calloc((size_t)size, sizeof *service->peers);
+    if (!service->peers)
         return am__fail(AM_ERR_MEMORY, "out of memory");
     service->size = size;
     return AM_OK;
@@ -175,11 +173,12 @@ am_status am__service_create(int self, int size, const char *secret, uint64_t id
 
 am_status am__service_start(struct am__service *service)
 {
-    service->porter.ops = &am__station_porter;
-    service->porter.owner = service;
-    if ((service->epoll = am__open_epoll()) < 0 || (service->nudge = am__open_event()) < 0 ||
-        !am__await(service->epoll, service->nudge, EPOLLIN, am__tag(AM__NUDGED, 0)) ||
-        !am__await(service->epoll, service->porter.epoll, EPOLLIN, am__tag(AM__PORTER_EVENT, 0)))
+    service->manager.ops = &am__service_cm_ops;
+    service->manager.owner = service;
+    if ((service->poller = am__open_poller()) < 0 || (service->wakeup = am__open_wakeup()) < 0 ||
+        !am__poller_set(service->poller, service->wakeup, EPOLLIN, am__tag(AM__WAKEUP_EVENT, 0)) ||
+        !am__poller_set(service->poller, service->manager.poller, EPOLLIN,
+                        am__tag(AM__CM_EVENT, 0)))
         return am__fail_errno("cannot open the network's descriptors");
     AM__TRY(am__start_thread(&service->thread, "allmesh network", serve, service));
     service->running = true;
@@ -198,16 +197,16 @@ void am__service_release(struct am__service *service)
     if (!last)
         return;
     if (service->running) {
-        am__nudge(service);
-        pthread_join(service->thread, NULL);
+        am__wake_service(service);
+        am__join_thread(service->thread);
     }
-    am__porter_close(&service->porter);
+    am__cm_close(&service->manager);
     for (int process = 0; process < service->size; process++)
-        am__post_close(&service->contacts[process].post, service->epoll);
-    am__stop_module(&service->module);
-    am__close(service->nudge);
-    am__close(service->epoll);
+        am__control_close(&service->peers[process].control, service->poller);
+    am__stop_fabric(&service->module);
+    am__close(service->wakeup);
+    am__close(service->poller);
     pthread_mutex_destroy(&service->lock);
-    free(service->contacts);
+    free(service->peers);
     free(service);
 }

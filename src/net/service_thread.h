@@ -8,27 +8,27 @@
 #include "transport/fabric_loader.h"
 #include "transport/remote.h"
 
-struct am__contact {
+struct am__net_peer {
     struct am__addresses addresses;
     bool reached; /* at the one address that is left */
     bool dialing; /* for notices */
     int refusals; /* of calls for data, while its notices still flow */
-    struct am__post post;
+    struct am__control_connection control;
     int state, error; /* once it has gone */
     int64_t announce; /* when to say so; 0 once that is done */
 };
 
 struct am__service {
     struct am__network network;
-    struct am__porter porter;
-    struct am__module module;
+    struct am__connection_manager manager;
+    struct am__loaded_fabric module;
     int self, size;
-    struct am__contact *contacts; /* by process */
+    struct am__net_peer *peers; /* by process */
 
     pthread_mutex_t lock; /* all of this, the porter, and the notices of every link */
     struct am__link *links;
     int holders;
-    int epoll, nudge;
+    int poller, wakeup;
     pthread_t thread;
     bool running;
     int64_t next_silence_check;
@@ -43,35 +43,35 @@ void am__service_release(struct am__service *service);
 
 /* The rest is private to the station's own files, and needs the lock. */
 
-enum am__event { AM__NUDGED, AM__PORTER_EVENT, AM__POST_EVENT, AM__DATA_EVENT };
+enum am__event { AM__WAKEUP_EVENT, AM__CM_EVENT, AM__CONTROL_EVENT, AM__DATA_EVENT };
 
 static inline uint64_t am__tag(enum am__event event, uint64_t value)
 {
     return (value & ~(UINT64_C(3) << 62)) | (uint64_t)event << 62;
 }
 
-static inline uint64_t am__post_tag(int process)
+static inline uint64_t am__control_tag(int process)
 {
-    return am__tag(AM__POST_EVENT, 2 * (uint64_t)process);
+    return am__tag(AM__CONTROL_EVENT, 2 * (uint64_t)process);
 }
 
-void am__nudge(struct am__service *service);
+void am__wake_service(struct am__service *service);
 struct am__link *am__find_link(const struct am__service *service, uint64_t id);
 /* A process's rank in a link, or -1 if it is no member. */
 int am__rank_of_process(const struct am__link *link, int process);
 
 /* In gossip.c. */
-void am__befriend(struct am__service *service, int process);
-void am__befriend_neighbours(struct am__service *service, const struct am__link *link);
+void am__monitor(struct am__service *service, int process);
+void am__monitor_neighbours(struct am__service *service, const struct am__link *link);
 void am__spread(struct am__service *service, struct am__link *link,
                 struct am__control_message *notice);
-void am__read_post(struct am__service *service, int process, int index);
-void am__lose_contact(struct am__service *service, int process, int state, int error);
+void am__read_control(struct am__service *service, int process, int index);
+void am__lose_peer(struct am__service *service, int process, int state, int error);
 /* Both return when they are next due. */
-int64_t am__drop_silent_contacts(struct am__service *service, int64_t now);
+int64_t am__drop_silent_peers(struct am__service *service, int64_t now);
 int64_t am__announce_losses(struct am__service *service, int64_t now);
 
 /* In calls.c. */
-extern const struct am__porter_ops am__station_porter;
+extern const struct am__cm_ops am__service_cm_ops;
 void am__fail_links(struct am__service *service, int error);
 void am__connect_data(struct am__service *service, struct am__connection *conn);

@@ -1,7 +1,9 @@
 #include "os/thread.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "util/error.h"
 
@@ -33,4 +35,21 @@ am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(voi
     }
     pthread_setname_np(*thread, name);
     return AM_OK;
+}
+
+void am__join_thread(pthread_t thread)
+{
+    pthread_join(thread, NULL);
+}
+
+void am__yield(void)
+{
+    sched_yield();
+}
+
+long am__preemptions(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
 }

@@ -1,3 +1,4 @@
+/* Starting, joining and yielding threads. */
 #pragma once
 
 #include <pthread.h>
@@ -10,3 +11,8 @@ int am__create_thread(pthread_t *thread, void *(*run)(void *), void *subject);
 /* Starts such a thread with all signals blocked, so that signals go to the program's threads. */
 am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *subject);
+void am__join_thread(pthread_t thread);
+
+void am__yield(void);
+/* How often this thread has lost its CPU to another. */
+long am__preemptions(void);

@@ -12,7 +12,7 @@ bool am__has_ucx(void)
     return am__load_module(UCX_MODULE, "am_fabric");
 }
 
-am_status am__start_ucx(struct am__module *module, char address[AM__FABRIC_ADDRESS_BYTES])
+am_status am__start_ucx(struct am__loaded_fabric *module, char address[AM__FABRIC_ADDRESS_BYTES])
 {
     const struct am__fabric *fabric = am__load_module(UCX_MODULE, "am_fabric");
     if (!fabric)
@@ -27,10 +27,10 @@ am_status am__start_ucx(struct am__module *module, char address[AM__FABRIC_ADDRE
     return AM_OK;
 }
 
-void am__stop_module(struct am__module *module)
+void am__stop_fabric(struct am__loaded_fabric *module)
 {
     if (module->fabric)
         module->fabric->stop(module->state);
     free(module->addresses);
-    *module = (struct am__module){0};
+    *module = (struct am__loaded_fabric){0};
 }

@@ -1,18 +1,11 @@
 #include "transport/tcp.h"
 
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/ioctl.h>
 
-#include "net/connection_manager.h"
 #include "os/socket.h"
-
-enum { IDLE_SECONDS = 2 }; /* before the first probe; then one goes each second */
 
 enum { FIRST_SPILL_BYTES = 16 << 10 };
 
@@ -24,7 +17,7 @@ struct spill {
 
 struct tcp_stream {
     struct am__stream stream;
-    int socket, epoll;
+    int socket, poller;
     uint64_t tag;
 
     pthread_mutex_t lock; /* for reading the socket, arming it, and all below */
@@ -33,53 +26,6 @@ struct tcp_stream {
     bool absorbing, absorbed;
     struct spill spill;
 };
-
-static void set(int socket, int level, int option, int value)
-{
-    setsockopt(socket, level, option, &value, sizeof value);
-}
-
-void am__tcp_watch(int socket)
-{
-    set(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-    set(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set(socket, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
-    set(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
-    set(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, AM__LONGEST_SILENCE / AM__MILLISECOND);
-}
-
-int64_t am__tcp_silence(int socket)
-{
-    struct tcp_info info = {0};
-    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
-    return (int64_t)am__min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * AM__MILLISECOND;
-}
-
-void am__tcp_reset_on_close(int socket)
-{
-    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
-}
-
-int am__tcp_connect(const struct am__address *address)
-{
-    struct sockaddr_storage name;
-    socklen_t length = am__to_sockaddr(address, &name);
-    int socket = am__open_socket(name.ss_family);
-    if (socket < 0)
-        return -1;
-    am__tcp_watch(socket);
-    /* Lets a listener bind a port that this socket happens to be given. */
-    set(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (connect(socket, (struct sockaddr *)&name, length) == 0 || errno == EINPROGRESS) {
-        /* With nobody listening there, TCP can connect a socket to itself. */
-        struct am__address own = am__local_address(socket);
-        if (memcmp(&own, address, sizeof own) != 0)
-            return socket;
-        errno = ECONNREFUSED;
-    }
-    am__close(socket);
-    return -1;
-}
 
 static ssize_t outcome(ssize_t bytes)
 {
@@ -90,15 +36,12 @@ static ssize_t outcome(ssize_t bytes)
 
 static ssize_t tcp_send(struct am__stream *stream, const struct iovec *pieces, int count)
 {
-    int socket = ((struct tcp_stream *)stream)->socket;
-    struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = (size_t)count};
-    return outcome(count == 1 ? send(socket, pieces->iov_base, pieces->iov_len, MSG_NOSIGNAL)
-                              : sendmsg(socket, &message, MSG_NOSIGNAL));
+    return outcome(am__send_pieces(((struct tcp_stream *)stream)->socket, pieces, count));
 }
 
 static ssize_t read_socket(struct tcp_stream *tcp, void *to, size_t room)
 {
-    ssize_t bytes = tcp->ended ? 0 : recv(tcp->socket, to, room, 0);
+    ssize_t bytes = tcp->ended ? 0 : am__receive_some(tcp->socket, to, room);
     tcp->broke |= bytes < 0 && outcome(bytes) == AM__ENDED;
     tcp->ended = bytes == 0 || tcp->broke;
     return tcp->ended ? AM__ENDED : outcome(bytes);
@@ -119,11 +62,11 @@ static ssize_t tcp_receive(struct am__stream *stream, void *to, size_t room)
     return bytes;
 }
 
-/* The owner and the thread that absorbs share the socket's one entry in the epoll set. */
+/* The owner and the thread that absorbs share the socket's one entry in the poller. */
 static void await_events(struct tcp_stream *tcp)
 {
     uint32_t events = tcp->wanted | (tcp->absorbing ? EPOLLIN : 0);
-    am__await(tcp->epoll, tcp->socket, EPOLLONESHOT | events, tcp->tag);
+    am__poller_set(tcp->poller, tcp->socket, EPOLLONESHOT | events, tcp->tag);
 }
 
 static void tcp_arm(struct am__stream *stream, bool receiving, bool sending)
@@ -138,20 +81,17 @@ static void tcp_arm(struct am__stream *stream, bool receiving, bool sending)
 static void tcp_close(struct am__stream *stream)
 {
     struct tcp_stream *tcp = (struct tcp_stream *)stream;
-    am__close_in(tcp->epoll, tcp->socket);
+    am__close_polled(tcp->poller, tcp->socket);
     pthread_mutex_destroy(&tcp->lock);
     free(tcp->spill.bytes);
     free(tcp);
 }
 
 /* The kernel goes on sending after a close, but gives up on a reader that is minutes late, and goes
- * with the network namespace of a container. The end of the stream counts as a byte. */
+ * with the network namespace of a container. */
 static size_t tcp_finish(struct am__stream *stream)
 {
-    int socket = ((struct tcp_stream *)stream)->socket, unacknowledged = 0;
-    if (shutdown(socket, SHUT_WR) != 0 || ioctl(socket, TIOCOUTQ, &unacknowledged) != 0)
-        return 0;
-    return (size_t)unacknowledged;
+    return am__finish_sending(((struct tcp_stream *)stream)->socket);
 }
 
 static bool make_room(struct spill *spill)
@@ -181,7 +121,7 @@ static void tcp_absorb(struct am__stream *stream)
             free(spill->bytes);
             *spill = (struct spill){0};
         }
-        set(tcp->socket, IPPROTO_TCP, TCP_QUICKACK, 1); /* the other end waits for it */
+        am__acknowledge_now(tcp->socket); /* the other end waits for it */
         tcp->absorbing = bytes == 0;
         tcp->absorbed = !tcp->absorbing;
         tcp->wanted = 0; /* the caller wakes the owner, who arms it anew */
@@ -191,7 +131,7 @@ static void tcp_absorb(struct am__stream *stream)
     pthread_mutex_unlock(&tcp->lock);
 }
 
-struct am__stream *am__tcp_stream(int socket, int epoll, uint64_t tag)
+struct am__stream *am__tcp_stream(int socket, int poller, uint64_t tag)
 {
     static const struct am__stream_ops ops = {tcp_send,  tcp_receive, NULL,      tcp_arm,
                                               tcp_close, tcp_finish,  tcp_absorb};
@@ -200,11 +140,8 @@ struct am__stream *am__tcp_stream(int socket, int epoll, uint64_t tag)
         am__close(socket);
         return NULL;
     }
-    /* That timeout would also fire on a receiver that is merely slow. The probes stay, or a
-     * firewall might forget an idle connection. */
-    set(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
-    set(socket, IPPROTO_TCP, TCP_KEEPCNT, AM__LONGEST_SILENCE / AM__SECOND - IDLE_SECONDS);
-    *tcp = (struct tcp_stream){.stream.ops = &ops, .socket = socket, .epoll = epoll, .tag = tag};
+    am__allow_slow_reader(socket);
+    *tcp = (struct tcp_stream){.stream.ops = &ops, .socket = socket, .poller = poller, .tag = tag};
     pthread_mutex_init(&tcp->lock, NULL);
     return &tcp->stream;
 }

@@ -1,6 +1,6 @@
 #include "transport/zero_copy.h"
 
-#include <sched.h>
+#include "os/thread.h"
 
 /* All ranks of the communicator that allocated it have it mapped, and so those of its splits. */
 static bool mapped_by_all(const struct am__link *link, const struct am__mapping *mapping)
@@ -82,5 +82,5 @@ void am__quiesce_readers(const struct am__link *link)
     atomic_thread_fence(memory_order_seq_cst);
     for (int rank = 0; link->one_process && rank < link->size; rank++)
         while (atomic_load(&link->members[rank].reading))
-            sched_yield();
+            am__yield();
 }

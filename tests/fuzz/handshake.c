@@ -10,62 +10,62 @@
 
 #define SECRET "open sesame"
 
-static int admit_anyone(void *owner, const struct am__purpose *purpose)
+static int admit_anyone(void *owner, const struct am__connect_params *params)
 {
-    (void)owner, (void)purpose;
+    (void)owner, (void)params;
     return AM_OK;
 }
 
-static void note_arrival(void *has_arrived, const struct am__visit *visit)
+static void note_arrival(void *has_arrived, const struct am__new_connection *made)
 {
     *(bool *)has_arrived = true;
-    am__close(visit->socket);
+    am__close(made->socket);
 }
 
 /* A Unix socket with a name of the kernel's choosing stands in for the TCP listener. */
-static int call_porter(struct am__porter *porter)
+static int call_porter(struct am__connection_manager *manager)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     socklen_t length = sizeof name;
-    porter->listener = am__open_socket(AF_UNIX);
-    CHECK(bind(porter->listener, (struct sockaddr *)&name, sizeof name.sun_family) == 0);
-    CHECK(getsockname(porter->listener, (struct sockaddr *)&name, &length) == 0);
-    CHECK(listen(porter->listener, 1) == 0 &&
-          am__await(porter->epoll, porter->listener, EPOLLIN, 0));
+    manager->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    CHECK(bind(manager->listener, (struct sockaddr *)&name, sizeof name.sun_family) == 0);
+    CHECK(getsockname(manager->listener, (struct sockaddr *)&name, &length) == 0);
+    CHECK(listen(manager->listener, 1) == 0 &&
+          am__poller_set(manager->poller, manager->listener, EPOLLIN, 0));
     int caller = socket(AF_UNIX, SOCK_STREAM, 0);
     CHECK(caller >= 0 && connect(caller, (struct sockaddr *)&name, length) == 0);
-    am__porter_step(porter);
+    am__cm_step(manager);
     return caller;
 }
 
 enum reaction fuzz_hello(const uint8_t *input, size_t bytes)
 {
-    static const struct am__porter_ops ops = {admit_anyone, note_arrival, NULL};
+    static const struct am__cm_ops ops = {admit_anyone, note_arrival, NULL};
     if (!bytes)
         return STILL_WAITING;
     bool is_signed = input[0] & 1, has_arrived = false;
-    struct am__porter porter;
+    struct am__connection_manager manager;
     struct am__handshake handshake = {0};
-    CHECK_OK(am__porter_open(&porter, SECRET, 1));
-    porter.ops = &ops;
-    porter.owner = &has_arrived;
-    int caller = call_porter(&porter);
+    CHECK_OK(am__cm_open(&manager, SECRET, 1));
+    manager.ops = &ops;
+    manager.owner = &has_arrived;
+    int caller = call_porter(&manager);
     CHECK_EQUAL(read(caller, &handshake, sizeof handshake), sizeof handshake.challenge);
 
     size_t length = am__min(bytes - 1, sizeof handshake.hello + sizeof handshake.verdict);
     char *said = (char *)&handshake + sizeof handshake.challenge;
     memcpy(said, input + 1, length);
     if (is_signed)
-        am__write_hello(&handshake, &porter.key, &handshake.hello.purpose);
+        am__write_hello(&handshake, &manager.key, &handshake.hello.params);
     for (size_t at = 0, piece = 1 + input[0] / 2; at < length; at += piece) {
         send(caller, said + at, am__min(piece, length - at), MSG_NOSIGNAL);
-        am__porter_step(&porter);
+        am__cm_step(&manager);
     }
     bool is_whole = length >= sizeof handshake.hello;
     CHECK(has_arrived == (is_signed && is_whole));
-    CHECK_EQUAL(porter.caller_count, !is_whole);
+    CHECK_EQUAL(manager.caller_count, !is_whole);
     close(caller);
-    am__porter_close(&porter);
+    am__cm_close(&manager);
     return has_arrived ? ACCEPTED : is_whole ? REFUSED : STILL_WAITING;
 }
 

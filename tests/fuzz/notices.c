@@ -29,14 +29,15 @@ enum reaction fuzz_notices(const uint8_t *input, size_t bytes)
     bytes = am__min(bytes, MOST_BYTES);
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     CHECK_EQUAL(write(ends[1], input, bytes), bytes);
-    struct am__post post = {.sockets = {ends[0]}, .count = 1};
+    struct am__control_connection post = {.sockets = {ends[0]}, .count = 1};
     post.incoming = allocate(sizeof *post.incoming);
     struct simulation *simulation =
         simulation_open((struct scenario){.size = RANKS, .ranks_per_host = 2});
     am_comm *comm = simulated_comm(simulation, 0);
 
     bool was_news = false;
-    for (const struct am__control_message *notice; (notice = am__post_receive(&post, 0, &error));) {
+    for (const struct am__control_message *notice;
+         (notice = am__control_receive(&post, 0, &error));) {
         if (am__is_news(&comm->link, notice)) {
             am__hear(&comm->link, notice);
             was_news = true;

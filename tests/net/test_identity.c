@@ -26,7 +26,7 @@ static void send_failure_to_rank_0(const am_comm *comm, uint64_t id)
     struct am__control_message notice = {AM__FAILURE, .communicator = id,
                                          .failure.cause.status = AM_ERR_ABORTED};
     struct am__service *service = lock_station(comm);
-    am__post_send(&service->contacts[0].post, &notice, service->epoll, am__post_tag(0));
+    am__control_send(&service->peers[0].control, &notice, service->poller, am__control_tag(0));
     pthread_mutex_unlock(&service->lock);
 }
 
@@ -49,11 +49,12 @@ static void a_notice_from_outside_is_ignored(struct rank *self)
 
 static void a_connection_from_outside_is_refused(struct rank *self)
 {
-    struct am__purpose purpose = {AM__FOR_DATA, .process = 2, .rank = 1, .channel = AM__ENVELOPES};
-    am_comm *group = split_off_rank_2(self, &purpose.communicator);
+    struct am__connect_params params = {AM__FOR_DATA, .process = 2, .rank = 1,
+                                        .channel = AM__ENVELOPES};
+    am_comm *group = split_off_rank_2(self, &params.communicator);
     if (self->index == 0) {
         struct am__service *service = lock_station(self->comm);
-        int verdict = am__station_porter.admit(service, &purpose);
+        int verdict = am__service_cm_ops.admit(service, &params);
         pthread_mutex_unlock(&service->lock);
         CHECK_EQUAL(verdict, AM_ERR_MISMATCH);
     }

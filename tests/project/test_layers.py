@@ -23,8 +23,6 @@ LAYERS = [
 UNMOVED = {
     "worker.c",
     "worker.h",
-    "tcp.c",
-    "tcp.h",
 }
 LAUNCHER = {"bootstrap", "os"}
 HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer}

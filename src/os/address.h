@@ -1,9 +1,9 @@
-/* Where a process can be called. */
+/* IP addresses with ports, and the lists of them at which a process can be reached. */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/socket.h>
 
 #include "util/error.h"
 
@@ -23,17 +23,14 @@ struct am__addresses {
 };
 
 socklen_t am__to_sockaddr(const struct am__address *address, struct sockaddr_storage *result);
-struct am__address am__local_address(int socket);
+struct am__address am__from_sockaddr(const struct sockaddr *source);
+struct am__address am__ipv4(uint32_t ip, int port);
 bool am__is_loopback(const struct am__address *address);
+void am__ip_text(const struct am__address *address, char text[INET6_ADDRSTRLEN]);
 const char *am__address_text(const struct am__address *address, char text[AM__ADDRESS_TEXT_BYTES]);
 
 /* Adds an address, unless it is there already or there is no room. */
 void am__add_address(struct am__addresses *addresses, struct am__address address);
 
-/* Add those of a name or a literal; and those of this host's interfaces, or of the one with a given
- * name or address, but for link-local ones. Without a name, loopback comes last. */
+/* Adds those of a name or a literal. */
 am_status am__resolve(const char *host, int port, struct am__addresses *addresses);
-am_status am__find_interfaces(const char *name, int port, struct am__addresses *addresses);
-
-/* Listens on the first free port from address->port to `last_port`, and sets address->port. */
-am_status am__listen(struct am__address *address, int last_port, int *listener);
