@@ -4,7 +4,7 @@
 #pragma once
 
 #include "allmesh/call.h"
-#include "transport/link.h"
+#include "transport/zero_copy.h"
 #include "util/hash.h"
 
 enum am__flag {
@@ -20,10 +20,15 @@ enum { AM__SHORT_BYTES = 48 };
 
 /* What may differ between ranks. Lengths are in blocks, along the call's dimension. */
 struct am__rank_args {
-    uint64_t length;   /* of this rank's piece */
-    uint64_t capacity; /* of a ragged output */
     double factor;
-    uint64_t in, out; /* tokens of exported buffers */
+    struct am__token in;
+    union {
+        struct am__token out; /* of an all-reduce */
+        struct {
+            uint64_t length;   /* of this rank's piece */
+            uint64_t capacity; /* of a ragged output */
+        };
+    };
 };
 
 struct am__header {

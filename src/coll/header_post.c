@@ -14,13 +14,14 @@ static unsigned export_buffers(struct am__collective *call, struct am__rank_args
 {
     const struct am__coll_args *args = &call->args;
     own->in = am__export_buffer(call->link, args->in.base, args->in.bytes);
-    call->exported = own->in;
-    if (!own->in)
+    call->exported = own->in.address;
+    if (!call->exported)
         return 0;
-    if (am__should_export_output(call))
-        own->out = args->in_place ? own->in
-                                  : am__export_buffer(call->link, args->out.base, args->out.bytes);
-    return AM__READABLE | (own->out ? AM__OUT_EXPORTED : 0);
+    if (!am__should_export_output(call))
+        return AM__READABLE;
+    own->out =
+        args->in_place ? own->in : am__export_buffer(call->link, args->out.base, args->out.bytes);
+    return AM__READABLE | (own->out.address ? AM__OUT_EXPORTED : 0);
 }
 
 static void write_counts(const struct am__coll_args *args, struct am__header *header)

@@ -2,7 +2,7 @@
  * Any change here needs a new AM__WIRE_VERSION. */
 #pragma once
 
-#include "transport/link.h"
+#include "transport/zero_copy.h"
 
 enum am__envelope_kind {
     AM__EAGER = 1, /* a small message, whole */
@@ -21,8 +21,11 @@ struct am__envelope {
         char short_payload[AM__SHORT_MESSAGE];
         struct {
             uint64_t send_id;   /* the send's number */
-            uint64_t token;     /* of its buffer, if that is exported; in AM__FIN, a time or 0 */
             uint64_t on_device; /* in RTS and CTS: it is for the devices' backend */
+            union {
+                struct am__token token; /* in RTS: of its buffer, if that is exported */
+                int64_t matched;        /* in FIN: when the reading began, for a trace; or 0 */
+            };
         };
     };
     char payload[];

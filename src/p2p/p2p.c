@@ -23,12 +23,11 @@ static am_status create_peers(struct am__p2p *p2p)
         free(peers);
         return am__fail(AM_ERR_MEMORY, "out of memory");
     }
-    for (struct am__p2p_peer *peer_state = peers; peer_state < peers + p2p->link->size;
-         peer_state++) {
-        am__list_init(&peer_state->outbox);
-        am__list_init(&peer_state->sending);
-        am__list_init(&peer_state->receiving);
-        am__list_init(&peer_state->reading);
+    for (struct am__p2p_peer *queues = peers; queues < peers + p2p->link->size; queues++) {
+        am__list_init(&queues->outbox);
+        am__list_init(&queues->sending);
+        am__list_init(&queues->receiving);
+        am__list_init(&queues->reading);
     }
     p2p->peers = peers;
     return AM_OK;
@@ -54,7 +53,7 @@ static am_status prepare(struct am__p2p *p2p, struct am__task *task)
     for (int d = 0; d < tensor->ndim; d++)
         task->p2p.count *= tensor->shape[d];
     am__set_range(&task->p2p.data, 0, layout.bytes);
-    task->p2p.token = 0;
+    task->p2p.token = (struct am__token){0};
     task->p2p.unflushed = false;
     task->stats.link = am__link_name(p2p->link, call->peer);
     task->stats.peer = call->peer;

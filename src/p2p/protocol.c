@@ -22,7 +22,7 @@ void am__p2p_finish(struct am__p2p *p2p, struct am__task *task, am_status status
 static void fail_everywhere(struct am__p2p *p2p, struct am__task *task, am_status status)
 {
     am__task_report(task, p2p->link, status);
-    am__p2p_finish(p2p, task, status);
+    am__p2p_finish(p2p, task, am__fail_with_cause(p2p->link, am__task_id(task)));
 }
 
 /* Ends the task if so. */
@@ -79,17 +79,19 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
         if (!device_failed(p2p, receive))
             am__p2p_finish(p2p, receive, AM_OK);
     } else {
-        struct am__p2p_peer *peer_state = &p2p->peers[sender];
+        struct am__p2p_peer *queues = &p2p->peers[sender];
         if (receive->device.op)
             receive->device.agreed = envelope->on_device;
         receive->p2p.send_id = envelope->send_id;
         /* A device can keep a reader in its fence for ever, and a thread that fails waits for the
          * readers of its buffer. */
-        receive->p2p.token =
-            receive->p2p.data.view.staging && p2p->link->one_process ? 0 : envelope->token;
-        receive->stats.zero_copy = receive->p2p.token;
-        receive->p2p.state = receive->p2p.token ? AM__FIN : AM__CTS;
-        move_to(receive->p2p.token ? &peer_state->reading : &peer_state->outbox, receive);
+        bool reads =
+            envelope->token.address && !(receive->p2p.data.view.staging && p2p->link->one_process);
+        if (reads)
+            receive->p2p.token = envelope->token;
+        receive->stats.zero_copy = reads;
+        receive->p2p.state = reads ? AM__FIN : AM__CTS;
+        move_to(reads ? &queues->reading : &queues->outbox, receive);
     }
 }
 
@@ -99,8 +101,7 @@ static void take_reply(struct am__p2p *p2p, int peer, const struct am__envelope 
     if (!send)
         return; /* it has failed since */
     if (reply->kind == AM__FIN && send->trace.entered)
-        send->trace.matched =
-            (int64_t)reply->token > send->trace.entered ? (int64_t)reply->token : 0;
+        send->trace.matched = reply->matched > send->trace.entered ? reply->matched : 0;
     am__task_matched(send);
     send->stats.steps++;
     send->stats.zero_copy = reply->kind == AM__FIN;
@@ -120,7 +121,7 @@ static bool is_well_formed(const struct am__envelope *envelope)
         return false;
     if (envelope->kind != AM__EAGER)
         return (envelope->kind == AM__RTS || envelope->kind == AM__CTS) &&
-               bytes == sizeof *envelope && !envelope->token;
+               bytes == sizeof *envelope && !envelope->token.address;
     return (block = am_dtype_block(envelope->dtype)) &&
            !__builtin_mul_overflow(envelope->count / block, am__width(envelope->dtype), &payload) &&
            payload ==
@@ -160,10 +161,10 @@ static size_t fill_envelope(struct am__envelope *envelope, const struct am__task
         envelope->send_id = task->p2p.send_id;
         envelope->on_device =
             task->p2p.state == AM__RTS ? task->device.op != NULL : task->device.agreed;
-        /* A sender hears only once its buffer has been read, so it is told when that began. */
-        envelope->token = task->p2p.state == AM__FIN
-                              ? (task->trace.entered ? (uint64_t)task->trace.matched : 0)
-                              : task->p2p.token;
+        if (task->p2p.state == AM__RTS)
+            envelope->token = task->p2p.token;
+        else if (task->p2p.state == AM__FIN && task->trace.entered)
+            envelope->matched = task->trace.matched;
         return sizeof *envelope;
     }
     char *payload = am__eager_payload(envelope, task->p2p.data.view.bytes);
@@ -173,8 +174,8 @@ static size_t fill_envelope(struct am__envelope *envelope, const struct am__task
 
 static bool send_envelope(struct am__p2p *p2p, int peer)
 {
-    struct am__p2p_peer *peer_state = &p2p->peers[peer];
-    struct am__task *task = first_in(&peer_state->outbox);
+    struct am__p2p_peer *queues = &p2p->peers[peer];
+    struct am__task *task = first_in(&queues->outbox);
     if (!task)
         return false;
     if (!task->p2p.unflushed) {
@@ -195,7 +196,7 @@ static bool send_envelope(struct am__p2p *p2p, int peer)
         am__list_remove(&task->queued);
         am__keep_rts(p2p->matcher, task);
     } else if (task->p2p.state == AM__CTS && !is_final) {
-        move_to(&peer_state->receiving, task);
+        move_to(&queues->receiving, task);
     } else {
         am__task_matched(task);
         am__p2p_finish(p2p, task, AM_OK);
@@ -260,19 +261,19 @@ static bool read_chunk(struct am__p2p *p2p, int peer)
 
 bool am__protocol_step(struct am__p2p *p2p, int peer)
 {
-    struct am__p2p_peer *peer_state = &p2p->peers[peer];
+    struct am__p2p_peer *queues = &p2p->peers[peer];
     int sent = 0, received = 0;
     am__flush(p2p->link, AM__ENVELOPES, peer);
     while (sent < MOST_ENVELOPES && send_envelope(p2p, peer))
         sent++;
     /* Envelopes that nothing waits for stay in their slots, which holds a fast sender back. */
-    while (received < MOST_ENVELOPES && (peer_state->tasks || p2p->from_anyone) &&
+    while (received < MOST_ENVELOPES && (queues->tasks || p2p->from_anyone) &&
            receive_envelope(p2p, peer))
         received++;
     bool moved = sent || received;
     moved |= send_chunk(p2p, peer);
     moved |= receive_chunk(p2p, peer);
     moved |= read_chunk(p2p, peer);
-    peer_state->moves += moved;
+    queues->moves += moved;
     return moved;
 }

@@ -7,6 +7,7 @@
 #include "task/kinds.h"
 #include "trace/rows.h"
 #include "transport/chunk_transfer.h"
+#include "transport/zero_copy.h"
 #include "util/list.h"
 
 /* In place of a time, to keep reading the clock off a short call's critical path. */
@@ -46,9 +47,9 @@ struct am__task_p2p {
     bool unflushed; /* its last envelope is published, but not yet on its way */
     struct am__chunk_transfer data;
     struct am__staging staging;
-    size_t count;     /* of elements */
-    uint64_t send_id; /* the number of the matching send */
-    uint64_t token;   /* of that send's buffer, if it is exported */
+    size_t count;           /* of elements */
+    uint64_t send_id;       /* the number of the matching send */
+    struct am__token token; /* of that send's buffer, if it is exported */
 };
 
 struct am__task {

@@ -196,7 +196,7 @@ static void prune(struct am__arena *arena)
 static am_status add_mapping(struct am__arena *arena, uint64_t range, uint64_t owner_comm,
                              struct am__mapping **result)
 {
-    prune(arena); /* so that no two mappings have one offset */
+    prune(arena);
     uint64_t offset = am__range_offset(&arena->table, range);
     size_t bytes = am__range_bytes(&arena->table, range);
     struct am__mapping *mapping = malloc(sizeof *mapping);
@@ -268,27 +268,16 @@ void am__arena_unmap(struct am__arena *arena, struct am__mapping *mapping)
     drop_lock();
 }
 
-static struct am__mapping *find(struct am__arena *arena, uint64_t position, bool by_address)
+struct am__mapping *am__arena_find(struct am__arena *arena, const void *address)
 {
     take_lock();
     struct am__mapping *mapping = arena->mappings;
-    for (; mapping; mapping = mapping->next) {
-        uint64_t start = by_address ? (uintptr_t)mapping->base : mapping->offset;
-        if (mapping->owner_comm && position - start < mapping->bytes && hold(arena, mapping))
+    for (; mapping; mapping = mapping->next)
+        if (mapping->owner_comm && (uintptr_t)address - (uintptr_t)mapping->base < mapping->bytes &&
+            hold(arena, mapping))
             break;
-    }
     drop_lock();
     return mapping;
-}
-
-struct am__mapping *am__arena_find_address(struct am__arena *arena, const void *address)
-{
-    return find(arena, (uintptr_t)address, true);
-}
-
-struct am__mapping *am__arena_find_offset(struct am__arena *arena, uint64_t offset)
-{
-    return find(arena, offset, false);
 }
 
 am_status am__arena_back(struct am__arena *arena, const struct am__mapping *mapping, size_t start,

@@ -46,9 +46,8 @@ am_status am__arena_map(struct am__arena *arena, uint64_t range, uint64_t owner_
  * another process holds the range, since that one may still lend from it. */
 void am__arena_unmap(struct am__arena *arena, struct am__mapping *mapping);
 
-/* Holds and returns the am_alloc mapping that has an address, or an offset; NULL if none does. */
-struct am__mapping *am__arena_find_address(struct am__arena *arena, const void *address);
-struct am__mapping *am__arena_find_offset(struct am__arena *arena, uint64_t offset);
+/* Holds and returns the am_alloc mapping that has an address; NULL if none does. */
+struct am__mapping *am__arena_find(struct am__arena *arena, const void *address);
 
 /* Each rank backs the part of a range that it uses with pages, and may discard them early. */
 am_status am__arena_back(struct am__arena *arena, const struct am__mapping *mapping, size_t start,

@@ -11,37 +11,31 @@ static bool mapped_by_all(const struct am__link *link, const struct am__mapping 
     return link->desc.range == mapping->owner_comm;
 }
 
-uint64_t am__export_buffer(struct am__link *link, const void *base, size_t bytes)
+struct am__token am__export_buffer(struct am__link *link, const void *base, size_t bytes)
 {
-    if (link->always_copy)
-        return 0;
-    if (link->one_process)
-        return (uintptr_t)base;
-    struct am__mapping *mapping = am__arena_find_address(link->arena, base);
+    struct am__token token = {0};
+    if (link->always_copy || link->one_process)
+        return link->always_copy ? token : (struct am__token){0, (uintptr_t)base};
+    struct am__mapping *mapping = am__arena_find(link->arena, base);
     if (!mapping)
-        return 0;
+        return token;
     size_t within = (size_t)((const char *)base - mapping->base);
-    bool exportable = bytes <= mapping->bytes - within && mapped_by_all(link, mapping);
-    uint64_t token = exportable ? mapping->offset + within : 0;
+    if (bytes <= mapping->bytes - within && mapped_by_all(link, mapping))
+        token = (struct am__token){mapping->range, mapping->offset + within};
     am__arena_unmap(link->arena, mapping);
     return token;
 }
 
-am_status am__attach_buffer(struct am__link *link, int owner, uint64_t token,
+am_status am__attach_buffer(struct am__link *link, int owner, struct am__token token,
                             struct am__attachment *attachment)
 {
-    if (link->one_process || !token) {
-        *attachment = (struct am__attachment){(const char *)(uintptr_t)token,
-                                              NULL}; /* NOLINT(*-int-to-ptr) */
+    /* NOLINTNEXTLINE(*-int-to-ptr) */
+    *attachment = (struct am__attachment){(const char *)(uintptr_t)token.address, NULL};
+    if (!token.range)
         return AM_OK;
-    }
-    attachment->held = am__arena_find_offset(link->arena, token);
-    /* If the owner has died, its range may have gone to an allocation made without it. */
-    if (attachment->held && !mapped_by_all(link, attachment->held))
-        am__detach_buffer(link, attachment);
-    if (!attachment->held)
+    if (am__arena_map(link->arena, token.range, link->desc.range, &attachment->held) != AM_OK)
         return am__fail(AM_ERR_ARGUMENT, "rank %d passed memory that has been freed", owner);
-    attachment->base = attachment->held->base + (token - attachment->held->offset);
+    attachment->base = attachment->held->base + (token.address - attachment->held->offset);
     return AM_OK;
 }
 

@@ -8,16 +8,22 @@
 
 #include "transport/link.h"
 
+/* An offset alone would not do: a dead owner's memory is freed, and its offsets are used again. */
+struct am__token {
+    uint64_t range;   /* of the arena, which names one allocation for ever; 0 between threads */
+    uint64_t address; /* in the owner's process, or in the arena; 0 if nothing is exported */
+};
+
 struct am__attachment {
     const char *base;
     struct am__mapping *held;
 };
 
-/* The token, or 0 if not every peer could attach the buffer. */
-uint64_t am__export_buffer(struct am__link *link, const void *base, size_t bytes);
+/* Exports nothing unless every peer could attach the buffer. */
+struct am__token am__export_buffer(struct am__link *link, const void *base, size_t bytes);
 
-/* Fails only if the owner has freed the memory, or has died. A token of 0 attaches nothing. */
-am_status am__attach_buffer(struct am__link *link, int owner, uint64_t token,
+/* Fails only if the owner has freed the memory, or has died. An empty token attaches nothing. */
+am_status am__attach_buffer(struct am__link *link, int owner, struct am__token token,
                             struct am__attachment *attachment);
 void am__detach_buffer(struct am__link *link, struct am__attachment *attachment);
 

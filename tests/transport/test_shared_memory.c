@@ -2,9 +2,11 @@
  * descriptors cannot harm it. */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "comm/comm.h"
 #include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/usage.h"
@@ -76,6 +78,33 @@ static void freed_ranges_are_used_again(struct rank *self)
     }
 }
 
+/* Rank 1 dies with a send posted from an allocation that only it still holds. Rank 0 then allocates
+ * again, which frees that one and takes its place in the file. */
+static void a_dead_senders_buffer_is_not_mistaken_for_another(struct rank *self)
+{
+    if (self->comm->link.remote)
+        skip_because("zero copy is for one host");
+    char *sent = memset(alloc_shared(self->comm, MIB), 7, MIB);
+    if (self->index == 1) {
+        post(self->comm, CALL(AM_SEND, .in = am_vector(sent, MIB, AM_U8)));
+        become_victim_of_signal(self, SIGKILL, 0);
+    }
+    struct am__link *link = &self->comm->link;
+    struct am__token token = am__export_buffer(link, sent, MIB);
+    am_free(self->comm, sent);
+    while (am__arena_alive(link->arena, link->members[1].process))
+        pause_for(0.001);
+    struct am__mapping *next;
+    struct am__attachment attachment;
+    CHECK_OK(am__arena_claim(link->arena, 2 * MIB, link->desc.range, &next));
+    CHECK_EQUAL(next->offset, token.address);
+    CHECK_STATUS(am__attach_buffer(link, 1, token, &attachment), AM_ERR_ARGUMENT);
+    char *received = allocate(MIB);
+    CHECK_STATUS(am_recv(self->comm, received, MIB, AM_U8, 1, 0), AM_ERR_DEAD);
+    free(received);
+    am__arena_unmap(link->arena, next);
+}
+
 static void close_standard_streams(struct rank *self)
 {
     (void)self;
@@ -104,6 +133,7 @@ int main(void)
         ON_PROCESSES(freed_ranges_are_used_again, .sizes = {2}, .configure = limit_file_size),
         ON_PROCESSES(closed_standard_streams_stay_closed, .sizes = {3},
                      .configure = close_standard_streams),
+        ON_PROCESSES(a_dead_senders_buffer_is_not_mistaken_for_another, .sizes = {2}),
         ON_PROCESSES(closing_a_duplicate_is_no_death, .sizes = {2}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
