@@ -3,6 +3,8 @@
 #include "bootstrap/cluster.h"
 #include "bootstrap/door.h"
 #include "bootstrap/run_marker.h"
+#include "fault/deadline.h"
+#include "fault/detector.h"
 #include "fault/failure_state.h"
 #include "os/clock.h"
 

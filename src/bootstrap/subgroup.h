@@ -1,5 +1,5 @@
-/* Making the link of some of another link's ranks: a split, the survivors, or a whole job from the
- * ranks of one host. */
+/* Makes a link for a subgroup of another link's ranks: those of a split, the survivors of a
+ * failure, or a whole job from the ranks of one host. */
 #pragma once
 
 #include "allmesh/comm.h"

@@ -6,6 +6,8 @@
 #include "coll/mismatch.h"
 #include "coll/selection.h"
 #include "coll/variable_counts.h"
+#include "fault/deadline.h"
+#include "fault/detector.h"
 #include "transport/remote.h"
 
 am_status am__engine_init(struct am__engine *engine, struct am__link *link)

@@ -1,5 +1,5 @@
-/* The header exchange between hosts, by recursive doubling: at each step a rank trades the batch of
- * headers that it holds for a partner's. The pattern does not depend on the call, so ranks that
+/* The header exchange between hosts, by recursive doubling: at each step a rank exchanges the batch
+ * of headers that it holds for a partner's. The pattern does not depend on the call, so ranks that
  * disagree about the call still complete the exchange. For header_exchange.c alone. */
 #pragma once
 

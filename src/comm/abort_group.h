@@ -1,4 +1,5 @@
-/* Communicators that fail together: a group's, and all that descend from them. */
+/* An abort group: communicators that fail together. They are those of an am_group, and all that
+ * descend from them. */
 #pragma once
 
 #include "comm/comm.h"
@@ -7,10 +8,10 @@
 struct am__abort_group *am__abort_group_create(void);
 void am__abort_group_release(struct am__abort_group *abort_group);
 
-/* Both do nothing where there is no family. */
+/* Both do nothing where there is no abort group. */
 void am__abort_group_add(am_comm *comm, struct am__abort_group *abort_group);
 void am__abort_group_remove(am_comm *comm);
 
-/* With this thread's message. It is final: it fails later members too, and none can shrink. */
+/* With this thread's error. It is final: it fails later members too, and none can shrink. */
 void am__abort_group_fail(struct am__abort_group *abort_group, am_status status);
 am_status am__abort_group_check(const am_comm *comm);

@@ -1,7 +1,5 @@
-/* am_alloc: on each host, one range of the arena holds every rank's part. Three rounds tell the
- * sizes, where the range lies, and whether all got their pages. */
-#include "comm/alloc.h"
-
+/* am_alloc: on each host, one range of the arena holds every rank's part. Three control gathers
+ * tell the sizes, where the range lies, and whether all got their pages. */
 #include <stdlib.h>
 
 #include "allmesh/memory.h"
@@ -23,15 +21,15 @@ static int first_on_host(const struct am__link *link)
 }
 
 /* What can never fit is refused before any rank takes pages. */
-static am_status lay_out(const struct am__control_gather *poll, struct allocation *own,
+static am_status lay_out(const struct am__control_gather *gather, struct allocation *own,
                          size_t *total)
 {
-    const struct am__link *link = &poll->comm->link;
+    const struct am__link *link = &gather->comm->link;
     size_t page = am__page_bytes(),
-           memory = poll->answers[first_on_host(link)].memory / page * page;
+           memory = gather->answers[first_on_host(link)].memory / page * page;
     *total = 0;
     for (int rank = 0; rank < link->size; rank++) {
-        size_t wanted = poll->answers[rank].number;
+        size_t wanted = gather->answers[rank].number;
         if (am__is_remote(link, rank))
             continue;
         if (wanted > memory - *total || *total == memory)
@@ -54,18 +52,19 @@ static am_status take_part(struct am__link *link, uint64_t range, struct allocat
     return am__arena_back(link->arena, own->mapping, own->start, own->bytes);
 }
 
-static am_status allocate(struct am__control_gather *poll, am_status status, struct allocation *own)
+static am_status allocate(struct am__control_gather *gather, am_status status,
+                          struct allocation *own)
 {
-    struct am__link *link = &poll->comm->link;
+    struct am__link *link = &gather->comm->link;
     size_t total;
-    AM__TRY(am__control_gather(poll, status));
-    status = lay_out(poll, own, &total);
+    AM__TRY(am__control_gather(gather, status));
+    status = lay_out(gather, own, &total);
     if (status == AM_OK && link->rank == first_on_host(link))
         status = am__arena_claim(link->arena, total, link->desc.range, &own->mapping);
-    poll->own.number = own->mapping ? own->mapping->range : 0;
-    AM__TRY(am__control_gather(poll, status));
-    return am__control_gather(poll,
-                              take_part(link, poll->answers[first_on_host(link)].number, own));
+    gather->own.number = own->mapping ? own->mapping->range : 0;
+    AM__TRY(am__control_gather(gather, status));
+    return am__control_gather(gather,
+                              take_part(link, gather->answers[first_on_host(link)].number, own));
 }
 
 static void give_up_part(struct am__arena *arena, const struct allocation *own)
@@ -80,14 +79,15 @@ am_status am_alloc(am_comm *comm, size_t bytes, void **memory)
         *memory = NULL;
     AM__TRY(am__check_handle(comm));
     struct allocation own = {0}, *kept = malloc(sizeof *kept);
-    struct am__control_gather poll = {.comm = comm, .purpose = "alloc", .own.number = bytes};
-    poll.own.memory = comm->link.local_rank == 0 ? am__memory_bytes() : 0; /* one verdict a host */
-    am_status status = allocate(&poll,
+    struct am__control_gather gather = {.comm = comm, .purpose = "alloc", .own.number = bytes};
+    gather.own.memory =
+        comm->link.local_rank == 0 ? am__memory_bytes() : 0; /* one verdict a host */
+    am_status status = allocate(&gather,
                                 !memory ? am__fail(AM_ERR_ARGUMENT, "memory is NULL")
                                 : !kept ? am__fail(AM_ERR_MEMORY, "out of memory")
                                         : AM_OK,
                                 &own);
-    free(poll.answers);
+    free(gather.answers);
     if (status != AM_OK || !memory || !kept) {
         if (own.mapping)
             give_up_part(comm->link.arena, &own);

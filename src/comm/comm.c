@@ -6,7 +6,6 @@
 #include "bootstrap/cluster.h"
 #include "bootstrap/join.h"
 #include "comm/abort_group.h"
-#include "comm/alloc.h"
 #include "comm/cross_progress.h"
 #include "comm/device_submit.h"
 #include "comm/last_call.h"
@@ -16,6 +15,7 @@
 #include "comm/split.h"
 #include "comm/trace_hook.h"
 #include "comm/trace_job.h"
+#include "fault/detector.h"
 #include "fault/membership.h"
 
 am_status am__comm_create(struct am__link *link, const struct am__settings *settings,
@@ -66,11 +66,11 @@ am_status am_comm_init(const am_options *options, am_comm **comm)
     struct am__bootstrap_config config;
     struct am__link link;
     AM__TRY(am__read_settings(options, false, &settings, &config));
-    void *keeper;
-    am_status status = am__join(&link, &config, &keeper);
+    void *service;
+    am_status status = am__join(&link, &config, &service);
     if (status == AM_OK)
         status = am__comm_create(&link, &settings, NULL, NULL, comm);
-    am__end_cluster(keeper);
+    am__end_cluster(service);
     if (status == AM_OK)
         status = am__await_registration(*comm, "join", (double)config.timeout / 1e9);
     return am__keep_if_ok(comm, 1, status == AM_OK ? am__trace_process(*comm) : status);
@@ -150,7 +150,7 @@ void am_comm_destroy(am_comm *comm)
         am__await_checks(comm);
     am__progress_thread_stop(comm);
     am__unregister_posters(comm);
-    am__lock(comm); /* lanes may still be at work */
+    am__lock(comm); /* device workers may still run */
     if (peers_rely_on_calls(comm)) {
         am_comm_abort(comm, "it destroyed its communicator with calls unfinished");
         am__progress(comm);
@@ -183,7 +183,7 @@ am_status am__record_error(am_comm *comm, am_status status)
 {
     pthread_mutex_lock(&comm->lock);
     am__set_last_error(comm);
-    comm->failure_told |= am__has_failed(&comm->link, AM__ANY_CALL);
+    comm->failure_reported |= am__has_failed(&comm->link, AM__ANY_CALL);
     pthread_mutex_unlock(&comm->lock);
     if (comm->tracer->job && am__has_failed(&comm->link, AM__ANY_CALL))
         am__trace_failure(comm);

@@ -13,7 +13,7 @@ struct am__progress_thread {
     pthread_t thread;
     pthread_cond_t wake;
     bool started, stopping;
-    int drivers; /* callers that are waiting, and so do its work */
+    int waiters; /* callers that are waiting, and so do its work */
 };
 
 struct am_comm {
@@ -27,7 +27,7 @@ struct am_comm {
 
     struct am__tracer *tracer;
     int *job_ranks;                     /* each rank's number as it joined */
-    int64_t fast_entered, fast_matched; /* of the small path's latest call, or 0 */
+    int64_t fast_entered, fast_matched; /* of the fast path's latest call, or 0 */
 
     pthread_mutex_t lock;
     struct am__node unfinished; /* tasks */
@@ -37,10 +37,10 @@ struct am_comm {
     struct am__p2p p2p;
     struct am__progress_thread progress;
 
-    int64_t next_watch, next_liveness_check, next_deadline;
+    int64_t next_deadline_check, next_liveness_check, next_deadline;
     int64_t status_query; /* when a deadline passed, and ranks on other hosts were asked; or 0 */
     bool shrunk;
-    bool failure_told; /* to the user */
+    bool failure_reported; /* to the user */
     char error[AM__ERROR_BYTES];
     struct am__thread_record *thread_records; /* of last_call.c, under the lock */
 
@@ -48,7 +48,7 @@ struct am_comm {
     struct am__binding *binding; /* NULL while device tensors are staged */
 
     struct am__abort_group *abort_group; /* NULL outside a group */
-    struct am__node in_abort_group;      /* under the family's lock */
+    struct am__node in_abort_group;      /* under the abort group's lock */
 
     struct am__node posted_on; /* in the list of posters.c, under that list's lock */
     _Atomic uintptr_t poster;  /* the thread whose calls are posted, or a mark for several */
@@ -63,14 +63,17 @@ struct am_request {
 
 struct am__subgroup;
 
-/* Takes over a settled link, on failure too. A communicator that joins has no parent. */
+/* Takes over a complete link, on failure too. A communicator that joins has no parent. */
 am_status am__comm_create(struct am__link *link, const struct am__settings *settings,
                           const am_comm *parent, const struct am__subgroup *subgroup,
                           am_comm **result);
 
-/* Between hosts, a barrier that the user's numbering leaves out. A rank that has yet to enrol its
- * link would miss notices. A timeout of 0 is the communicator's. */
+/* Between hosts, a barrier that the user's numbering leaves out. A rank that has yet to register
+ * its link would miss control messages. A timeout of 0 is the communicator's. */
 am_status am__await_registration(am_comm *comm, const char *purpose, double timeout);
+
+/* What the program has not freed of its am_alloc memory. */
+void am__free_allocations(am_comm *comm);
 
 /* Whether a handle may be used. */
 static inline am_status am__check_handle(const am_comm *comm)
@@ -105,5 +108,5 @@ static inline void am__unlock(am_comm *comm)
     pthread_mutex_unlock(&comm->lock);
 }
 
-/* Keeps this thread's message for am_error, and returns the status. Takes the lock. */
+/* Keeps this thread's error for am_error, and returns the status. Takes the lock. */
 am_status am__record_error(am_comm *comm, am_status status);

@@ -1,11 +1,12 @@
-/* The flat calls: each tries the small path, and is otherwise the general call on vectors. */
+/* The calls on contiguous buffers, such as am_all_reduce. Each tries the fast path, and otherwise
+ * runs as the general call on vectors. */
 #include "allmesh/collectives.h"
 #include "comm/fast_path.h"
 #include "comm/request.h"
 #include "reduce/reduce.h"
 
 /* Counts are in elements; `where` is the root or the peer. */
-struct flat {
+struct contiguous {
     am_kind kind;
     am_op op;
     const void *in;
@@ -25,23 +26,25 @@ static void set_vector(am_tensor *tensor, const void *data, size_t count, size_t
         tensor->shape[0] = SIZE_MAX; /* which the call refuses */
 }
 
-__attribute__((noinline)) static am_status run(am_comm *comm, const struct flat *flat,
+__attribute__((noinline)) static am_status run(am_comm *comm, const struct contiguous *contiguous,
                                                bool header_posted)
 {
     AM__TRY(am__check_handle(comm));
-    const struct am__traits *traits = am__traits_of(flat->kind);
+    const struct am__traits *traits = am__traits_of(contiguous->kind);
     size_t ranks = (size_t)comm->link.size;
     struct am__task task;
     am__task_init(&task);
     task.header_posted = header_posted;
-    task.call = (am_call){.kind = flat->kind,
-                          .op = flat->op,
-                          .root = flat->where,
-                          .peer = flat->where,
-                          .tag = flat->tag};
-    set_vector(&task.call.in, flat->in, flat->count, traits->scatters ? ranks : 1, flat->dtype);
-    set_vector(&task.call.out, flat->out, flat->count, traits->gathers ? ranks : 1, flat->dtype);
-    if (flat->op == AM_SCALED_SUM)
+    task.call = (am_call){.kind = contiguous->kind,
+                          .op = contiguous->op,
+                          .root = contiguous->where,
+                          .peer = contiguous->where,
+                          .tag = contiguous->tag};
+    set_vector(&task.call.in, contiguous->in, contiguous->count, traits->scatters ? ranks : 1,
+               contiguous->dtype);
+    set_vector(&task.call.out, contiguous->out, contiguous->count, traits->gathers ? ranks : 1,
+               contiguous->dtype);
+    if (contiguous->op == AM_SCALED_SUM)
         am__task_set_error(&task,
                            am__fail(AM_ERR_ARGUMENT, "scaled_sum needs a factor: use am_run"));
     return am__run(comm, &task);
@@ -52,15 +55,15 @@ static bool reduces_plainly(am_dtype dtype, am_op op)
     return am__can_reduce(dtype, op) && op != AM_SCALED_SUM;
 }
 
-AM__ALWAYS_INLINE void reduce_met(am_comm *comm, const void *own, void *out, size_t count,
-                                  am_dtype dtype, am_op op)
+AM__ALWAYS_INLINE void reduce_inputs(am_comm *comm, const void *own, void *out, size_t count,
+                                     am_dtype dtype, am_op op)
 {
     comm->engine.call.reducer.inputs[comm->link.rank] = own;
     am__reduce(&(struct am__reduction){dtype, op, comm->link.size, NULL},
                comm->engine.call.reducer.inputs, out, count);
 }
 
-AM__ALWAYS_INLINE void join_met(am_comm *comm, const char *own, char *out, size_t piece)
+AM__ALWAYS_INLINE void gather_inputs(am_comm *comm, const char *own, char *out, size_t piece)
 {
     char *own_place = out + (size_t)comm->link.rank * piece;
     if (own != own_place)
@@ -79,17 +82,17 @@ am_status am_all_reduce(am_comm *comm, const void *in, void *out, size_t count, 
                         am_op op)
 {
     size_t bytes = count * am__width(dtype);
-    bool small = am__fits_fast_path(comm, count, dtype, 1) && reduces_plainly(dtype, op) &&
-                 am__placed_well(in, bytes, out, bytes, 0);
-    if (small) {
+    bool fast = am__fits_fast_path(comm, count, dtype, 1) && reduces_plainly(dtype, op) &&
+                am__are_disjoint_or_in_place(in, bytes, out, bytes, 0);
+    if (fast) {
         uint64_t signature = am__sign_contiguous(AM_ALL_REDUCE, op, 0, dtype, count);
         am__fast_post(comm, signature, in, bytes);
         if (am__fast_exchange(comm, signature, 0, bytes)) {
-            reduce_met(comm, in, out, count, dtype, op);
+            reduce_inputs(comm, in, out, count, dtype, op);
             return finish_even(comm, "all_reduce", bytes, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct flat){AM_ALL_REDUCE, op, in, out, count, dtype, 0, 0}, small);
+    return run(comm, &(struct contiguous){AM_ALL_REDUCE, op, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
@@ -97,57 +100,59 @@ am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t cou
 {
     size_t ranks = (size_t)am_size(comm), piece = count * am__width(dtype);
     size_t own = (size_t)am_rank(comm) * piece;
-    bool small = am__fits_fast_path(comm, count, dtype, ranks) && reduces_plainly(dtype, op) &&
-                 am__placed_well(out, piece, in, ranks * piece, own);
-    if (small) {
+    bool fast = am__fits_fast_path(comm, count, dtype, ranks) && reduces_plainly(dtype, op) &&
+                am__are_disjoint_or_in_place(out, piece, in, ranks * piece, own);
+    if (fast) {
         uint64_t signature = am__sign_contiguous(AM_REDUCE_SCATTER, op, 0, dtype, ranks * count);
         am__fast_post(comm, signature, in, ranks * piece);
         if (am__fast_exchange(comm, signature, own, piece)) {
-            reduce_met(comm, (const char *)in + own, out, count, dtype, op);
+            reduce_inputs(comm, (const char *)in + own, out, count, dtype, op);
             return finish_even(comm, "reduce_scatter", piece, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct flat){AM_REDUCE_SCATTER, op, in, out, count, dtype, 0, 0}, small);
+    return run(comm, &(struct contiguous){AM_REDUCE_SCATTER, op, in, out, count, dtype, 0, 0},
+               fast);
 }
 
 am_status am_all_gather(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype)
 {
     size_t ranks = (size_t)am_size(comm), piece = count * am__width(dtype);
-    bool small = am__fits_fast_path(comm, count, dtype, 1) &&
-                 am__placed_well(in, piece, out, ranks * piece, (size_t)am_rank(comm) * piece);
-    if (small) {
+    bool fast =
+        am__fits_fast_path(comm, count, dtype, 1) &&
+        am__are_disjoint_or_in_place(in, piece, out, ranks * piece, (size_t)am_rank(comm) * piece);
+    if (fast) {
         uint64_t signature = am__sign_contiguous(AM_ALL_GATHER, 0, 0, dtype, ranks * count);
         am__fast_post(comm, signature, in, piece);
         if (am__fast_exchange(comm, signature, 0, piece)) {
-            join_met(comm, in, out, piece);
+            gather_inputs(comm, in, out, piece);
             return finish_even(comm, "all_gather", piece, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct flat){AM_ALL_GATHER, 0, in, out, count, dtype, 0, 0}, small);
+    return run(comm, &(struct contiguous){AM_ALL_GATHER, 0, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype)
 {
     size_t ranks = (size_t)am_size(comm), piece = count * am__width(dtype);
     size_t own = (size_t)am_rank(comm) * piece;
-    bool small = am__fits_fast_path(comm, count, dtype, ranks) &&
-                 am__placed_well(in, ranks * piece, out, ranks * piece, 0);
-    if (small) {
+    bool fast = am__fits_fast_path(comm, count, dtype, ranks) &&
+                am__are_disjoint_or_in_place(in, ranks * piece, out, ranks * piece, 0);
+    if (fast) {
         uint64_t signature = am__sign_contiguous(AM_ALL_TO_ALL, 0, 0, dtype, ranks * count);
         am__fast_post(comm, signature, in, ranks * piece);
         if (am__fast_exchange(comm, signature, own, piece)) {
-            join_met(comm, (const char *)in + own, out, piece);
+            gather_inputs(comm, (const char *)in + own, out, piece);
             return finish_even(comm, "all_to_all", piece, count);
         }
     }
-    return run(comm, &(struct flat){AM_ALL_TO_ALL, 0, in, out, count, dtype, 0, 0}, small);
+    return run(comm, &(struct contiguous){AM_ALL_TO_ALL, 0, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, int root)
 {
-    bool small =
+    bool fast =
         am__fits_fast_path(comm, count, dtype, 1) && data && root >= 0 && root < comm->link.size;
-    if (small) {
+    if (fast) {
         size_t bytes = count * am__width(dtype), peers = (size_t)comm->link.size - 1;
         bool is_root = comm->link.rank == root;
         uint64_t signature = am__sign_contiguous(AM_BROADCAST, 0, root, dtype, count);
@@ -159,45 +164,46 @@ am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, 
             return am__fast_finish(comm, "broadcast", 0, bytes, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct flat){AM_BROADCAST, 0, data, data, count, dtype, root, 0}, small);
+    return run(comm, &(struct contiguous){AM_BROADCAST, 0, data, data, count, dtype, root, 0},
+               fast);
 }
 
 am_status am_barrier(am_comm *comm)
 {
-    bool small = am__fits_fast_path(comm, 0, AM_U8, 1);
-    if (small) {
+    bool fast = am__fits_fast_path(comm, 0, AM_U8, 1);
+    if (fast) {
         uint64_t signature = am__signature_of(am__sign(AM_BARRIER, 0, 0, 0, 0, 0, false, 0));
         am__fast_post(comm, signature, NULL, 0);
         if (am__fast_exchange(comm, signature, 0, 0))
             return am__fast_finish(comm, "barrier", 0, 0, AM__NO_EXCHANGE);
     }
-    return run(comm, &(struct flat){.kind = AM_BARRIER}, small);
+    return run(comm, &(struct contiguous){.kind = AM_BARRIER}, fast);
 }
 
 am_status am_reduce(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                     am_op op, int root)
 {
-    return run(comm, &(struct flat){AM_REDUCE, op, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct contiguous){AM_REDUCE, op, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_gather(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                     int root)
 {
-    return run(comm, &(struct flat){AM_GATHER, 0, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct contiguous){AM_GATHER, 0, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_scatter(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                      int root)
 {
-    return run(comm, &(struct flat){AM_SCATTER, 0, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct contiguous){AM_SCATTER, 0, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_send(am_comm *comm, const void *data, size_t count, am_dtype dtype, int peer, int tag)
 {
-    return run(comm, &(struct flat){AM_SEND, 0, data, NULL, count, dtype, peer, tag}, false);
+    return run(comm, &(struct contiguous){AM_SEND, 0, data, NULL, count, dtype, peer, tag}, false);
 }
 
 am_status am_recv(am_comm *comm, void *data, size_t count, am_dtype dtype, int peer, int tag)
 {
-    return run(comm, &(struct flat){AM_RECV, 0, NULL, data, count, dtype, peer, tag}, false);
+    return run(comm, &(struct contiguous){AM_RECV, 0, NULL, data, count, dtype, peer, tag}, false);
 }

@@ -5,34 +5,34 @@
 
 #include "comm/request.h"
 
-am_status am__control_gather(struct am__control_gather *poll, am_status status)
+am_status am__control_gather(struct am__control_gather *gather, am_status status)
 {
-    am_comm *comm = poll->comm;
+    am_comm *comm = gather->comm;
     size_t ranks = (size_t)comm->link.size;
     struct am__task task;
     am__task_init(&task);
-    task.purpose = poll->purpose;
-    if (!poll->answers)
-        poll->answers = calloc(ranks, sizeof *poll->answers);
-    if (!poll->answers)
+    task.purpose = gather->purpose;
+    if (!gather->answers)
+        gather->answers = calloc(ranks, sizeof *gather->answers);
+    if (!gather->answers)
         am__task_set_error(&task, am__fail(AM_ERR_MEMORY, "out of memory"));
-    else if (status == AM_ERR_ARGUMENT && !poll->lenient)
+    else if (status == AM_ERR_ARGUMENT && !gather->lenient)
         am__task_set_error(&task, status);
 
-    poll->own.status = status;
-    snprintf(poll->own.complaint, sizeof poll->own.complaint, "%s",
+    gather->own.status = status;
+    snprintf(gather->own.error, sizeof gather->own.error, "%s",
              status == AM_OK ? "" : am__last_error());
-    am_dtype answer = AM_OPAQUE(sizeof poll->own);
+    am_dtype answer = AM_OPAQUE(sizeof gather->own);
     task.call = (am_call){.kind = AM_ALL_GATHER,
-                          .timeout = poll->timeout,
-                          .in = am_vector(&poll->own, 1, answer),
-                          .out = am_vector(poll->answers, ranks, answer)};
+                          .timeout = gather->timeout,
+                          .in = am_vector(&gather->own, 1, answer),
+                          .out = am_vector(gather->answers, ranks, answer)};
     AM__TRY(am__run(comm, &task));
-    poll->number = task.stats.number;
-    for (size_t rank = 0; poll->answers && rank < ranks; rank++)
-        if (poll->answers[rank].status != AM_OK)
+    gather->number = task.stats.number;
+    for (size_t rank = 0; gather->answers && rank < ranks; rank++)
+        if (gather->answers[rank].status != AM_OK)
             return am__record_error(comm,
-                                    am__fail(poll->answers[rank].status, "%s: on rank %zu, %s",
-                                             poll->purpose, rank, poll->answers[rank].complaint));
+                                    am__fail(gather->answers[rank].status, "%s: on rank %zu, %s",
+                                             gather->purpose, rank, gather->answers[rank].error));
     return AM_OK;
 }

@@ -1,5 +1,5 @@
-/* The collective that the library's own operations are built from: every rank says how it fared
- * and offers a few bytes, and all learn all of it. */
+/* The control gather: the all-gather that the library's own operations, such as a split, are built
+ * from. Every rank contributes a status and a few bytes, and all learn all of them. */
 #pragma once
 
 #include "comm/comm.h"
@@ -18,7 +18,7 @@ struct am__contribution {
         struct am__segment_desc desc;
     };
     am_status status;
-    char complaint[148];
+    char error[148];
 };
 
 struct am__control_gather {
@@ -26,12 +26,12 @@ struct am__control_gather {
     const char *purpose;
     double timeout;  /* 0: the communicator's */
     bool lenient;    /* a bad argument is a failure like any other */
-    uint64_t number; /* of the latest round */
+    uint64_t number; /* of the latest gather */
     struct am__contribution own;
     struct am__contribution
-        *answers; /* by rank; made by the first round, and for the caller to free */
+        *answers; /* by rank; made by the first gather, and for the caller to free */
 };
 
-/* A bad status goes with this thread's message. AM_ERR_ARGUMENT counts as a bad argument to any
- * collective does; another fails the round on all ranks, and leaves the communicator usable. */
-am_status am__control_gather(struct am__control_gather *poll, am_status status);
+/* A bad status goes with this thread's error. AM_ERR_ARGUMENT counts as a bad argument to any
+ * collective does; another fails the gather on all ranks, and leaves the communicator usable. */
+am_status am__control_gather(struct am__control_gather *gather, am_status status);

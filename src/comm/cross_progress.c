@@ -22,7 +22,7 @@ static _Thread_local struct {
     bool several;
 } self;
 
-static void start_afresh(void)
+static void reset_state(void)
 {
     pthread_rwlock_init(&lock, NULL);
     pthread_mutex_init(&writer_queue, NULL);
@@ -32,8 +32,8 @@ static void start_afresh(void)
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-    start_afresh();
-    pthread_atfork(NULL, NULL, start_afresh);
+    reset_state();
+    pthread_atfork(NULL, NULL, reset_state);
 }
 
 static void lock_to_write(void)
@@ -84,7 +84,7 @@ void am__unregister_posters(am_comm *comm)
     pthread_rwlock_unlock(&lock);
 }
 
-static bool help(am_comm *comm, int64_t now, bool before_sleep)
+static bool progress_other(am_comm *comm, int64_t now, bool before_sleep)
 {
     pthread_mutex_lock(&comm->lock);
     /* Asked again: once it is false, the communicator's user goes on without the lock. */
@@ -123,7 +123,7 @@ bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_
         /* Should another thread destroy it before the sleep, the kernel refuses the address. */
         if (doorbells)
             am__doorbell_arm(doorbells, &comm->link.doorbells[comm->link.rank]);
-        moved |= help(comm, now, doorbells);
+        moved |= progress_other(comm, now, doorbells);
     }
     pthread_rwlock_unlock(&lock);
     if (!any) {

@@ -1,5 +1,6 @@
-/* A thread that waits on one communicator also advances what it posted on others. Otherwise a
- * posted send to the next stage could never finish while this stage waits in an all-reduce. */
+/* Cross-progress: a thread that waits on one communicator also advances what it posted on others.
+ * Otherwise a posted send to the next stage could never finish while this stage waits in an
+ * all-reduce. */
 #pragma once
 
 #include "comm/comm.h"

@@ -1,6 +1,6 @@
-/* The small path: a flat collective whose input rides in its header, with no task, lock, clock or
- * system call. It publishes the very header that the general path would, so ranks may mix the two,
- * and it hands over to that path if a peer is late or disagrees. */
+/* The fast path: a contiguous collective on one host whose input travels inline in its header, with
+ * no task, lock, clock or system call. It posts the very header that the engine would, so ranks may
+ * mix the two, and it leaves the call to the engine if a peer is late or disagrees. */
 #pragma once
 
 #include "os/thread.h"
@@ -24,12 +24,13 @@ static inline bool am__fits_fast_path(const am_comm *comm, size_t count, am_dtyp
 }
 
 /* Whether two buffers are there, and are apart unless the smaller is at `offset` in the larger. */
-static inline bool am__placed_well(const void *small, size_t small_bytes, const void *large,
-                                   size_t large_bytes, size_t offset)
+static inline bool am__are_disjoint_or_in_place(const void *smaller, size_t smaller_bytes,
+                                                const void *larger, size_t larger_bytes,
+                                                size_t offset)
 {
-    uintptr_t distance = (uintptr_t)small - (uintptr_t)large;
-    return small && large &&
-           (distance == offset || (distance >= large_bytes && -distance >= small_bytes));
+    uintptr_t distance = (uintptr_t)smaller - (uintptr_t)larger;
+    return smaller && larger &&
+           (distance == offset || (distance >= larger_bytes && -distance >= smaller_bytes));
 }
 
 static inline uint64_t am__sign_contiguous(am_kind kind, am_op op, int root, am_dtype dtype,
@@ -51,8 +52,8 @@ AM__ALWAYS_INLINE void am__fast_post(am_comm *comm, uint64_t signature, const vo
     comm->fast_entered = am__trace_now(comm); /* while the header is on its way */
 }
 
-/* Points the collectives' inputs at the `bytes` from `offset` in what rides with each peer's
- * header. False leaves every header unread. */
+/* Points the reducer's inputs at the `bytes` from `offset` in each peer's inline payload. False
+ * leaves every header unread. */
 AM__ALWAYS_INLINE bool am__fast_exchange(am_comm *comm, uint64_t signature, size_t offset,
                                          size_t bytes)
 {

@@ -4,7 +4,7 @@
 
 #include "comm/comm.h"
 
-/* These two need the right to touch the communicator. The error is this thread's message. */
+/* These two need the right to touch the communicator. The error is this thread's error. */
 void am__set_last_stats(am_comm *comm, const am_stats *stats);
 void am__set_last_error(am_comm *comm);
 

@@ -4,18 +4,20 @@
 #include "comm/device_submit.h"
 #include "comm/trace_hook.h"
 #include "fault/control_message.h"
+#include "fault/deadline.h"
+#include "fault/detector.h"
 #include "fault/membership.h"
 #include "os/clock.h"
 #include "transport/remote.h"
 
-#define WATCH_INTERVAL (5 * AM__MILLISECOND)
-#define PATROL_INTERVAL (100 * AM__MILLISECOND)
-#define ROLL_CALL (300 * AM__MILLISECOND)
-#define LONGEST_SILENCE AM__SECOND /* of a rank that polls: several of its longest naps */
+#define DEADLINE_INTERVAL (5 * AM__MILLISECOND)
+#define LIVENESS_INTERVAL (100 * AM__MILLISECOND)
+#define STATUS_QUERY_TIME (300 * AM__MILLISECOND)
+#define LONGEST_SILENCE AM__SECOND /* of a rank that polls: several of its longest sleeps */
 
-static void patrol(am_comm *comm, int64_t now)
+static void check_peers(am_comm *comm, int64_t now)
 {
-    comm->next_liveness_check = now + PATROL_INTERVAL;
+    comm->next_liveness_check = now + LIVENESS_INTERVAL;
     am__check_liveness(&comm->link);
     if (comm->link.remote)
         am__check_connections(&comm->link, now);
@@ -40,9 +42,9 @@ void am__submit(am_comm *comm, struct am__task *task)
     }
     /* A small send never waits, and so would never look. */
     if (task->call.kind == AM_SEND && am__coarse_now() >= comm->next_liveness_check)
-        patrol(comm, am__now());
+        check_peers(comm, am__now());
     /* A rank may have sent its last message and exited before this rank asks for it. */
-    bool last_chance = am__has_failed(&comm->link, AM__ANY_CALL) && !comm->failure_told &&
+    bool last_chance = am__has_failed(&comm->link, AM__ANY_CALL) && !comm->failure_reported &&
                        am__fail_with_cause(&comm->link, 0) == AM_ERR_DEAD;
     am__p2p_submit(&comm->p2p, task, last_chance);
 }
@@ -89,7 +91,7 @@ static int64_t deadline_of(const am_comm *comm, struct am__task *task, int64_t n
 }
 
 /* Ranks on other hosts must be asked how far they have come. Returns when they will have said. */
-static int64_t call_roll(am_comm *comm, int64_t now)
+static int64_t query_status(am_comm *comm, int64_t now)
 {
     if (!comm->link.remote)
         return now;
@@ -97,17 +99,17 @@ static int64_t call_roll(am_comm *comm, int64_t now)
         comm->status_query = now;
         am__notify(&comm->link, (struct am__control_message){.kind = AM__STATUS_QUERY});
     }
-    return comm->status_query + ROLL_CALL;
+    return comm->status_query + STATUS_QUERY_TIME;
 }
 
 bool am__check_deadlines(am_comm *comm, int64_t now)
 {
-    if (now < comm->next_watch || am__list_empty(&comm->unfinished))
+    if (now < comm->next_deadline_check || am__list_empty(&comm->unfinished))
         return false;
-    bool after_gap = now - comm->next_watch > LONGEST_SILENCE;
-    comm->next_watch = now + WATCH_INTERVAL;
+    bool after_gap = now - comm->next_deadline_check > LONGEST_SILENCE;
+    comm->next_deadline_check = now + DEADLINE_INTERVAL;
     if (now >= comm->next_liveness_check)
-        patrol(comm, now);
+        check_peers(comm, now);
 
     const struct am__task *newest =
         AM__ITEM(comm->unfinished.previous, struct am__task, unfinished);
@@ -120,8 +122,8 @@ bool am__check_deadlines(am_comm *comm, int64_t now)
         struct am__task *task = AM__ITEM(node, struct am__task, unfinished);
         int64_t deadline = deadline_of(comm, task, now, after_gap);
         overdue |= deadline <= now;
-        if (deadline <= now && (deadline = call_roll(comm, now)) <= now) {
-            patrol(comm, now); /* a death is the better explanation */
+        if (deadline <= now && (deadline = query_status(comm, now)) <= now) {
+            check_peers(comm, now); /* a death is the better explanation */
             time_out(comm, task, comm->link.remote ? comm->status_query : now);
             break;
         }

@@ -1,4 +1,5 @@
-/* Moving a communicator's calls on. All of these need the right to touch it: see comm.h. */
+/* Progress: submits a communicator's tasks, advances them, and checks their deadlines. All of these
+ * need the right to touch the communicator: see comm.h. */
 #pragma once
 
 #include "comm/comm.h"

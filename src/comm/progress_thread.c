@@ -3,10 +3,10 @@
 #include "comm/wait.h"
 #include "os/thread.h"
 
-static bool is_off_duty(const void *subject)
+static bool is_idle(const void *subject)
 {
     const am_comm *comm = subject;
-    return comm->progress.stopping || comm->progress.drivers || am__list_empty(&comm->unfinished);
+    return comm->progress.stopping || comm->progress.waiters || am__list_empty(&comm->unfinished);
 }
 
 static void *serve(void *subject)
@@ -14,11 +14,11 @@ static void *serve(void *subject)
     am_comm *comm = subject;
     am__lock(comm);
     while (!comm->progress.stopping) {
-        if (is_off_duty(comm)) {
+        if (is_idle(comm)) {
             pthread_cond_wait(&comm->progress.wake, &comm->lock);
         } else {
             am__unlock(comm);
-            am__progress_until(comm, true, is_off_duty, comm);
+            am__progress_until(comm, true, is_idle, comm);
             am__lock(comm);
         }
     }
@@ -37,7 +37,7 @@ am_status am__progress_thread_start(am_comm *comm)
 
 void am__progress_thread_wake(am_comm *comm)
 {
-    if (comm->progress.started && !is_off_duty(comm))
+    if (comm->progress.started && !is_idle(comm))
         pthread_cond_signal(&comm->progress.wake);
 }
 

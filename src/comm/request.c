@@ -30,7 +30,7 @@ am_status am__read_call(const am_call *given, am_call *call)
     return am__fail(AM_ERR_ARGUMENT, "timeout is not a number");
 }
 
-/* A flawed call still takes its turn, so that the other ranks hear of it. */
+/* An invalid call still takes its turn, so that the other ranks hear of it. */
 static void read_call(struct am__task *task, const am_call *call)
 {
     am__task_init(task);
@@ -40,11 +40,11 @@ static void read_call(struct am__task *task, const am_call *call)
 }
 
 /* These two need the right to touch the communicator. */
-static void set_stats(am_comm *comm, const am_stats *stats, am_stats *callers)
+static void set_stats(am_comm *comm, const am_stats *stats, am_stats *incoming)
 {
     am__set_last_stats(comm, stats);
-    if (callers)
-        am__write_sized(callers, stats, sizeof *stats, AM__SIZE_THROUGH(am_stats, zero_copy));
+    if (incoming)
+        am__write_sized(incoming, stats, sizeof *stats, AM__SIZE_THROUGH(am_stats, zero_copy));
 }
 
 static void record_success(am_comm *comm, const struct am__task *task)
@@ -53,15 +53,15 @@ static void record_success(am_comm *comm, const struct am__task *task)
         set_stats(comm, &task->stats, task->call.stats);
 }
 
-void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *callers)
+void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *incoming)
 {
     am__lock(comm);
-    set_stats(comm, stats, callers);
+    set_stats(comm, stats, incoming);
     am__unlock(comm);
 }
 
 /* `blocked` is when the caller began to wait for it, if tracing was on then. */
-static am_status hand_over(am_comm *comm, struct am__task *task, int64_t blocked)
+static am_status deliver_result(am_comm *comm, struct am__task *task, int64_t blocked)
 {
     if (AM__UNLIKELY(task->device.op))
         am__finish_device_op(comm, task);
@@ -77,20 +77,20 @@ static am_status hand_over(am_comm *comm, struct am__task *task, int64_t blocked
 }
 
 /* These two are entered and left with the lock. */
-static void drive(am_comm *comm, bool (*over)(const void *), const void *subject)
+static void wait_until(am_comm *comm, bool (*over)(const void *), const void *subject)
 {
-    comm->progress.drivers++;
+    comm->progress.waiters++;
     am__unlock(comm);
     am__progress_until(comm, true, over, subject);
     am__lock(comm);
-    comm->progress.drivers--;
+    comm->progress.waiters--;
     am__progress_thread_wake(comm);
 }
 
 static void await(am_comm *comm, struct am__task *task)
 {
     if (!task->finished)
-        drive(comm, is_finished, task);
+        wait_until(comm, is_finished, task);
 }
 
 am_status am__run(am_comm *comm, struct am__task *task)
@@ -108,7 +108,7 @@ am_status am__run(am_comm *comm, struct am__task *task)
     }
     if (am__needs_cross_progress(comm)) /* a run of calls that never stall must not starve those */
         am__cross_progress(comm, am__now(), NULL);
-    return hand_over(comm, task, task->trace.entered);
+    return deliver_result(comm, task, task->trace.entered);
 }
 
 am_status am__run_all(am_comm *comm, struct am__task *tasks, int count)
@@ -121,7 +121,7 @@ am_status am__run_all(am_comm *comm, struct am__task *tasks, int count)
         await(comm, &tasks[i]);
     am__unlock(comm);
     while (count--) /* last to first, which leaves the first failure's message */
-        if (hand_over(comm, &tasks[count], count ? 0 : tasks->trace.entered) != AM_OK)
+        if (deliver_result(comm, &tasks[count], count ? 0 : tasks->trace.entered) != AM_OK)
             first = tasks[count].status;
     return first;
 }
@@ -182,7 +182,7 @@ am_status am_post(am_comm *comm, const am_call *call, am_request **result)
     am__progress_thread_wake(comm);
     am__unlock(comm);
     am__doorbell_wake(
-        &comm->link.doorbells[comm->link.rank]); /* for whoever drives it, and sleeps */
+        &comm->link.doorbells[comm->link.rank]); /* for whoever advances it, and sleeps */
     *result = request;
     return AM_OK;
 }
@@ -200,7 +200,7 @@ static am_status retire(am_request *request, int64_t blocked)
     record_success(comm, &request->task);
     am__list_remove(&request->node);
     am__unlock(comm);
-    am_status status = hand_over(comm, &request->task, blocked);
+    am_status status = deliver_result(comm, &request->task, blocked);
     free(request);
     return status;
 }
@@ -250,8 +250,8 @@ am_status am_wait_for(am_request *request, double seconds, bool *finished)
     int64_t blocked = am__trace_now(request->comm);
     am__lock(request->comm);
     if (!request->task.finished)
-        drive(request->comm, is_finished_or_late,
-              &(struct bounded_wait){&request->task, am__now() + am__duration(seconds)});
+        wait_until(request->comm, is_finished_or_late,
+                   &(struct bounded_wait){&request->task, am__now() + am__duration(seconds)});
     return retire_if_finished(request, blocked, finished);
 }
 

@@ -1,4 +1,5 @@
-/* Running a call to its end. */
+/* Running a task to its end, for the blocking calls of every layer. request.c also has the posted
+ * calls, and their requests. */
 #pragma once
 
 #include "comm/comm.h"
@@ -13,4 +14,4 @@ am_status am__run(am_comm *comm, struct am__task *task);
 am_status am__run_all(am_comm *comm, struct am__task *tasks, int count);
 
 /* Makes these the communicator's last statistics, and copies them to the caller's, if any. */
-void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *callers);
+void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *incoming);

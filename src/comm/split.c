@@ -1,5 +1,5 @@
-/* Splitting, in three rounds: colours and keys; where each group's first rank on each host has put
- * its segment; and whether everyone got in. */
+/* Splitting, in three control gathers: colours and keys; where each group's first rank on each host
+ * has put its segment; and whether everyone has attached. */
 #include "comm/split.h"
 
 #include <stdlib.h>
@@ -14,18 +14,18 @@ static int compare_keys(const void *one, const void *other, void *answers)
     return key_a != key_b ? (key_a > key_b) - (key_a < key_b) : a - b;
 }
 
-static void find_group(struct am__subgroup *group, const struct am__control_gather *poll)
+static void find_group(struct am__subgroup *group, const struct am__control_gather *gather)
 {
-    const struct am__link *parent = &poll->comm->link;
+    const struct am__link *parent = &gather->comm->link;
     group->rank = group->size = 0;
     for (int rank = 0; rank < parent->size; rank++)
-        if (poll->answers[rank].color == poll->own.color)
+        if (gather->answers[rank].color == gather->own.color)
             group->parents[group->size++] = rank;
-    qsort_r(group->parents, (size_t)group->size, sizeof(int), compare_keys, poll->answers);
+    qsort_r(group->parents, (size_t)group->size, sizeof(int), compare_keys, gather->answers);
     for (int rank = 0; rank < group->size; rank++)
         if (group->parents[rank] == parent->rank)
             group->rank = rank;
-    group->id = poll->answers[group->parents[0]].id;
+    group->id = gather->answers[group->parents[0]].id;
 }
 
 am_status am__create_subgroup(am_comm *parent, const struct am__subgroup *subgroup,
@@ -36,23 +36,23 @@ am_status am__create_subgroup(am_comm *parent, const struct am__subgroup *subgro
     return am__comm_create(&link, &parent->settings, parent, subgroup, comm);
 }
 
-static am_status split(struct am__control_gather *poll, am_status status,
+static am_status split(struct am__control_gather *gather, am_status status,
                        struct am__mapping **segment, am_comm **comm)
 {
-    const struct am__link *parent = &poll->comm->link;
-    bool gathers = poll->own.color != AM_NO_COLOR;
-    AM__TRY(am__control_gather(poll, status));
+    const struct am__link *parent = &gather->comm->link;
+    bool takes_part = gather->own.color != AM_NO_COLOR;
+    AM__TRY(am__control_gather(gather, status));
 
     struct am__subgroup group;
-    find_group(&group, poll);
+    find_group(&group, gather);
     int first = am__first_on_host(parent, &group);
-    if (gathers && first == parent->rank)
-        status = am__subgroup_segment(&poll->own.desc, parent, &group, segment);
-    AM__TRY(am__control_gather(poll, status));
+    if (takes_part && first == parent->rank)
+        status = am__subgroup_segment(&gather->own.desc, parent, &group, segment);
+    AM__TRY(am__control_gather(gather, status));
 
-    if (gathers)
-        status = am__create_subgroup(poll->comm, &group, &poll->answers[first].desc, comm);
-    return am__control_gather(poll, *comm ? am__link_back(&(*comm)->link) : status);
+    if (takes_part)
+        status = am__create_subgroup(gather->comm, &group, &gather->answers[first].desc, comm);
+    return am__control_gather(gather, *comm ? am__link_back(&(*comm)->link) : status);
 }
 
 am_status am_comm_split(am_comm *comm, int color, int key, am_comm **result)
@@ -66,14 +66,14 @@ am_status am_comm_split(am_comm *comm, int color, int key, am_comm **result)
     else if (color < AM_NO_COLOR)
         status = am__fail(AM_ERR_ARGUMENT, "color is %d, not AM_NO_COLOR, 0 or more", color);
 
-    struct am__control_gather poll = {
+    struct am__control_gather gather = {
         .comm = comm, .purpose = "split", .own = {.color = color, .key = key}};
-    poll.own.id = am__draw_id(comm->job_ranks[comm->link.rank]);
+    gather.own.id = am__draw_id(comm->job_ranks[comm->link.rank]);
     am_comm *group = NULL;
     struct am__mapping *segment = NULL;
-    status = split(&poll, status, &segment, &group);
+    status = split(&gather, status, &segment, &group);
     am__arena_unmap(comm->link.arena, segment);
-    free(poll.answers);
+    free(gather.answers);
     if (status == AM_OK && result)
         *result = group;
     else

@@ -1,3 +1,4 @@
+/* Making the communicator of a subgroup, for splits and shrinks. */
 #pragma once
 
 #include "bootstrap/subgroup.h"

@@ -9,19 +9,19 @@
 
 enum {
     BLIND_POLLS = 64,      /* before the first look at the clock */
-    TURNS_PER_WATCH = 256, /* while calls keep moving */
-    TURNS_PER_TEST = 16,
+    POLLS_PER_CHECK = 256, /* while calls keep moving */
+    POLLS_PER_TEST = 16,
 };
 
 #define DEFAULT_SPIN (30 * AM__MICROSECOND)
-#define YIELDING (500 * AM__MICROSECOND)
+#define YIELD_TIME (500 * AM__MICROSECOND)
 /* A virtual CPU that falls idle can take milliseconds to get its core back. With less patience than
  * that, two ranks end up waking each other in every call. */
-#define YIELDING_ALONE (4 * AM__MILLISECOND)
-#define WAKING (70 * AM__MICROSECOND) /* about what a sleeping peer needs to answer */
+#define DEDICATED_YIELD_TIME (4 * AM__MILLISECOND)
+#define WAKE_UP_TIME (70 * AM__MICROSECOND) /* about what a sleeping peer needs to answer */
 #define RECENTLY (10 * AM__MILLISECOND)
-#define SHUNNING (200 * AM__MILLISECOND)
-#define LONGEST_NAP (100 * AM__MILLISECOND)
+#define NO_YIELD_TIME (200 * AM__MILLISECOND)
+#define LONGEST_SLEEP (100 * AM__MILLISECOND)
 #define OVERSLEPT AM__SECOND
 
 struct waiter {
@@ -31,12 +31,13 @@ struct waiter {
     const void *subject;
     bool done;
     int64_t next_deadline;
-    int64_t heeded; /* when the program was last asked about interruptions, or the first nap */
+    int64_t asked; /* when the program was last asked about interruptions, or the first sleep */
 };
 
-/* With a time, also watches, and helps this thread's other communicators; with bells, arms every
- * one whose ring could matter, before looking for work. Returns whether anything changed. */
-static bool turn(struct waiter *waiter, int64_t now, struct am__doorbell_set *doorbells)
+/* With a time, also checks deadlines, and advances this thread's other communicators; with
+ * doorbells, arms every one whose ring could matter, before looking for work. Returns whether
+ * anything changed. */
+static bool poll_once(struct waiter *waiter, int64_t now, struct am__doorbell_set *doorbells)
 {
     am_comm *comm = waiter->comm;
     am__doorbell *own_doorbell = &comm->link.doorbells[comm->link.rank];
@@ -60,25 +61,25 @@ static bool turn(struct waiter *waiter, int64_t now, struct am__doorbell_set *do
     return (now && !waiter->done && am__cross_progress(comm, now, doorbells)) || moved;
 }
 
-static void heed_interruption(am_comm *comm)
+static void check_interruption(am_comm *comm)
 {
     if (am__check_interruption(&comm->settings.interruption, comm->link.rank) != AM_OK)
         am__report_now(&comm->link, AM_ERR_ABORTED);
 }
 
-static bool nap(struct waiter *waiter, int64_t now, int64_t waited)
+static bool sleep_once(struct waiter *waiter, int64_t now, int64_t waited)
 {
     struct am__doorbell_set doorbells;
     doorbells.count = 0;
-    if (now - waiter->heeded >= AM__INTERRUPT_INTERVAL) {
-        if (waiter->heeded)
-            heed_interruption(waiter->comm);
-        waiter->heeded = now = am__now();
+    if (now - waiter->asked >= AM__INTERRUPT_INTERVAL) {
+        if (waiter->asked)
+            check_interruption(waiter->comm);
+        waiter->asked = now = am__now();
     }
-    if (turn(waiter, now, &doorbells) || waiter->done)
+    if (poll_once(waiter, now, &doorbells) || waiter->done)
         return true;
-    /* Short at first: see bell.h. */
-    int64_t length = waited / 4 < LONGEST_NAP ? waited / 4 : LONGEST_NAP;
+    /* Short at first: see doorbell.h. */
+    int64_t length = waited / 4 < LONGEST_SLEEP ? waited / 4 : LONGEST_SLEEP;
     if (waiter->next_deadline > now && waiter->next_deadline - now < length)
         length = waiter->next_deadline - now;
     am__doorbells_sleep(&doorbells, length);
@@ -96,18 +97,18 @@ static bool nap(struct waiter *waiter, int64_t now, int64_t waited)
 
 /* A yield can hand the CPU to unrelated work for a whole time slice. Peers then wait, and yield in
  * their turn, so that every call takes a slice. A sleeper is put back on its CPU when woken. */
-static _Thread_local int64_t yields_shunned_until, last_slice_lost;
+static _Thread_local int64_t no_yields_until, last_slice_lost;
 
 /* `displaced` is -1 before a stall's first yield. A yield that is long though nothing else ran here
  * was the hypervisor's doing, and sleeping would not help. */
-static void yield_own_cpu(int64_t now, long *displaced)
+static void yield_own_cpu(int64_t now, long *preemptions)
 {
-    *displaced = *displaced < 0 ? am__preemptions() : *displaced;
+    *preemptions = *preemptions < 0 ? am__preemptions() : *preemptions;
     am__yield();
-    if (am__now() - now <= YIELDING || am__preemptions() == *displaced)
+    if (am__now() - now <= YIELD_TIME || am__preemptions() == *preemptions)
         return;
     if (now - last_slice_lost < RECENTLY) /* once may be a daemon's brief turn */
-        yields_shunned_until = now + SHUNNING;
+        no_yields_until = now + NO_YIELD_TIME;
     last_slice_lost = am__now();
 }
 
@@ -121,24 +122,24 @@ static void stall(struct waiter *waiter)
             am__pause();
         else
             am__yield();
-        if (turn(waiter, 0, NULL) || waiter->done)
+        if (poll_once(waiter, 0, NULL) || waiter->done)
             return;
     }
     int64_t spin = !spins ? 0 : comm->settings.spin < 0 ? DEFAULT_SPIN : comm->settings.spin;
-    int64_t start = am__now(), awake = spin + (spins ? YIELDING_ALONE : YIELDING);
-    if (spins && start < yields_shunned_until)
-        spin = awake = spin + WAKING;
-    long displaced = -1;
+    int64_t start = am__now(), awake = spin + (spins ? DEDICATED_YIELD_TIME : YIELD_TIME);
+    if (spins && start < no_yields_until)
+        spin = awake = spin + WAKE_UP_TIME;
+    long preemptions = -1;
     for (int64_t now = start;; now = am__now()) {
         if (now - start >= awake) {
-            if (nap(waiter, now, now - start))
+            if (sleep_once(waiter, now, now - start))
                 return;
-        } else if (turn(waiter, now, NULL) || waiter->done) {
+        } else if (poll_once(waiter, now, NULL) || waiter->done) {
             return;
         } else if (now - start < spin) {
             am__pause();
         } else if (spins) {
-            yield_own_cpu(now, &displaced);
+            yield_own_cpu(now, &preemptions);
         } else {
             am__yield();
         }
@@ -148,8 +149,8 @@ static void stall(struct waiter *waiter)
 void am__progress_until(am_comm *comm, bool locks, bool (*over)(const void *), const void *subject)
 {
     struct waiter waiter = {.comm = comm, .locks = locks, .over = over, .subject = subject};
-    for (unsigned turns = 1; !waiter.done; turns++)
-        if (!turn(&waiter, turns % TURNS_PER_WATCH ? 0 : am__now(), NULL) && !waiter.done)
+    for (unsigned polls = 1; !waiter.done; polls++)
+        if (!poll_once(&waiter, polls % POLLS_PER_CHECK ? 0 : am__now(), NULL) && !waiter.done)
             stall(&waiter);
 }
 
@@ -157,8 +158,8 @@ void am__progress_briefly(am_comm *comm, bool (*over)(const void *), const void 
 {
     struct waiter waiter = {.comm = comm, .locks = true, .over = over, .subject = subject};
     int64_t now = am__now();
-    for (int turns = 0; turns < TURNS_PER_TEST && !waiter.done; turns++) {
-        if (turn(&waiter, now, NULL) || waiter.done)
+    for (int polls = 0; polls < POLLS_PER_TEST && !waiter.done; polls++) {
+        if (poll_once(&waiter, now, NULL) || waiter.done)
             continue;
         if (!am__spins(comm)) /* a loop of tests must not starve the rank that it waits for */
             am__yield();

@@ -3,7 +3,7 @@
 
 #include "comm/comm.h"
 
-/* Drives the communicator until `over` holds, which is asked with the right to touch it. With
+/* Advances the communicator until `over` holds, which is asked with the right to touch it. With
  * `locks`, the lock must not be held on entry, and is not on return. */
 void am__progress_until(am_comm *comm, bool locks, bool (*over)(const void *), const void *subject);
 

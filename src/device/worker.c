@@ -4,6 +4,7 @@
 
 #include "allmesh/collectives.h"
 #include "comm/device_submit.h"
+#include "fault/detector.h"
 #include "os/thread.h"
 
 #define WATCH_INTERVAL (2 * AM__MILLISECOND)

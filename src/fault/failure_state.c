@@ -5,7 +5,7 @@
 #include "fault/control_message.h"
 #include "transport/remote.h"
 
-enum { MOST_NAMED = 16, LONGEST_CHAIN = 8 };
+enum { MOST_NAMED = 16 };
 enum { OWN_CAUSE, HEARD_CAUSE };
 
 /* Each writer has a cause of its own to fill in, so one that dies half way blocks nobody. */
@@ -72,51 +72,10 @@ void am__append_rank(struct am__text *text, const struct am__link *link, int ran
         am__append(text, "rank %d (pid %d)", rank, link->members[rank].pid);
 }
 
-static void seal_fate(struct am__link *link, int rank, enum am__peer_state state)
+void am__set_peer_state(struct am__link *link, int rank, enum am__peer_state state)
 {
     atomic_fetch_or(&link->members[rank].state, state);
     am__notify(link, (struct am__control_message){AM__GONE, rank, .gone = {state, link->rank, 0}});
-}
-
-void am__check_liveness(struct am__link *link)
-{
-    for (int rank = 0; rank < link->size; rank++) {
-        struct am__member *member = &link->members[rank];
-        /* `left` is read again, as the rank may have left properly and exited in between. */
-        if (am__is_remote(link, rank) || !atomic_load(&member->arrived) ||
-            am__has_left(link, rank) || am__arena_alive(link->arena, member->process) ||
-            am__has_left(link, rank))
-            continue;
-        struct am__text text = {0};
-        am__append_rank(&text, link, rank);
-        seal_fate(link, rank, AM__EXITED); /* first, so that whoever sees the failure knows who */
-        am__report_failure(link, am__fail(AM_ERR_DEAD, "%s exited", text.chars),
-                           atomic_load(&member->finished) + 1, "", 0);
-    }
-}
-
-void am__record_decision(struct am__link *link, int teller, const struct am__decision *decision)
-{
-    if (atomic_load(&link->control->decider))
-        return;
-    struct am__member *member = &link->members[teller];
-    atomic_store(&member->successor_id, decision->id);
-    for (int i = 0; i < AM__RANK_WORDS; i++)
-        atomic_store(&member->survivors[i], decision->survivors[i]);
-    atomic_compare_exchange_strong(&link->control->decider, &(int){0}, teller + 1);
-}
-
-bool am__read_decision(const struct am__link *link, struct am__decision *decision)
-{
-    int decider = atomic_load(&link->control->decider);
-    *decision = (struct am__decision){0};
-    if (!decider)
-        return false;
-    const struct am__member *member = &link->members[decider - 1];
-    decision->id = atomic_load(&member->successor_id);
-    for (int i = 0; i < AM__RANK_WORDS; i++)
-        decision->survivors[i] = atomic_load(&member->survivors[i]);
-    return true;
 }
 
 int am__early_leaver(const struct am__link *link, uint64_t collective)
@@ -133,31 +92,6 @@ int am__early_leaver(const struct am__link *link, uint64_t collective)
     return first;
 }
 
-void am__show_waiting(struct am__link *link, int64_t now, int peer)
-{
-    struct am__member *self = &link->members[link->rank];
-    atomic_store_explicit(&self->seen_waiting, now, memory_order_relaxed);
-    atomic_store_explicit(&self->waits_for, peer, memory_order_relaxed);
-}
-
-bool am__seen_waiting(const struct am__link *link, int rank, int64_t since)
-{
-    return atomic_load(&link->members[rank].seen_waiting) >= since;
-}
-
-/* In a pipeline the awaited rank is often only waiting itself. */
-static void append_chain(struct am__text *text, const struct am__link *link, int rank,
-                         int64_t since)
-{
-    for (int hops = 0; hops < LONGEST_CHAIN && rank != link->rank; hops++) {
-        int next = atomic_load(&link->members[rank].waits_for);
-        if (next < 0 || !am__seen_waiting(link, rank, since))
-            return;
-        am__append(text, ", which waits for rank %d", next);
-        rank = next;
-    }
-}
-
 int am__append_ranks(struct am__text *text, const bool *marked, int size)
 {
     int count = 0, named = 0;
@@ -169,22 +103,4 @@ int am__append_ranks(struct am__text *text, const bool *marked, int size)
     if (named < count)
         am__append(text, " and %d more", count - named);
     return count;
-}
-
-void am__blame(const struct am__link *link, const bool *suspects, int64_t waited, int64_t since)
-{
-    struct am__text text = {0};
-    int count = am__append_ranks(&text, suspects, link->size);
-    for (int rank = 0; rank < link->size; rank++)
-        if (suspects[rank] && count == 1)
-            append_chain(&text, link, rank, since);
-    am__set_error("waited %g s for %s", (double)waited / 1e9,
-                  count ? text.chars : "the other ranks");
-}
-
-void am__mark_stalled(struct am__link *link, const bool *suspects, int64_t since)
-{
-    for (int rank = 0; rank < link->size; rank++)
-        if (suspects[rank] && !am__seen_waiting(link, rank, since))
-            seal_fate(link, rank, AM__STALLED);
 }

@@ -1,5 +1,6 @@
-/* Whether a communicator has failed, and who is to blame. The first cause is kept, for all ranks.
- */
+/* A communicator's failure state: whether it has failed, from which collective on, and the first
+ * cause. It lies in the control block, so all ranks of a host see one; control messages carry it to
+ * other hosts. */
 #pragma once
 
 #include "transport/link.h"
@@ -39,7 +40,7 @@ static inline void am__mark_entered(struct am__link *link)
                           memory_order_relaxed);
 }
 
-/* Fails the communicator with this thread's message, from collective number `from` on: earlier
+/* Fails the communicator with this thread's error, from collective number `from` on: earlier
  * ones can still finish on slower ranks. `call` and `id` say what found it, if anything. */
 void am__report_failure(struct am__link *link, am_status status, uint64_t from, const char *call,
                         uint64_t id);
@@ -52,18 +53,14 @@ void am__adopt_cause(struct am__link *link, const struct am__cause *cause, uint6
 
 const struct am__cause *am__first_cause(const struct am__link *link);
 
-/* Once it has failed: sets this thread's message to the cause, as told to a given call. */
+/* Once it has failed: sets this thread's error to the cause, as told to a given call. */
 am_status am__fail_with_cause(const struct am__link *link, uint64_t id);
 
 /* "rank 3 (pid 812 on node-b)". */
 void am__append_rank(struct am__text *text, const struct am__link *link, int rank);
 
-/* Reports ranks of this host that have exited. Costs a system call for each peer process. */
-void am__check_liveness(struct am__link *link);
-
-/* The first decision that reaches this host holds. Reading gives false while there is none. */
-void am__record_decision(struct am__link *link, int teller, const struct am__decision *decision);
-bool am__read_decision(const struct am__link *link, struct am__decision *decision);
+/* Adds to what is known of a rank, and tells the other hosts. */
+void am__set_peer_state(struct am__link *link, int rank, enum am__peer_state state);
 
 /* The rank that was first to leave without finishing a collective, or -1. */
 int am__early_leaver(const struct am__link *link, uint64_t collective);
@@ -73,15 +70,5 @@ static inline bool am__has_left(const struct am__link *link, int rank)
     return atomic_load(&link->members[rank].left) != 0;
 }
 
-/* A waiting rank shows that it runs, so that a deadline can tell it from a stopped one. */
-void am__show_waiting(struct am__link *link, int64_t now, int peer);
-bool am__seen_waiting(const struct am__link *link, int rank, int64_t since);
-
-/* Marks those that are not just waiting themselves. */
-void am__mark_stalled(struct am__link *link, const bool *suspects, int64_t since);
-
 /* "rank 1 and rank 5". Returns how many are marked. */
 int am__append_ranks(struct am__text *text, const bool *marked, int size);
-
-/* Sets this thread's message: "waited 30 s for rank 1 and rank 5". */
-void am__blame(const struct am__link *link, const bool *suspects, int64_t waited, int64_t since);

@@ -6,8 +6,6 @@
 #include "os/clock.h"
 #include "transport/remote.h"
 
-/* By then the network has told of a peer that has left or exited. */
-#define EXPLANATION_TIME (2 * AM__SECOND)
 /* How long a rank that leaves waits while none of what it has sent arrives. */
 #define DELIVERY_PATIENCE (2 * AM__SECOND)
 #define LONGEST_DELIVERY_NAP (5 * AM__MILLISECOND)
@@ -17,11 +15,12 @@ am_status am__enter(struct am__link *link)
     link->fail = am__report_now;
     if (!link->remote)
         return AM_OK;
-    struct am__heard *heard = calloc(1, sizeof *heard + (size_t)link->size * sizeof *heard->ranks);
-    if (!heard)
+    struct am__flood_state *flood =
+        calloc(1, sizeof *flood + (size_t)link->size * sizeof *flood->ranks);
+    if (!flood)
         return am__fail(AM_ERR_MEMORY, "out of memory");
-    heard->failed_from = AM__NO_CALL;
-    link->remote->heard = heard;
+    flood->failed_from = AM__NO_CALL;
+    link->remote->flood = flood;
     am__remote_register(link);
     return AM_OK;
 }
@@ -85,30 +84,7 @@ void am__leave(struct am__link *link)
         am__notify(link, (struct am__control_message){.kind = AM__MEMBER});
         await_delivery(link);
         remote->network->ops->unregister_link(remote->network, link);
-        free(remote->heard);
+        free(remote->flood);
     }
     am__link_detach(link);
-}
-
-/* A peer that left after the collective at hand has sent its part, so that was lost on the way. */
-static bool is_explained(const struct am__link *link, const struct am__connection *conn)
-{
-    return am__has_left(link, conn->peer) &&
-           (conn->channel != AM__COLL_DATA ||
-            atomic_load(&link->members[conn->peer].finished) < am__next_collective(link));
-}
-
-void am__check_connections(struct am__link *link, int64_t now)
-{
-    for (struct am__connection *conn = link->remote->used; conn; conn = conn->next_used) {
-        if (!conn->ended || now - conn->ended < EXPLANATION_TIME || is_explained(link, conn) ||
-            am__has_failed(link, AM__ANY_CALL))
-            continue;
-        struct am__transport transport = am__transport_to(link, conn->peer);
-        am__report_now(link, am__fail(AM_ERR_UNREACHABLE,
-                                      "the %s connection between rank %d and rank %d broke%s%s",
-                                      transport.name, link->rank, conn->peer,
-                                      transport.failure ? ": " : "",
-                                      transport.failure ? transport.failure : ""));
-    }
 }

@@ -12,6 +12,3 @@ void am__leave(struct am__link *link);
 /* For the network, at each event of a link's streams: takes in what ranks that have left are still
  * sending, and wakes the link's rank. */
 void am__drain_leavers(struct am__link *link);
-
-/* Fails the link if a connection that it needs has long ended, with no word of why. */
-void am__check_connections(struct am__link *link, int64_t now);

@@ -1,4 +1,5 @@
-/* What a running station makes of the connections that its porter makes and takes. */
+/* Handles connection events on the service thread: admits incoming connections, attaches each
+ * authenticated socket to its communicator, and reports failed dials to the failure detector. */
 #include <errno.h>
 
 #include "fault/failure_state.h"
@@ -9,21 +10,21 @@
 
 enum { MOST_REFUSALS = 16 };
 
-/* The service thread cannot use am__report_failure, whose lock is taken before the station's. */
-static void fail_link(struct am__service *service, struct am__link *link, int error)
+/* The service thread cannot use am__report_failure, whose lock is taken before the service's. */
+static void fail_link(struct am__link *link, int error)
 {
     struct am__cause cause = {.status = AM_ERR_SYSTEM};
     struct am__text text = {0};
     am__append(&text, "rank %d cannot open a connection: %s", link->rank, strerror(error));
     memcpy(cause.text, text.chars, sizeof cause.text);
     am__adopt_cause(link, &cause, am__next_collective(link));
-    am__spread(service, link, &(struct am__control_message){.kind = AM__FAILURE});
+    am__flood(link, &(struct am__control_message){.kind = AM__FAILURE});
 }
 
 void am__fail_links(struct am__service *service, int error)
 {
     for (struct am__link *link = service->links; link; link = link->remote->next_registered)
-        fail_link(service, link, error);
+        fail_link(link, error);
 }
 
 void am__connect_data(struct am__service *service, struct am__connection *conn)
@@ -36,21 +37,21 @@ void am__connect_data(struct am__service *service, struct am__connection *conn)
                                         .channel = (int32_t)conn->channel,
                                         .communicator = link->desc.id};
     if (!am__cm_dial(&service->manager, process, &service->peers[process].addresses, &params))
-        fail_link(service, conn->link, ENOMEM);
+        fail_link(conn->link, ENOMEM);
     am__wake_service(service);
 }
 
 /* NULL if its communicator has been destroyed since. */
-static struct am__connection *dialed_wire(const struct am__service *service, int process,
-                                          const struct am__connect_params *params)
+static struct am__connection *dialed_connection(const struct am__service *service, int process,
+                                                const struct am__connect_params *params)
 {
     struct am__link *link = am__find_link(service, params->communicator);
     int rank = link ? am__rank_of_process(link, process) : -1;
     return rank < 0 ? NULL : link->endpoints[rank].out[params->channel].conn;
 }
 
-static struct am__connection *called_wire(const struct am__service *service,
-                                          const struct am__connect_params *params)
+static struct am__connection *accepted_connection(const struct am__service *service,
+                                                  const struct am__connect_params *params)
 {
     struct am__link *link = am__find_link(service, params->communicator);
     return link ? am__incoming_connection(link, params->rank, params->channel) : NULL;
@@ -70,16 +71,16 @@ static int admit(void *owner, const struct am__connect_params *params)
     if (link && am__rank_of_process(link, params->process) != params->rank)
         return am__fail(AM_ERR_MISMATCH, "rank %d of the job is not rank %d of that communicator",
                         params->process, params->rank);
-    struct am__connection *conn = called_wire(service, params);
+    struct am__connection *conn = accepted_connection(service, params);
     if (!conn)
         return AM__NOT_YET;
-    /* Once admitted, the caller may send and leave before the wire has its stream. */
+    /* Once admitted, the caller may send and leave before the connection has its stream. */
     atomic_store(&conn->dialing, true);
     return AM_OK;
 }
 
-static void connect_wire(struct am__service *service, struct am__connection *conn,
-                         const struct am__new_connection *made)
+static void attach_stream(struct am__service *service, struct am__connection *conn,
+                          const struct am__new_connection *made)
 {
     struct am__link *link = conn->link;
     const struct am__loaded_fabric *module = &service->module;
@@ -96,7 +97,7 @@ static void connect_wire(struct am__service *service, struct am__connection *con
     if (stream)
         am__connection_established(conn, stream);
     else
-        fail_link(service, link, module->fabric ? EHOSTUNREACH : ENOMEM);
+        fail_link(link, module->fabric ? EHOSTUNREACH : ENOMEM);
     am__drain_leavers(link);
 }
 
@@ -116,10 +117,11 @@ static void arrived(void *owner, const struct am__new_connection *made)
             am__fail_links(service, ENOMEM);
         return;
     }
-    struct am__connection *conn = made->dialed ? dialed_wire(service, made->process, &made->params)
-                                               : called_wire(service, &made->params);
+    struct am__connection *conn = made->dialed
+                                      ? dialed_connection(service, made->process, &made->params)
+                                      : accepted_connection(service, &made->params);
     if (conn)
-        connect_wire(service, conn, made);
+        attach_stream(service, conn, made);
     else
         am__close(made->socket);
 }
@@ -130,12 +132,12 @@ static bool dial_failed(void *owner, const struct am__dial_failure *failure)
     struct am__net_peer *peer = &service->peers[failure->process];
     bool for_data = failure->params.kind == AM__FOR_DATA;
     struct am__connection *conn =
-        for_data ? dialed_wire(service, failure->process, &failure->params) : NULL;
+        for_data ? dialed_connection(service, failure->process, &failure->params) : NULL;
     bool wanted = for_data ? conn && !am__has_left(conn->link, conn->peer) : !peer->control.count;
     int error = failure->status ? EPROTO : failure->error;
     if (wanted && failure->status == AM__NOT_YET && !peer->state)
         return true;
-    /* If it has exited, its notices are about to end, after its last words. */
+    /* If it has exited, its control messages are about to end, after its last messages. */
     if (wanted && error == ECONNREFUSED && peer->control.count && ++peer->refusals < MOST_REFUSALS)
         return true;
     bool has_vanished = error == ECONNREFUSED && peer->reached && !peer->control.count;

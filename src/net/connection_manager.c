@@ -6,12 +6,12 @@
 
 #include "os/socket.h"
 
-enum { MOST_CALLERS = 128, EVENTS_PER_STEP = 256 };
+enum { MOST_INCOMING = 128, EVENTS_PER_STEP = 256 };
 
 #define HEAD_START (100 * AM__MILLISECOND) /* of each address over the next */
 #define FIRST_PAUSE (500 * AM__MICROSECOND)
 #define LONGEST_PAUSE (100 * AM__MILLISECOND)
-#define LONGEST_GREETING (30 * AM__SECOND)
+#define LONGEST_HANDSHAKE (30 * AM__SECOND)
 
 struct dial {
     struct am__node node, attempts;
@@ -23,7 +23,7 @@ struct dial {
 };
 
 /* One socket in its handshake, of which the bytes before `known` are there. */
-struct greeting {
+struct pending {
     struct am__node node;
     int socket;
     struct dial *dial; /* NULL for a caller */
@@ -43,7 +43,7 @@ am_status am__cm_open(struct am__connection_manager *manager, const char *secret
     *manager = (struct am__connection_manager){
         .identity = identity, .poller = am__open_poller(), .listener = -1};
     am__list_init(&manager->dials);
-    am__list_init(&manager->callers);
+    am__list_init(&manager->incoming);
     return manager->poller < 0 ? am__fail_errno("cannot open an epoll set")
                                : am__make_key(secret, &manager->key);
 }
@@ -60,22 +60,22 @@ am_status am__cm_listen(struct am__connection_manager *manager, struct am__addre
 }
 
 /* Returns the socket, for the caller to keep or close. */
-static int end_greeting(struct am__connection_manager *manager, struct greeting *greeting)
+static int end_pending(struct am__connection_manager *manager, struct pending *pending)
 {
-    int socket = greeting->socket;
+    int socket = pending->socket;
     am__poller_remove(manager->poller, socket);
-    manager->caller_count -= !greeting->dial;
-    am__list_remove(&greeting->node);
-    free(greeting);
+    manager->incoming_count -= !pending->dial;
+    am__list_remove(&pending->node);
+    free(pending);
     return socket;
 }
 
-static void end_all(struct am__connection_manager *manager, struct am__node *greetings,
-                    const struct greeting *but)
+static void end_all(struct am__connection_manager *manager, struct am__node *list,
+                    const struct pending *but)
 {
-    AM__EACH (node, greetings)
+    AM__EACH (node, list)
         if (!but || node != &but->node)
-            am__close(end_greeting(manager, AM__ITEM(node, struct greeting, node)));
+            am__close(end_pending(manager, AM__ITEM(node, struct pending, node)));
 }
 
 static void end_dial(struct am__connection_manager *manager, struct dial *dial)
@@ -88,91 +88,91 @@ static void end_dial(struct am__connection_manager *manager, struct dial *dial)
 void am__cm_close(struct am__connection_manager *manager)
 {
     am__close(manager->listener);
-    end_all(manager, &manager->callers, NULL);
+    end_all(manager, &manager->incoming, NULL);
     AM__EACH (node, &manager->dials)
         end_dial(manager, AM__ITEM(node, struct dial, node));
     am__close(manager->poller);
 }
 
 /* Takes over the socket, on failure too. */
-static struct greeting *start_greeting(struct am__connection_manager *manager, int socket,
-                                       struct dial *dial)
+static struct pending *start_pending(struct am__connection_manager *manager, int socket,
+                                     struct dial *dial)
 {
-    struct greeting *greeting = calloc(1, sizeof *greeting);
-    if (!greeting || !am__poller_set(manager->poller, socket, EPOLLIN, (uintptr_t)greeting)) {
+    struct pending *pending = calloc(1, sizeof *pending);
+    if (!pending || !am__poller_set(manager->poller, socket, EPOLLIN, (uintptr_t)pending)) {
         am__close(socket);
-        free(greeting);
+        free(pending);
         return NULL;
     }
-    greeting->socket = socket;
-    greeting->dial = dial;
-    greeting->since = am__now();
-    am__list_append(dial ? &dial->attempts : &manager->callers, &greeting->node);
-    manager->caller_count += !dial;
-    return greeting;
+    pending->socket = socket;
+    pending->dial = dial;
+    pending->since = am__now();
+    am__list_append(dial ? &dial->attempts : &manager->incoming, &pending->node);
+    manager->incoming_count += !dial;
+    return pending;
 }
 
 /* A fresh connection always has room for a packet; if it has broken, the next read tells. */
-static void say_through(struct greeting *greeting, size_t end)
+static void send_through(struct pending *pending, size_t end)
 {
-    am__send_some(greeting->socket, (char *)&greeting->handshake + greeting->known,
-                  end - greeting->known);
-    greeting->known = end;
+    am__send_some(pending->socket, (char *)&pending->handshake + pending->known,
+                  end - pending->known);
+    pending->known = end;
 }
 
-static void take_caller(struct am__connection_manager *manager)
+static void accept_connection(struct am__connection_manager *manager)
 {
     int socket = am__accept(manager->listener);
     if (socket < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
-        if (!manager->caller_count) /* else they may be to blame, and make room */
+        if (!manager->incoming_count) /* else they may be to blame, and make room */
             manager->accept_error = errno;
-        end_all(manager, &manager->callers, NULL);
-        manager->deaf_until = am__now() + HEAD_START;
+        end_all(manager, &manager->incoming, NULL);
+        manager->paused_until = am__now() + HEAD_START;
         am__poller_set(manager->poller, manager->listener, 0, 0);
     }
     if (socket < 0)
         return;
-    /* Strangers cannot fill the hall: the oldest goes, and calls again if it is real. */
-    if (manager->caller_count == MOST_CALLERS) /* NOLINTNEXTLINE(*.Malloc): ending unlinks it */
-        am__close(end_greeting(manager, AM__ITEM(manager->callers.next, struct greeting, node)));
-    struct greeting *greeting = start_greeting(manager, socket, NULL);
-    if (greeting) {
-        am__write_challenge(&greeting->handshake, manager->identity);
-        say_through(greeting, HELLO_AT);
+    /* Silent connections cannot use up the room: the oldest goes, and dials again if it is real. */
+    if (manager->incoming_count == MOST_INCOMING) /* NOLINTNEXTLINE(*.Malloc): ending unlinks it */
+        am__close(end_pending(manager, AM__ITEM(manager->incoming.next, struct pending, node)));
+    struct pending *pending = start_pending(manager, socket, NULL);
+    if (pending) {
+        am__write_challenge(&pending->handshake, manager->identity);
+        send_through(pending, HELLO_AT);
     }
 }
 
-static void hand_over(struct am__connection_manager *manager, struct greeting *greeting)
+static void hand_to_owner(struct am__connection_manager *manager, struct pending *pending)
 {
-    const struct am__handshake *handshake = &greeting->handshake;
-    struct dial *dial = greeting->dial;
+    const struct am__handshake *handshake = &pending->handshake;
+    struct dial *dial = pending->dial;
     struct am__new_connection made = {
-        .dialed = dial, .params = handshake->hello.params, .address = greeting->address};
+        .dialed = dial, .params = handshake->hello.params, .address = pending->address};
     made.process = dial ? dial->failure.process : made.params.process;
     memcpy(dial ? &made.their_tag : &made.own_tag, handshake->challenge.nonce, sizeof(uint64_t));
     memcpy(dial ? &made.own_tag : &made.their_tag, handshake->hello.nonce, sizeof(uint64_t));
-    made.socket = end_greeting(manager, greeting);
+    made.socket = end_pending(manager, pending);
     if (dial)
         end_dial(manager, dial);
     manager->ops->arrived(manager->owner, &made);
 }
 
-static void judge_caller(struct am__connection_manager *manager, struct greeting *greeting)
+static void check_hello(struct am__connection_manager *manager, struct pending *pending)
 {
-    struct am__handshake *handshake = &greeting->handshake;
+    struct am__handshake *handshake = &pending->handshake;
     int status = am__check_hello(handshake, &manager->key)
                      ? manager->ops->admit(manager->owner, &handshake->hello.params)
                      : AM__WRONG_SECRET;
     manager->saw_wrong_secret |= status == AM__WRONG_SECRET;
     am__write_verdict(handshake, &manager->key, status);
-    say_through(greeting, sizeof *handshake);
+    send_through(pending, sizeof *handshake);
     if (status == AM_OK)
-        hand_over(manager, greeting);
+        hand_to_owner(manager, pending);
     else
-        am__close(end_greeting(manager, greeting));
+        am__close(end_pending(manager, pending));
 }
 
-/* With this thread's message. An answer tells more than a refusal, and that more than silence. */
+/* With this thread's error. An answer tells more than a refusal, and that more than silence. */
 static void note_failure(struct dial *dial, const struct am__address *address, int status,
                          int error)
 {
@@ -188,53 +188,53 @@ static void note_failure(struct dial *dial, const struct am__address *address, i
                am__address_text(address, (char[AM__ADDRESS_TEXT_BYTES]){0}), am__last_error());
 }
 
-static void fail_greeting(struct am__connection_manager *manager, struct greeting *greeting,
-                          int status, int error)
+static void fail_pending(struct am__connection_manager *manager, struct pending *pending,
+                         int status, int error)
 {
-    if (greeting->dial)
-        note_failure(greeting->dial, &greeting->address, status, error);
-    am__close(end_greeting(manager, greeting));
+    if (pending->dial)
+        note_failure(pending->dial, &pending->address, status, error);
+    am__close(end_pending(manager, pending));
 }
 
-static void answer_listener(struct am__connection_manager *manager, struct greeting *greeting)
+static void answer_challenge(struct am__connection_manager *manager, struct pending *pending)
 {
-    struct dial *dial = greeting->dial;
-    if (greeting->known == sizeof greeting->handshake) {
-        int status = am__check_verdict(&greeting->handshake, &manager->key);
+    struct dial *dial = pending->dial;
+    if (pending->known == sizeof pending->handshake) {
+        int status = am__check_verdict(&pending->handshake, &manager->key);
         if (status == AM_OK)
-            hand_over(manager, greeting);
+            hand_to_owner(manager, pending);
         else
-            fail_greeting(manager, greeting, status, 0);
+            fail_pending(manager, pending, status, 0);
         return;
     }
-    am_status status = am__check_challenge(&greeting->handshake, dial->addresses.identity);
+    am_status status = am__check_challenge(&pending->handshake, dial->addresses.identity);
     if (status != AM_OK) {
-        fail_greeting(manager, greeting, status == AM_ERR_FORMAT ? 0 : (int)status, ECONNREFUSED);
+        fail_pending(manager, pending, status == AM_ERR_FORMAT ? 0 : (int)status, ECONNREFUSED);
         return;
     }
-    end_all(manager, &dial->attempts, greeting); /* so that the listener admits only one */
+    end_all(manager, &dial->attempts, pending); /* so that the listener admits only one */
     dial->tried = dial->addresses.count;
-    am__write_hello(&greeting->handshake, &manager->key, &dial->failure.params);
-    say_through(greeting, VERDICT_AT);
+    am__write_hello(&pending->handshake, &manager->key, &dial->failure.params);
+    send_through(pending, VERDICT_AT);
 }
 
-static void listen_to(struct am__connection_manager *manager, struct greeting *greeting)
+static void receive_handshake(struct am__connection_manager *manager, struct pending *pending)
 {
-    size_t end = !greeting->dial              ? VERDICT_AT
-                 : greeting->known < HELLO_AT ? HELLO_AT
-                                              : sizeof greeting->handshake;
-    ssize_t bytes = am__receive_some(
-        greeting->socket, (char *)&greeting->handshake + greeting->known, end - greeting->known);
+    size_t end = !pending->dial              ? VERDICT_AT
+                 : pending->known < HELLO_AT ? HELLO_AT
+                                             : sizeof pending->handshake;
+    ssize_t bytes = am__receive_some(pending->socket, (char *)&pending->handshake + pending->known,
+                                     end - pending->known);
     int error = bytes ? errno : ECONNRESET;
     if (bytes < 0 && (error == EAGAIN || error == EINTR))
         return;
     if (bytes <= 0) {
-        /* A listener that hangs up on a call that it had answered may only have had a full hall. */
+        /* A listener that hangs up after its challenge may only have had too many pending. */
         am__set_error("%s", strerror(error));
-        fail_greeting(manager, greeting, error == ECONNRESET && greeting->known ? AM__NOT_YET : 0,
-                      error == ECONNRESET ? ECONNREFUSED : error);
-    } else if ((greeting->known += (size_t)bytes) == end) {
-        (greeting->dial ? answer_listener : judge_caller)(manager, greeting);
+        fail_pending(manager, pending, error == ECONNRESET && pending->known ? AM__NOT_YET : 0,
+                     error == ECONNRESET ? ECONNREFUSED : error);
+    } else if ((pending->known += (size_t)bytes) == end) {
+        (pending->dial ? answer_challenge : check_hello)(manager, pending);
     }
 }
 
@@ -256,10 +256,10 @@ static void attempt(struct am__connection_manager *manager, struct dial *dial, i
 {
     const struct am__address *address = &dial->addresses.list[dial->tried++];
     int socket = am__tcp_connect(address);
-    struct greeting *greeting = socket < 0 ? NULL : start_greeting(manager, socket, dial);
+    struct pending *pending = socket < 0 ? NULL : start_pending(manager, socket, dial);
     dial->next_attempt = now + HEAD_START;
-    if (greeting) {
-        greeting->address = *address;
+    if (pending) {
+        pending->address = *address;
     } else {
         int error = errno;
         am__set_error("%s", strerror(error));
@@ -286,19 +286,20 @@ static int64_t step_dial(struct am__connection_manager *manager, struct dial *di
     return dial->next_attempt = now + dial->pause;
 }
 
-static int64_t step_hall(struct am__connection_manager *manager, int64_t now)
+static int64_t step_accepting(struct am__connection_manager *manager, int64_t now)
 {
-    if (manager->deaf_until && now >= manager->deaf_until) {
+    if (manager->paused_until && now >= manager->paused_until) {
         am__poller_set(manager->poller, manager->listener, EPOLLIN, 0);
-        manager->deaf_until = 0;
+        manager->paused_until = 0;
     }
-    AM__EACH (node, &manager->callers) {
-        struct greeting *oldest = AM__ITEM(node, struct greeting, node);
-        if (now - oldest->since < LONGEST_GREETING)
-            return manager->deaf_until ? manager->deaf_until : oldest->since + LONGEST_GREETING;
-        am__close(end_greeting(manager, oldest));
+    AM__EACH (node, &manager->incoming) {
+        struct pending *oldest = AM__ITEM(node, struct pending, node);
+        if (now - oldest->since < LONGEST_HANDSHAKE)
+            return manager->paused_until ? manager->paused_until
+                                         : oldest->since + LONGEST_HANDSHAKE;
+        am__close(end_pending(manager, oldest));
     }
-    return manager->deaf_until ? manager->deaf_until : AM__NEVER;
+    return manager->paused_until ? manager->paused_until : AM__NEVER;
 }
 
 int64_t am__cm_step(struct am__connection_manager *manager)
@@ -308,11 +309,11 @@ int64_t am__cm_step(struct am__connection_manager *manager)
     for (int i = 0; i < EVENTS_PER_STEP && am__poller_wait(manager->poller, &event, 1, 0) == 1;
          i++) {
         if (event.data.ptr)
-            listen_to(manager, event.data.ptr);
+            receive_handshake(manager, event.data.ptr);
         else
-            take_caller(manager);
+            accept_connection(manager);
     }
-    int64_t now = am__now(), next = step_hall(manager, now);
+    int64_t now = am__now(), next = step_accepting(manager, now);
     AM__EACH (node, &manager->dials) {
         int64_t due = step_dial(manager, AM__ITEM(node, struct dial, node), now);
         next = due < next ? due : next;

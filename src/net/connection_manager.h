@@ -1,5 +1,6 @@
-/* Makes and takes a process's connections, and sees each through its handshake. Many are under way
- * at once, so a silent or garbled caller delays nobody. One thread at a time may use it. */
+/* The connection manager: accepts and dials a process's TCP connections, and takes each through its
+ * handshake. Many are under way at once, so a silent or garbled peer delays nobody. One thread at a
+ * time may use it. */
 #pragma once
 
 #include "net/handshake.h"
@@ -16,7 +17,7 @@ struct am__new_connection {
     uint64_t own_tag, their_tag; /* random, and known to both ends */
 };
 
-/* A round of attempts on all addresses that came to nothing. This thread's message says why. */
+/* A round of attempts on all addresses that came to nothing. This thread's error says why. */
 struct am__dial_failure {
     int process;
     struct am__connect_params params;
@@ -41,9 +42,9 @@ struct am__connection_manager {
     int listener;
     bool saw_wrong_secret;
     int accept_error; /* for the owner to clear */
-    int64_t deaf_until;
-    struct am__node dials, callers;
-    int caller_count;
+    int64_t paused_until;
+    struct am__node dials, incoming;
+    int incoming_count;
 };
 
 am_status am__cm_open(struct am__connection_manager *manager, const char *secret,

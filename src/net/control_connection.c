@@ -55,17 +55,17 @@ void am__control_flush(struct am__control_connection *control, int poller, uint6
 }
 
 void am__control_send(struct am__control_connection *control,
-                      const struct am__control_message *notice, int poller, uint64_t tag)
+                      const struct am__control_message *message, int poller, uint64_t tag)
 {
-    size_t bytes = am__control_message_bytes(notice->kind), needed = control->queued + bytes;
+    size_t bytes = am__control_message_bytes(message->kind), needed = control->queued + bytes;
     if (needed > control->room) {
         char *grown = realloc(control->outgoing, 2 * needed);
         if (!grown)
-            return; /* the notice travels other ways too */
+            return; /* the control message travels other ways too */
         control->outgoing = grown;
         control->room = 2 * needed;
     }
-    memcpy(control->outgoing + control->queued, notice, bytes);
+    memcpy(control->outgoing + control->queued, message, bytes);
     control->queued = needed;
     am__control_flush(control, poller, tag);
 }
@@ -73,16 +73,16 @@ void am__control_send(struct am__control_connection *control,
 const struct am__control_message *am__control_receive(struct am__control_connection *control,
                                                       int index, int *error)
 {
-    struct am__control_message *notice = &control->incoming[index].notice;
+    struct am__control_message *message = &control->incoming[index].message;
     size_t *known = &control->incoming[index].known;
     for (;;) {
-        size_t whole = *known < sizeof notice->kind ? sizeof notice->kind
-                                                    : am__control_message_bytes(notice->kind);
+        size_t whole = *known < sizeof message->kind ? sizeof message->kind
+                                                     : am__control_message_bytes(message->kind);
         if (*known == whole) {
             *known = 0;
-            return notice;
+            return message;
         }
-        ssize_t bytes = whole ? am__receive_some(control->sockets[index], (char *)notice + *known,
+        ssize_t bytes = whole ? am__receive_some(control->sockets[index], (char *)message + *known,
                                                  whole - *known)
                               : 0;
         if (bytes <= 0) {

@@ -1,5 +1,6 @@
-/* The connections that carry notices between this process and one other. Both may call at once, so
- * there can be two; notices go out on the first. Their end is how a process's end is seen. */
+/* The control connection between this process and one other, which carries control messages. Both
+ * may dial at once, so it can have two sockets; messages go out on the first. Its end is how a
+ * process's end is seen. */
 #pragma once
 
 #include "fault/control_message.h"
@@ -11,7 +12,7 @@ struct am__control_connection {
     bool hung_up; /* the other end has closed a socket */
     int error;    /* that a send met */
     struct {
-        struct am__control_message notice;
+        struct am__control_message message;
         size_t known;
     } * incoming; /* for each socket */
     char *outgoing;
@@ -27,10 +28,10 @@ void am__control_mute(struct am__control_connection *control, int index, int pol
 
 /* Sends what it can, and keeps the rest for am__control_flush. */
 void am__control_send(struct am__control_connection *control,
-                      const struct am__control_message *notice, int poller, uint64_t tag);
+                      const struct am__control_message *message, int poller, uint64_t tag);
 void am__control_flush(struct am__control_connection *control, int poller, uint64_t tag);
 
-/* The next whole notice, or NULL and an errno: EAGAIN, or why the connection has ended, which is
- * ESHUTDOWN if the other end closed it. */
+/* The next whole control message, or NULL and an errno: EAGAIN, or why the connection has ended,
+ * which is ESHUTDOWN if the other end closed it. */
 const struct am__control_message *am__control_receive(struct am__control_connection *control,
                                                       int index, int *error);

@@ -24,7 +24,7 @@ struct am__connect_params {
     uint32_t kind;
     int32_t process; /* its own number */
     int32_t size;    /* to join: of the job, as it was told */
-    int32_t rank;    /* for data: its own, and the lane, in a communicator */
+    int32_t rank;    /* for data: its own, and the channel, in a communicator */
     int32_t channel;
     uint32_t patience; /* to join: milliseconds until its deadline */
     uint64_t communicator;
@@ -62,11 +62,11 @@ am_status am__make_key(const char *secret, struct am__key *key);
 void am__write_challenge(struct am__handshake *handshake, uint64_t identity);
 void am__write_hello(struct am__handshake *handshake, const struct am__key *key,
                      const struct am__connect_params *params);
-/* A refusal is this thread's message. A caller with the wrong secret is given no proof. */
+/* A refusal is this thread's error. A caller with the wrong secret is given no proof. */
 void am__write_verdict(struct am__handshake *handshake, const struct am__key *key, int status);
 
 /* AM_ERR_FORMAT: it is not allmesh, or not that process. AM_ERR_MISMATCH: another version. */
 am_status am__check_challenge(const struct am__handshake *handshake, uint64_t identity);
 bool am__check_hello(const struct am__handshake *handshake, const struct am__key *key);
-/* The verdict's status, with the refusal as this thread's message. */
+/* The verdict's status, with the refusal as this thread's error. */
 int am__check_verdict(const struct am__handshake *handshake, const struct am__key *key);

@@ -9,7 +9,7 @@
 
 enum { EVENTS_AT_ONCE = 64 };
 
-#define LINGERING (250 * AM__MILLISECOND)
+#define LINGER_TIME (250 * AM__MILLISECOND)
 
 void am__wake_service(struct am__service *service)
 {
@@ -45,9 +45,9 @@ static void handle(struct am__service *service, uint64_t tag)
         am__clear_wakeup(service->wakeup);
 }
 
-/* Closing a socket with unread bytes resets it, which could lose this process's last words. So it
- * says that it is done, and lets the other end close first. Returns whether all have. */
-static bool take_leave(struct am__service *service)
+/* Closing a socket with unread bytes resets it, which could lose this process's last messages. So
+ * it says that it is done, and lets the other end close first. Returns whether all have. */
+static bool close_gracefully(struct am__service *service)
 {
     bool done = true;
     for (struct am__net_peer *peer = service->peers; peer < service->peers + service->size;
@@ -61,7 +61,7 @@ static bool take_leave(struct am__service *service)
 }
 
 /* Returns when it next needs attention. */
-static int64_t attend(struct am__service *service)
+static int64_t run_timers(struct am__service *service)
 {
     int64_t next = am__cm_step(&service->manager);
     if (service->manager.accept_error)
@@ -80,8 +80,8 @@ static void *serve(void *subject)
     struct epoll_event events[EVENTS_AT_ONCE];
     pthread_mutex_lock(&service->lock);
     for (;;) {
-        int64_t next = attend(service);
-        if (service->closing && (take_leave(service) || am__now() >= service->closing))
+        int64_t next = run_timers(service);
+        if (service->closing && (close_gracefully(service) || am__now() >= service->closing))
             break;
         pthread_mutex_unlock(&service->lock);
         int count = am__poller_wait(service->poller, events, EVENTS_AT_ONCE, next);
@@ -93,7 +93,7 @@ static void *serve(void *subject)
     return NULL;
 }
 
-static struct am__service *lock_station(struct am__network *network)
+static struct am__service *lock_service(struct am__network *network)
 {
     struct am__service *service = (struct am__service *)network;
     pthread_mutex_lock(&service->lock);
@@ -102,7 +102,7 @@ static struct am__service *lock_station(struct am__network *network)
 
 static void register_link(struct am__network *network, struct am__link *link)
 {
-    struct am__service *service = lock_station(network);
+    struct am__service *service = lock_service(network);
     service->holders++;
     link->remote->next_registered = service->links;
     service->links = link;
@@ -112,7 +112,7 @@ static void register_link(struct am__network *network, struct am__link *link)
 
 static void unregister_link(struct am__network *network, struct am__link *link)
 {
-    struct am__service *service = lock_station(network);
+    struct am__service *service = lock_service(network);
     struct am__link **place = &service->links;
     while (*place != link)
         place = &(*place)->remote->next_registered;
@@ -124,23 +124,23 @@ static void unregister_link(struct am__network *network, struct am__link *link)
 
 static void dial(struct am__network *network, struct am__connection *conn)
 {
-    struct am__service *service = lock_station(network);
+    struct am__service *service = lock_service(network);
     am__connect_data(service, conn);
     pthread_mutex_unlock(&service->lock);
 }
 
 static void watch(struct am__network *network, struct am__link *link, int peer)
 {
-    struct am__service *service = lock_station(network);
+    struct am__service *service = lock_service(network);
     am__monitor(service, link->remote->peers[peer].process);
     pthread_mutex_unlock(&service->lock);
 }
 
-static void tell(struct am__network *network, struct am__link *link,
-                 struct am__control_message *notice)
+static void notify(struct am__network *network, struct am__link *link,
+                   struct am__control_message *message)
 {
-    struct am__service *service = lock_station(network);
-    am__spread(service, link, notice);
+    struct am__service *service = lock_service(network);
+    am__flood(link, message);
     pthread_mutex_unlock(&service->lock);
 }
 
@@ -155,8 +155,8 @@ static struct am__transport transport(struct am__network *network, int process)
 am_status am__service_create(int self, int size, const char *secret, uint64_t identity,
                              struct am__service **result)
 {
-    static const struct am__network_ops ops = {register_link, unregister_link, dial, watch,
-                                               tell,          transport};
+    static const struct am__network_ops ops = {register_link, unregister_link, dial, watch, notify,
+                                               transport,     am__send_control};
     struct am__service *service = *result = malloc(sizeof *service);
     if (!service)
         return am__fail(AM_ERR_MEMORY, "out of memory");
@@ -192,7 +192,7 @@ void am__service_release(struct am__service *service)
     pthread_mutex_lock(&service->lock);
     bool last = --service->holders == 0;
     if (last)
-        service->closing = am__now() + LINGERING;
+        service->closing = am__now() + LINGER_TIME;
     pthread_mutex_unlock(&service->lock);
     if (!last)
         return;

@@ -1,6 +1,6 @@
-/* A process's presence on the network: one listener, and one thread that sleeps until a connection
- * or a notice comes. It serves all communicators that descend from one joining, and ends with the
- * last of them. Data does not pass through it: callers use their own sockets. */
+/* The service thread is a process's presence on the network. It sleeps until a connection or a
+ * control message comes, serves all communicators that descend from one joining, and ends with the
+ * last of them. Data does not pass through it: calling threads use their own sockets. */
 #pragma once
 
 #include "net/connection_manager.h"
@@ -11,8 +11,8 @@
 struct am__net_peer {
     struct am__addresses addresses;
     bool reached; /* at the one address that is left */
-    bool dialing; /* for notices */
-    int refusals; /* of calls for data, while its notices still flow */
+    bool dialing; /* for control messages */
+    int refusals; /* of dials for data, while its control messages still flow */
     struct am__control_connection control;
     int state, error; /* once it has gone */
     int64_t announce; /* when to say so; 0 once that is done */
@@ -25,7 +25,8 @@ struct am__service {
     int self, size;
     struct am__net_peer *peers; /* by process */
 
-    pthread_mutex_t lock; /* all of this, the porter, and the notices of every link */
+    pthread_mutex_t
+        lock; /* all of this, the connection manager, and the control messages of every link */
     struct am__link *links;
     int holders;
     int poller, wakeup;
@@ -35,13 +36,14 @@ struct am__service {
     int64_t closing; /* when the thread must end at the latest; 0 until then */
 };
 
-/* Joining makes it, uses its porter, fills in the contacts' addresses, starts it, and drops it. */
+/* Joining makes it, uses its connection manager, fills in the peers' addresses, starts it, and
+ * releases it. */
 am_status am__service_create(int self, int size, const char *secret, uint64_t identity,
                              struct am__service **result);
 am_status am__service_start(struct am__service *service);
 void am__service_release(struct am__service *service);
 
-/* The rest is private to the station's own files, and needs the lock. */
+/* The rest is private to the service's own files, and needs the lock. */
 
 enum am__event { AM__WAKEUP_EVENT, AM__CM_EVENT, AM__CONTROL_EVENT, AM__DATA_EVENT };
 
@@ -60,18 +62,18 @@ struct am__link *am__find_link(const struct am__service *service, uint64_t id);
 /* A process's rank in a link, or -1 if it is no member. */
 int am__rank_of_process(const struct am__link *link, int process);
 
-/* In gossip.c. */
+/* In peer_monitor.c. */
 void am__monitor(struct am__service *service, int process);
 void am__monitor_neighbours(struct am__service *service, const struct am__link *link);
-void am__spread(struct am__service *service, struct am__link *link,
-                struct am__control_message *notice);
+void am__send_control(struct am__network *network, int process,
+                      const struct am__control_message *message, bool connects);
 void am__read_control(struct am__service *service, int process, int index);
 void am__lose_peer(struct am__service *service, int process, int state, int error);
 /* Both return when they are next due. */
 int64_t am__drop_silent_peers(struct am__service *service, int64_t now);
 int64_t am__announce_losses(struct am__service *service, int64_t now);
 
-/* In calls.c. */
+/* In connection_events.c. */
 extern const struct am__cm_ops am__service_cm_ops;
 void am__fail_links(struct am__service *service, int error);
 void am__connect_data(struct am__service *service, struct am__connection *conn);

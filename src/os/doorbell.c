@@ -19,29 +19,16 @@ struct any_entry {
 
 #define POLL_INTERVAL (2 * AM__MILLISECOND)
 
-void am__doorbell_arm(struct am__doorbell_set *doorbells, am__doorbell *bell)
+void am__futex_wake(am__doorbell *doorbell)
 {
-    /* seq_cst: the look for work that follows must not move before this. */
-    uint32_t armed = atomic_fetch_or(bell, 1) | 1;
-    if (doorbells->count < AM__MOST_DOORBELLS) {
-        doorbells->bell[doorbells->count] = bell;
-        doorbells->armed[doorbells->count] = armed;
-    }
-    doorbells->count++;
-}
-
-void am__doorbell_wake(am__doorbell *bell)
-{
-    uint32_t value = atomic_load(bell);
-    if (value & 1 && atomic_compare_exchange_strong(bell, &value, value + 1))
-        syscall(SYS_futex, bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    syscall(SYS_futex, doorbell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
 static bool sleep_on_all(const struct am__doorbell_set *doorbells, int64_t nanoseconds)
 {
     struct any_entry entries[AM__MOST_DOORBELLS];
     for (int i = 0; i < doorbells->count; i++)
-        entries[i] = (struct any_entry){doorbells->armed[i], (uintptr_t)doorbells->bell[i],
+        entries[i] = (struct any_entry){doorbells->armed[i], (uintptr_t)doorbells->doorbell[i],
                                         WORD_OF_32_BITS, 0};
     struct timespec until = am__timespec(am__now() + nanoseconds);
     return syscall(WAIT_FOR_ANY, entries, doorbells->count, 0, &until, CLOCK_MONOTONIC) >= 0 ||
@@ -57,5 +44,5 @@ void am__doorbells_sleep(const struct am__doorbell_set *doorbells, int64_t nanos
     }
     struct timespec nap = am__timespec(nanoseconds);
     if (doorbells->count)
-        syscall(SYS_futex, doorbells->bell[0], FUTEX_WAIT, doorbells->armed[0], &nap, NULL, 0);
+        syscall(SYS_futex, doorbells->doorbell[0], FUTEX_WAIT, doorbells->armed[0], &nap, NULL, 0);
 }

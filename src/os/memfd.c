@@ -23,6 +23,40 @@ am_status am__memfd_create(int *file)
     return *file < 0 ? am__fail_errno("cannot create shared memory") : AM_OK;
 }
 
+void am__memfd_close(int file)
+{
+    close(file);
+}
+
+am_status am__memfd_identity(int file, uint64_t *identity)
+{
+    struct stat status;
+    if (fstat(file, &status) != 0)
+        return am__fail_errno("cannot examine the job's shared memory");
+    *identity = status.st_ino;
+    return AM_OK;
+}
+
+am_status am__memfd_map(int file, uint64_t offset, size_t bytes, void **base)
+{
+    void *mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
+    *base = mapped == MAP_FAILED ? NULL : mapped;
+    return *base ? AM_OK : am__fail_errno("cannot map %zu bytes of shared memory", bytes);
+}
+
+void am__memfd_unmap(void *base, size_t bytes)
+{
+    if (base)
+        munmap(base, bytes);
+}
+
+void am__memfd_make_private(int file, uint64_t offset, size_t bytes, void *base)
+{
+    if (mmap(base, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file,
+             (off_t)offset) == MAP_FAILED)
+        munmap(base, bytes);
+}
+
 uint64_t am__memfd_limit(void)
 {
     struct rlimit limit;
@@ -107,12 +141,6 @@ am_status am__memfd_lock(int file, uint32_t process, void **anchor)
     if (!*anchor && fcntl(file, F_SETLK, &byte) != 0)
         return am__fail_errno("cannot lock the job's shared memory");
     return AM_OK;
-}
-
-void am__memfd_unlock(void *anchor)
-{
-    if (anchor)
-        munmap(anchor, 1);
 }
 
 bool am__memfd_is_locked(int file, uint32_t process)

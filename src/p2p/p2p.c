@@ -98,7 +98,7 @@ static void start_receive(struct am__p2p *p2p, struct am__task *receive)
     int peer = receive->call.peer;
     if (peer != AM_ANY_SOURCE && am__is_remote(p2p->link, peer) && !p2p->peers[peer].watched) {
         p2p->peers[peer].watched = true;
-        am__watch_peer(p2p->link, peer);
+        am__monitor_peer(p2p->link, peer);
     }
     receive->p2p.state = AM__UNMATCHED;
     struct am__unexpected *unexpected =

@@ -1,6 +1,7 @@
 #include "p2p/protocol.h"
 
 #include "allmesh/collectives.h"
+#include "fault/detector.h"
 #include "transport/remote.h"
 #include "transport/zero_copy.h"
 

@@ -33,7 +33,7 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
         fit(am__max(BULK_BUDGET / BULK_SLOTS / (size_t)local_size, KIB), 0, tuning->chunk);
     tuning->zero_copy_chunk = fit(4 * chunk, 0, limit);
     tuning->eager = fit(fit(ENVELOPE_BUDGET / ENVELOPE_SLOTS / ranks, 128, 4 * KIB), 0, limit);
-    /* One shot saves two rounds, but has every rank read every peer's whole input. */
+    /* One shot saves two steps, but has every rank read every peer's whole input. */
     tuning->inline_bytes = fit(am__max(chunk / 2 / peers, 256), 0, limit);
     /* With its input, and a peer's buffers, such an output is twice what the caches could keep. */
     tuning->uncached = params->last_cache / 2;

@@ -2,16 +2,13 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "transport/range_table.h"
 #include "util/error.h"
 
 struct am__arena {
     int descriptor;
-    ino_t inode;
+    uint64_t identity;
     int holders;
     struct am__range_table table;
     struct am__mapping *mappings;
@@ -41,8 +38,8 @@ static void close_file(struct am__arena *arena)
 {
     am__range_table_close(&arena->table);
     while (arena->spare_count)
-        close(arena->spares[--arena->spare_count]);
-    close(arena->descriptor);
+        am__memfd_close(arena->spares[--arena->spare_count]);
+    am__memfd_close(arena->descriptor);
     arena->descriptor = -1;
 }
 
@@ -54,10 +51,8 @@ static void disown_in_child(void)
         if (arena->descriptor < 0)
             continue;
         for (struct am__mapping *mapping = arena->mappings; mapping; mapping = mapping->next)
-            if (mmap(mapping->base, mapping->bytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, arena->descriptor,
-                     (off_t)mapping->offset) == MAP_FAILED)
-                munmap(mapping->base, mapping->bytes);
+            am__memfd_make_private(arena->descriptor, mapping->offset, mapping->bytes,
+                                   mapping->base);
         arena->table.anchor = NULL; /* which a child does not inherit */
         close_file(arena);
     }
@@ -74,7 +69,7 @@ static void unmap_at(struct am__mapping **place)
 {
     struct am__mapping *mapping = *place;
     *place = mapping->next;
-    munmap(mapping->base, mapping->bytes);
+    am__memfd_unmap(mapping->base, mapping->bytes);
     free(mapping);
 }
 
@@ -98,19 +93,19 @@ static am_status share(struct am__arena *arena, int spare)
     return AM_OK;
 }
 
-static am_status adopt_locked(int descriptor, ino_t inode, struct am__arena **result)
+static am_status adopt_locked(int descriptor, uint64_t identity, struct am__arena **result)
 {
     for (*result = arenas; *result; *result = (*result)->next)
-        if ((*result)->descriptor >= 0 && (*result)->inode == inode)
+        if ((*result)->descriptor >= 0 && (*result)->identity == identity)
             return share(*result, descriptor);
 
     struct am__arena *arena = malloc(sizeof *arena);
     if (!arena) {
-        close(descriptor);
+        am__memfd_close(descriptor);
         return am__fail(AM_ERR_MEMORY, "out of memory");
     }
-    *arena =
-        (struct am__arena){.descriptor = descriptor, .inode = inode, .holders = 1, .next = arenas};
+    *arena = (struct am__arena){
+        .descriptor = descriptor, .identity = identity, .holders = 1, .next = arenas};
     am_status status = am__range_table_open(&arena->table, descriptor);
     if (status == AM_OK)
         *result = arenas = arena;
@@ -121,14 +116,14 @@ static am_status adopt_locked(int descriptor, ino_t inode, struct am__arena **re
 
 am_status am__arena_adopt(int descriptor, struct am__arena **arena)
 {
-    struct stat file;
-    if (fstat(descriptor, &file) != 0) {
-        am_status status = am__fail_errno("cannot examine the job's shared memory");
-        close(descriptor);
+    uint64_t identity;
+    am_status status = am__memfd_identity(descriptor, &identity);
+    if (status != AM_OK) {
+        am__memfd_close(descriptor);
         return status;
     }
     take_lock();
-    am_status status = adopt_locked(descriptor, file.st_ino, arena);
+    status = adopt_locked(descriptor, identity, arena);
     drop_lock();
     return status;
 }
@@ -140,7 +135,7 @@ am_status am__arena_create(int processes, struct am__arena **arena)
     am_status status = am__range_table_format(descriptor, processes);
     if (status == AM_OK)
         return am__arena_adopt(descriptor, arena);
-    close(descriptor);
+    am__memfd_close(descriptor);
     return status;
 }
 
@@ -179,7 +174,7 @@ bool am__arena_alive(const struct am__arena *arena, uint32_t process)
     return am__process_is_alive(&arena->table, process);
 }
 
-/* Removes the unheld mappings that nobody can lend from. */
+/* Removes the unheld mappings that nobody can export from. */
 static void prune(struct am__arena *arena)
 {
     for (struct am__mapping **place = &arena->mappings; *place;) {
@@ -200,12 +195,10 @@ static am_status add_mapping(struct am__arena *arena, uint64_t range, uint64_t o
     uint64_t offset = am__range_offset(&arena->table, range);
     size_t bytes = am__range_bytes(&arena->table, range);
     struct am__mapping *mapping = malloc(sizeof *mapping);
-    char *base = mapping ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, arena->descriptor,
-                                (off_t)offset)
-                         : MAP_FAILED;
-    if (base == MAP_FAILED) {
-        am_status status = mapping ? am__fail_errno("cannot map %zu bytes of shared memory", bytes)
-                                   : am__fail(AM_ERR_MEMORY, "out of memory");
+    void *base;
+    am_status status = mapping ? am__memfd_map(arena->descriptor, offset, bytes, &base)
+                               : am__fail(AM_ERR_MEMORY, "out of memory");
+    if (status != AM_OK) {
         free(mapping);
         am__range_release(&arena->table, range);
         return status;
@@ -293,9 +286,9 @@ void am__arena_discard(struct am__arena *arena, const struct am__mapping *mappin
 }
 
 void am__arena_pin(struct am__arena *arena, const struct am__mapping *mapping,
-                   const struct am__mapping *keeper)
+                   const struct am__mapping *pinned_by)
 {
     take_lock();
-    am__range_pin(&arena->table, mapping->range, keeper ? keeper->range : 0);
+    am__range_pin(&arena->table, mapping->range, pinned_by ? pinned_by->range : 0);
     drop_lock();
 }

@@ -43,7 +43,7 @@ am_status am__arena_claim(struct am__arena *arena, size_t bytes, uint64_t owner_
 am_status am__arena_map(struct am__arena *arena, uint64_t range, uint64_t owner_comm,
                         struct am__mapping **mapping);
 /* Lets go of a mapping, or of NULL. That of am_alloc memory can be found again for as long as
- * another process holds the range, since that one may still lend from it. */
+ * another process holds the range, since that one may still export from it. */
 void am__arena_unmap(struct am__arena *arena, struct am__mapping *mapping);
 
 /* Holds and returns the am_alloc mapping that has an address; NULL if none does. */
@@ -55,6 +55,6 @@ am_status am__arena_back(struct am__arena *arena, const struct am__mapping *mapp
 void am__arena_discard(struct am__arena *arena, const struct am__mapping *mapping, size_t start,
                        size_t bytes);
 
-/* Keeps a range, even unheld, for as long as any process holds `keeper`; NULL undoes that. */
+/* Keeps a range, even unheld, for as long as any process holds `pinned_by`; NULL undoes that. */
 void am__arena_pin(struct am__arena *arena, const struct am__mapping *mapping,
-                   const struct am__mapping *keeper);
+                   const struct am__mapping *pinned_by);

@@ -1,5 +1,6 @@
-/* What the ranks of one communicator share in memory: a board, a bell and a member record for each
- * rank, and then each rank's outgoing slots. Any change here needs a new AM__WIRE_VERSION. */
+/* The start of a communicator's segment of shared memory: a control block, and for each rank a
+ * doorbell and a member record. Each local rank's slots follow. Any change here needs a new
+ * AM__WIRE_VERSION. */
 #pragma once
 
 #include "allmesh/comm.h"
@@ -38,7 +39,7 @@ enum am__peer_state {
     AM__DISCONNECTED = AM__UNREACHABLE | AM__RESET
 };
 
-/* Written by its own rank; for one on another host, by the network. Anyone may add to its fate. */
+/* Written by its own rank; for one on another host, by the network. Anyone may add to its state. */
 struct am__member {
     _Alignas(AM__LINE_PAIR) _Atomic bool arrived; /* the fields below it are set */
     _Atomic bool ready;                           /* its slots are backed by pages */

@@ -14,10 +14,10 @@ struct am__fabric_end {
     const void *peer_address; /* valid until the fabric stops, and the same pointer for one peer */
     uint64_t tag_out, tag_in; /* random; the other end has them the other way round */
     /* The TCP connection on which the two ends met, which the new stream takes over. It ends when
-     * the other end closes it or exits, and arming it wakes the same bell. */
+     * the other end closes it or exits, and arming it wakes the same doorbell. */
     struct am__stream *line;
-    am__doorbell *bell;
-    void (*wake)(am__doorbell *bell);
+    am__doorbell *doorbell;
+    void (*wake)(am__doorbell *doorbell);
 };
 
 /* The module exports one of these, as am_fabric. Any threads may use different streams at once. */

@@ -1,4 +1,4 @@
-/* Loading a fabric's module. */
+/* Loads the module of a fabric, such as UCX, which then carries the data between hosts. */
 #pragma once
 
 #include "transport/fabric.h"

@@ -25,15 +25,16 @@ static size_t capacity(const struct am__connection *conn)
                                           : tuning->remote_chunk;
 }
 
-static void ask_for(struct am__connection *conn)
+static void open_on_first_use(struct am__connection *conn)
 {
     struct am__remote *remote = conn->link->remote;
     conn->used = true;
     conn->next_used = remote->used;
     remote->used = conn;
-    /* A receive from any source polls every incoming wire, and must not call up every rank. */
+    /* A receive from any source polls every incoming connection, and must not call up every rank.
+     */
     if (conn->dials || conn->channel != AM__ENVELOPES)
-        am__watch_peer(conn->link, conn->peer);
+        am__monitor_peer(conn->link, conn->peer);
     if (conn->dials) {
         atomic_store(&conn->dialing, true);
         remote->network->ops->dial(remote->network, conn);
@@ -41,28 +42,27 @@ static void ask_for(struct am__connection *conn)
 }
 
 /* The stream, once it and this direction's buffer are there. */
-static struct am__stream *stream_for(struct am__connection *conn, struct am__frame_buffer *backlog)
+static struct am__stream *stream_for(struct am__connection *conn, struct am__frame_buffer *buffer)
 {
     if (AM__UNLIKELY(!conn->used))
-        ask_for(conn);
+        open_on_first_use(conn);
     /* Acquire: the network's thread made it. */
     struct am__stream *stream = atomic_load_explicit(&conn->stream, memory_order_acquire);
-    if (AM__LIKELY(!stream || backlog->buffer))
+    if (AM__LIKELY(!stream || buffer->buffer))
         return stream;
-    backlog->buffer =
-        aligned_alloc(AM__LINE, am__round_up(2 * AM__LINE + capacity(conn), AM__LINE));
-    backlog->start = backlog->end = FRONT;
-    if (!backlog->buffer)
+    buffer->buffer = aligned_alloc(AM__LINE, am__round_up(2 * AM__LINE + capacity(conn), AM__LINE));
+    buffer->start = buffer->end = FRONT;
+    if (!buffer->buffer)
         am__fail_out_of_memory(conn->link);
-    return backlog->buffer ? stream : NULL;
+    return buffer->buffer ? stream : NULL;
 }
 
 /* Why a stream ended is for the network to find out; here it only stalls. */
-static size_t account(struct am__connection *conn, struct am__frame_buffer *backlog, ssize_t moved)
+static size_t account(struct am__connection *conn, struct am__frame_buffer *buffer, ssize_t moved)
 {
     if (moved == AM__ENDED && !conn->ended)
         conn->ended = am__now();
-    backlog->stalled = moved <= 0;
+    buffer->stalled = moved <= 0;
     return moved > 0 ? (size_t)moved : 0;
 }
 

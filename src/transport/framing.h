@@ -1,6 +1,6 @@
-/* One lane to a rank on another host: the link's four verbs over a stream, which opens on first
- * use. A frame is a stamp and its payload, padded to 8 bytes. The stream's own flow control stands
- * in for credits, which is why lanes do not share a stream. */
+/* A data connection: one channel to a rank on another host. It offers a link's four operations over
+ * a stream, which opens on first use. A frame is a stamp and its payload, padded to 8 bytes. The
+ * stream's own flow control stands in for credits, which is why channels do not share a stream. */
 #pragma once
 
 #include <stdatomic.h>

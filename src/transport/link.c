@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "allmesh/comm.h"
+#include "os/process.h"
 #include "transport/remote.h"
 
 /* A reader's counts for one writer's channels. */
@@ -138,7 +138,7 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
     if (!atomic_load(&link->members[rank].arrived)) {
         struct am__cpus cpus;
         am__cpus_read(&cpus);
-        fill_member(&link->members[rank], am__arena_process(arena), getpid(), &cpus);
+        fill_member(&link->members[rank], am__arena_process(arena), am__pid(), &cpus);
     }
     return AM_OK;
 }

@@ -4,8 +4,6 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "allmesh/comm.h"
 #include "os/memfd.h"
@@ -20,7 +18,7 @@ enum phase { FREE, CLAIMING, LIVE, CLEARING };
 struct record {
     /* From the lowest bit: the phase, the process that set it, and a count of changes. */
     _Atomic uint64_t state;
-    _Atomic uint64_t handle, offset, bytes, keeper;
+    _Atomic uint64_t handle, offset, bytes, pinned_by;
     _Atomic uint64_t holders[]; /* a bit for each process */
 };
 
@@ -37,7 +35,7 @@ struct am__range_header {
 };
 
 /* Which processes are alive, as far as one operation has had to ask the kernel. */
-struct census {
+struct liveness {
     uint64_t asked[AM_MAX_RANKS / 64], alive[AM_MAX_RANKS / 64];
 };
 
@@ -101,21 +99,22 @@ am_status am__range_table_format(int file, int processes)
         (uint32_t)am__min(BASE_CAPACITY + CAPACITY_PER_PROCESS * (size_t)processes,
                           am__memfd_limit() / am__page_bytes())};
     AM__TRY(am__memfd_back(file, 0, record_position(most, 0)));
-    if (pwrite(file, &most, sizeof most, 0) != sizeof most)
-        return am__fail_errno("cannot write to shared memory");
+    void *base;
+    AM__TRY(am__memfd_map(file, 0, sizeof most, &base));
+    *(struct limits *)base = most;
+    am__memfd_unmap(base, sizeof most);
     return AM_OK;
 }
 
 am_status am__range_table_open(struct am__range_table *table, int file)
 {
-    struct limits most;
+    void *base;
     *table = (struct am__range_table){.file = file};
-    if (pread(file, &most, sizeof most, 0) != sizeof most)
-        return am__fail_errno("cannot read the job's shared memory");
+    AM__TRY(am__memfd_map(file, 0, sizeof(struct limits), &base));
+    struct limits most = *(struct limits *)base;
+    am__memfd_unmap(base, sizeof most);
     table->bytes = am__round_up(record_position(most, most.records), am__page_bytes());
-    void *base = mmap(NULL, table->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (base == MAP_FAILED)
-        return am__fail_errno("cannot map %zu bytes of shared memory", table->bytes);
+    AM__TRY(am__memfd_map(file, 0, table->bytes, &base));
     table->header = base;
     table->process = atomic_fetch_add(&table->header->processes, 1);
     if (table->process >= most.processes)
@@ -125,9 +124,8 @@ am_status am__range_table_open(struct am__range_table *table, int file)
 
 void am__range_table_close(struct am__range_table *table)
 {
-    if (table->header)
-        munmap(table->header, table->bytes);
-    am__memfd_unlock(table->anchor);
+    am__memfd_unmap(table->header, table->bytes);
+    am__memfd_unmap(table->anchor, 1);
     *table = (struct am__range_table){.file = -1};
 }
 
@@ -136,23 +134,24 @@ bool am__process_is_alive(const struct am__range_table *table, uint32_t process)
     return process == table->process || am__memfd_is_locked(table->file, process);
 }
 
-static bool is_alive(const struct am__range_table *table, struct census *census, uint32_t process)
+static bool is_alive(const struct am__range_table *table, struct liveness *liveness,
+                     uint32_t process)
 {
     uint64_t bit = UINT64_C(1) << process % 64;
-    if (!(census->asked[process / 64] & bit) && am__process_is_alive(table, process))
-        census->alive[process / 64] |= bit;
-    census->asked[process / 64] |= bit;
-    return census->alive[process / 64] & bit;
+    if (!(liveness->asked[process / 64] & bit) && am__process_is_alive(table, process))
+        liveness->alive[process / 64] |= bit;
+    liveness->asked[process / 64] |= bit;
+    return liveness->alive[process / 64] & bit;
 }
 
-static bool is_held(const struct am__range_table *table, struct census *census,
+static bool is_held(const struct am__range_table *table, struct liveness *liveness,
                     const struct record *record)
 {
     if (atomic_load(&record->holders[table->process / 64]) >> table->process % 64 & 1)
         return true;
     for (uint32_t word = 0; word < holder_words(table->header->most); word++)
         for (uint64_t bits = atomic_load(&record->holders[word]); bits; bits &= bits - 1)
-            if (is_alive(table, census, 64 * word + (uint32_t)__builtin_ctzll(bits)))
+            if (is_alive(table, liveness, 64 * word + (uint32_t)__builtin_ctzll(bits)))
                 return true;
     return false;
 }
@@ -163,26 +162,26 @@ bool am__range_exists(const struct am__range_table *table, uint64_t range)
     return phase_of(atomic_load(&record->state)) == LIVE && atomic_load(&record->handle) == range;
 }
 
-/* The holders are read first, because a holder sets the keeper before it lets go. */
-static bool is_needed(const struct am__range_table *table, struct census *census,
+/* The holders are read first, because a holder sets the pin before it lets go. */
+static bool is_needed(const struct am__range_table *table, struct liveness *liveness,
                       const struct record *record)
 {
-    if (is_held(table, census, record))
+    if (is_held(table, liveness, record))
         return true;
-    uint64_t keeper = atomic_load(&record->keeper);
-    return keeper && am__range_exists(table, keeper) &&
-           is_held(table, census, record_of(table, keeper));
+    uint64_t pinned_by = atomic_load(&record->pinned_by);
+    return pinned_by && am__range_exists(table, pinned_by) &&
+           is_held(table, liveness, record_of(table, pinned_by));
 }
 
 /* Frees a range that nobody needs, or one that a dead process had begun to claim or to clear. */
-static void collect(struct am__range_table *table, struct census *census, struct record *record)
+static void collect(struct am__range_table *table, struct liveness *liveness, struct record *record)
 {
     uint64_t state = atomic_load(&record->state);
     enum phase phase = phase_of(state);
     uint32_t owner = state % TICK / 4;
     if (phase == FREE ||
-        (phase == LIVE ? is_needed(table, census, record)
-                       : owner != table->process && is_alive(table, census, owner)))
+        (phase == LIVE ? is_needed(table, liveness, record)
+                       : owner != table->process && is_alive(table, liveness, owner)))
         return;
     if (!change_phase(table, record, state, phase == LIVE ? CLEARING : phase))
         return;
@@ -191,7 +190,7 @@ static void collect(struct am__range_table *table, struct census *census, struct
         !am__memfd_clear(table->file, atomic_load(&record->offset), atomic_load(&record->bytes)))
         return;
     atomic_store(&record->bytes, 0);
-    atomic_store(&record->keeper, 0);
+    atomic_store(&record->pinned_by, 0);
     for (size_t word = 0; word < holder_words(table->header->most); word++)
         atomic_store(&record->holders[word], 0);
     set_phase(table, record, FREE);
@@ -265,9 +264,9 @@ static am_status place(struct am__range_table *table, struct record *record, siz
 
 am_status am__range_claim(struct am__range_table *table, size_t bytes, uint64_t *range)
 {
-    struct census census = {0};
+    struct liveness liveness = {0};
     for (uint32_t index = 0; index < atomic_load(&table->header->records); index++)
-        collect(table, &census, record_at(table, index));
+        collect(table, &liveness, record_at(table, index));
 
     uint32_t index;
     uint64_t number;
@@ -300,12 +299,12 @@ bool am__range_hold(struct am__range_table *table, uint64_t range)
 
 void am__range_release(struct am__range_table *table, uint64_t range)
 {
-    struct census census = {0};
+    struct liveness liveness = {0};
     mark_holder(table, record_of(table, range), false);
-    collect(table, &census, record_of(table, range));
+    collect(table, &liveness, record_of(table, range));
     for (uint32_t index = 0; index < atomic_load(&table->header->records); index++)
-        if (atomic_load(&record_at(table, index)->keeper) == range)
-            collect(table, &census, record_at(table, index));
+        if (atomic_load(&record_at(table, index)->pinned_by) == range)
+            collect(table, &liveness, record_at(table, index));
 }
 
 uint64_t am__range_offset(const struct am__range_table *table, uint64_t range)
@@ -318,9 +317,9 @@ size_t am__range_bytes(const struct am__range_table *table, uint64_t range)
     return atomic_load(&record_of(table, range)->bytes);
 }
 
-void am__range_pin(struct am__range_table *table, uint64_t range, uint64_t keeper)
+void am__range_pin(struct am__range_table *table, uint64_t range, uint64_t pinned_by)
 {
-    atomic_store(&record_of(table, range)->keeper, keeper);
+    atomic_store(&record_of(table, range)->pinned_by, pinned_by);
 }
 
 static size_t total_promised(const struct am__range_table *table, bool by_the_living)

@@ -36,7 +36,7 @@ bool am__range_exists(const struct am__range_table *table, uint64_t range);
 /* The rest is for a range that this process holds. */
 uint64_t am__range_offset(const struct am__range_table *table, uint64_t range);
 size_t am__range_bytes(const struct am__range_table *table, uint64_t range);
-/* Keeps a range for as long as any process holds `keeper`; 0 undoes that. */
-void am__range_pin(struct am__range_table *table, uint64_t range, uint64_t keeper);
+/* Keeps a range for as long as any process holds `pinned_by`; 0 undoes that. */
+void am__range_pin(struct am__range_table *table, uint64_t range, uint64_t pinned_by);
 /* Gives part of a range pages, unless that would pass the memory of the host or the cgroup. */
 am_status am__range_back(struct am__range_table *table, uint64_t range, size_t start, size_t bytes);

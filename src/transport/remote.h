@@ -13,7 +13,7 @@ struct am__network {
 
 /* None of these blocks for long, and any thread may call them. */
 struct am__network_ops {
-    /* From enrolling to withdrawing, the network connects the link's wires and brings it notices.
+    /* While a link is registered, the network opens its connections and brings it control messages.
      */
     void (*register_link)(struct am__network *network, struct am__link *link);
     void (*unregister_link)(struct am__network *network, struct am__link *link);
@@ -22,11 +22,15 @@ struct am__network_ops {
     void (*dial)(struct am__network *network, struct am__connection *conn);
     /* Makes sure that this very rank hears of the peer's end. */
     void (*watch)(struct am__network *network, struct am__link *link, int peer);
-    /* Completes the notice with am__compose, and if it is news, brings it to every other rank. */
-    void (*tell)(struct am__network *network, struct am__link *link,
-                 struct am__control_message *notice);
+    /* Calls am__flood under the network's lock. */
+    void (*notify)(struct am__network *network, struct am__link *link,
+                   struct am__control_message *message);
     /* Optional. */
     struct am__transport (*transport)(struct am__network *network, int process);
+    /* For flooding, which runs under the network's lock. Without `connects`, it sends only on a
+     * control connection that is there. */
+    void (*send)(struct am__network *network, int process,
+                 const struct am__control_message *message, bool connects);
 };
 
 /* What a communicator that spans hosts is made from. */
@@ -43,7 +47,7 @@ struct am__remote {
     struct am__connection *conns;
     struct am__connection *used;
     int unflushed[AM__CHANNELS];
-    struct am__heard *heard;          /* the fault layer's */
+    struct am__flood_state *flood;    /* the fault layer's */
     _Atomic int partitioned;          /* 1 + a lower rank whose connection with this one is lost */
     struct am__link *next_registered; /* the network's to use */
     bool registered;
@@ -55,20 +59,21 @@ am_status am__remote_create(struct am__link *link, const struct am__remote_desc 
 void am__remote_register(struct am__link *link);
 void am__remote_destroy(struct am__link *link);
 
-/* For the network, as it withdraws a link: the streams are its own. */
+/* For the network, as it unregisters a link: the streams are its own. */
 void am__close_connections(struct am__link *link);
 
-/* The wire that a peer's dialing opens, or NULL if it is not the peer's to open, or is open. */
+/* The connection that a peer's dialing opens, or NULL if it is not the peer's to open, or is open.
+ */
 struct am__connection *am__incoming_connection(struct am__link *link, int peer, int channel);
 void am__connection_established(struct am__connection *conn, struct am__stream *stream);
 
-/* Returns whether a wire that was behind has caught up. */
+/* Returns whether a connection that was behind has caught up. */
 bool am__flush_channel(struct am__link *link, enum am__channel channel);
 
-/* Before a sleep: has the link's bell rung when a stalled wire can move. */
+/* Before a sleep: has the link's doorbell rung when a stalled connection can move. */
 void am__arm_connections(struct am__link *link);
 
-static inline void am__watch_peer(struct am__link *link, int peer)
+static inline void am__monitor_peer(struct am__link *link, int peer)
 {
     link->remote->network->ops->watch(link->remote->network, link, peer);
 }

@@ -30,11 +30,12 @@ struct am__stream_ops {
      * come true without the other rank's calling the library. NULL: always. */
     bool (*settled)(struct am__stream *stream);
 
-    /* Wakes the owner's bell once, when receiving, or sending and settling, is worth trying again;
-     * at once if it is already. */
+    /* Wakes the owner's doorbell once, when receiving, or sending and settling, is worth trying
+     * again; at once if it is already. */
     void (*arm)(struct am__stream *stream, bool receiving, bool sending);
 
-    /* Frees the stream, and never waits for the other end. The bell is not touched afterwards. */
+    /* Frees the stream, and never waits for the other end. The doorbell is not touched afterwards.
+     */
     void (*close)(struct am__stream *stream);
 
     /* Both are NULL where settled bytes have arrived already. The first ends the sending, and gives

@@ -6,7 +6,7 @@
 
 enum { AM__ERROR_BYTES = 768 };
 
-/* Sets this thread's message. The arguments may include am__last_error(), to add context. */
+/* Sets this thread's error. The arguments may include am__last_error(), to add context. */
 void am__set_error(const char *format, ...) AM__PRINTF(1, 2) __attribute__((cold));
 const char *am__last_error(void);
 

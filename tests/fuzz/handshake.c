@@ -63,7 +63,7 @@ enum reaction fuzz_hello(const uint8_t *input, size_t bytes)
     }
     bool is_whole = length >= sizeof handshake.hello;
     CHECK(has_arrived == (is_signed && is_whole));
-    CHECK_EQUAL(manager.caller_count, !is_whole);
+    CHECK_EQUAL(manager.incoming_count, !is_whole);
     close(caller);
     am__cm_close(&manager);
     return has_arrived ? ACCEPTED : is_whole ? REFUSED : STILL_WAITING;

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "comm/comm.h"
+#include "fault/agreement.h"
+#include "fault/deadline.h"
 #include "fuzz/targets.h"
 #include "net/control_connection.h"
 #include "support/simulated_network.h"
@@ -36,10 +38,10 @@ enum reaction fuzz_notices(const uint8_t *input, size_t bytes)
     am_comm *comm = simulated_comm(simulation, 0);
 
     bool was_news = false;
-    for (const struct am__control_message *notice;
-         (notice = am__control_receive(&post, 0, &error));) {
-        if (am__is_news(&comm->link, notice)) {
-            am__hear(&comm->link, notice);
+    for (const struct am__control_message *message;
+         (message = am__control_receive(&post, 0, &error));) {
+        if (am__is_news(&comm->link, message)) {
+            am__apply_message(&comm->link, message);
             was_news = true;
         }
     }

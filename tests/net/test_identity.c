@@ -23,10 +23,10 @@ static am_comm *split_off_rank_2(struct rank *self, uint64_t *id)
 
 static void send_failure_to_rank_0(const am_comm *comm, uint64_t id)
 {
-    struct am__control_message notice = {AM__FAILURE, .communicator = id,
-                                         .failure.cause.status = AM_ERR_ABORTED};
+    struct am__control_message message = {AM__FAILURE, .communicator = id,
+                                          .failure.cause.status = AM_ERR_ABORTED};
     struct am__service *service = lock_station(comm);
-    am__control_send(&service->peers[0].control, &notice, service->poller, am__control_tag(0));
+    am__control_send(&service->peers[0].control, &message, service->poller, am__control_tag(0));
     pthread_mutex_unlock(&service->lock);
 }
 

@@ -24,7 +24,7 @@ enum { LINES = 4, PATIENCE_SECONDS = 60 };
 struct end {
     struct am__stream line;
     struct am__stream *stream;
-    am__doorbell bell;
+    am__doorbell doorbell;
     int socket, rings;
     bool line_armed;
 };
@@ -56,9 +56,9 @@ static inline void line_close(struct am__stream *line)
     CHECK_EQUAL(close(((struct end *)line)->socket), 0);
 }
 
-static inline void ring(am__doorbell *bell)
+static inline void ring(am__doorbell *doorbell)
 {
-    eventfd_write(((struct end *)((char *)bell - offsetof(struct end, bell)))->rings, 1);
+    eventfd_write(((struct end *)((char *)doorbell - offsetof(struct end, doorbell)))->rings, 1);
 }
 
 /* Whether the bell rang in time. No nap covers up for a lost wake. */
@@ -86,9 +86,9 @@ static inline struct end *open_to(struct side *side, int line, const char *addre
     *end = (struct end){.line = {.ops = &line_ops},
                         .socket = side->sockets[line],
                         .rings = eventfd(0, EFD_NONBLOCK)};
-    end->stream =
-        side->module->open(side->fabric, &(struct am__fabric_end){address, tag_out, tag_in,
-                                                                  &end->line, &end->bell, ring});
+    end->stream = side->module->open(
+        side->fabric,
+        &(struct am__fabric_end){address, tag_out, tag_in, &end->line, &end->doorbell, ring});
     CHECK(end->stream);
     return end;
 }

@@ -135,10 +135,10 @@ static void watch(struct am__network *network, struct am__link *link, int peer)
     (void)network, (void)link, (void)peer;
 }
 
-static void tell(struct am__network *network, struct am__link *link,
-                 struct am__control_message *notice)
+static void notify(struct am__network *network, struct am__link *link,
+                   struct am__control_message *message)
 {
-    (void)network, (void)link, (void)notice;
+    (void)network, (void)link, (void)message;
 }
 
 static void open_host(struct simulation *simulation, struct am__arena *arena,
@@ -164,8 +164,8 @@ static void open_host(struct simulation *simulation, struct am__arena *arena,
 
 struct simulation *simulation_open(struct scenario scenario)
 {
-    static const struct am__network_ops ops = {register_link, unregister_link, dial, watch, tell,
-                                               NULL};
+    static const struct am__network_ops ops = {
+        register_link, unregister_link, dial, watch, notify, NULL, NULL};
     struct simulation *simulation = allocate(sizeof *simulation);
     simulation->network = (struct am__network){&ops, "simulated"};
     simulation->scenario = scenario;

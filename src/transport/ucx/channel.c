@@ -73,7 +73,7 @@ void channel_notify(struct channel *channel)
         (channel->wakes_for_sending && (channel->ended || worth_sending(channel)))) {
         channel->wakes_for_receiving = channel->wakes_for_sending = false;
         channel->out.settling = false; /* or an owner who gave up would be woken for ever */
-        channel->end.wake(channel->end.bell);
+        channel->end.wake(channel->end.doorbell);
     }
 }
 

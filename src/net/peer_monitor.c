@@ -1,15 +1,15 @@
-/* Notices between processes. A rank keeps connections to the ranks 1, 2, 4, ... places away in each
- * of its communicators, and to any that it exchanges data with. News floods along them. */
+/* Watches processes on other hosts for the failure detector. It keeps a control connection to each
+ * neighbour and to each partner for data, and tells from how that ends whether the process has
+ * exited or cannot be reached. */
 #include <errno.h>
 
-#include "fault/failure_state.h"
-#include "fault/membership.h"
+#include "fault/detector.h"
 #include "net/service_thread.h"
 
 /* Time for what a process said last, and the data that it sent, to arrive by other ways; and for a
  * neighbour's word that it exited, which a failed call to it cannot tell from a firewall. */
-#define LAST_WORDS (300 * AM__MILLISECOND)
-#define SECOND_OPINION (600 * AM__MILLISECOND)
+#define FINAL_MESSAGES_TIME (300 * AM__MILLISECOND)
+#define CORROBORATION_TIME (600 * AM__MILLISECOND)
 
 void am__monitor(struct am__service *service, int process)
 {
@@ -21,18 +21,12 @@ void am__monitor(struct am__service *service, int process)
     am__wake_service(service);
 }
 
-static bool is_neighbour(const struct am__link *link, int rank)
-{
-    int ahead = (rank - link->rank + link->size) % link->size, behind = link->size - ahead;
-    return ahead && (!(ahead & (ahead - 1)) || !(behind & (behind - 1)));
-}
-
 void am__monitor_neighbours(struct am__service *service, const struct am__link *link)
 {
     for (int rank = 0; rank < link->size; rank++) {
         int process = link->remote->peers[rank].process;
         struct am__net_peer *peer = &service->peers[process];
-        if (is_neighbour(link, rank) && process > service->self)
+        if (am__is_neighbour(link, rank) && process > service->self)
             am__monitor(service, process);
         if (peer->state && !peer->announce) {
             peer->announce = am__now();
@@ -41,66 +35,27 @@ void am__monitor_neighbours(struct am__service *service, const struct am__link *
     }
 }
 
-static void pass_on(struct am__service *service, const struct am__link *link,
-                    const struct am__control_message *notice, int source)
+void am__send_control(struct am__network *network, int process,
+                      const struct am__control_message *message, bool connects)
 {
-    for (int rank = 0; rank < link->size; rank++) {
-        int process = link->remote->peers[rank].process;
-        struct am__net_peer *peer = &service->peers[process];
-        if (process == source || peer->state || am__has_left(link, rank))
-            continue;
-        if (is_neighbour(link, rank))
-            am__monitor(service, process);
-        if (peer->control.count || peer->dialing)
-            am__control_send(&peer->control, notice, service->poller, am__control_tag(process));
-    }
-}
-
-static bool take_news(struct am__service *service, struct am__link *link,
-                      const struct am__control_message *notice, int source)
-{
-    if (!am__is_news(link, notice))
-        return false;
-    pass_on(service, link, notice, source);
-    if (notice->kind == AM__STATUS_QUERY) {
-        struct am__control_message answer = {.kind = AM__MEMBER};
-        am__compose(link, &answer);
-        am__is_news(link, &answer);
-        pass_on(service, link, &answer, service->self);
-    }
-    return true;
-}
-
-void am__spread(struct am__service *service, struct am__link *link,
-                struct am__control_message *notice)
-{
-    am__compose(link, notice);
-    take_news(service, link, notice, service->self);
-}
-
-static void learn(struct am__service *service, struct am__link *link,
-                  const struct am__control_message *notice, int source)
-{
-    if (!take_news(service, link, notice, source))
-        return;
-    am__hear(link, notice);
-    if (notice->kind == AM__MEMBER && notice->member.left)
-        am__drain_leavers(link);
-    /* A loss fails this rank's current call, which ranks nearer to the lost one may still expect
-     * to finish. */
-    if (notice->kind == AM__GONE && am__has_failed(link, AM__ANY_CALL))
-        am__spread(service, link, &(struct am__control_message){.kind = AM__FAILURE});
+    struct am__service *service = (struct am__service *)network;
+    struct am__net_peer *peer = &service->peers[process];
+    if (connects)
+        am__monitor(service, process);
+    if (!peer->state && (peer->control.count || peer->dialing))
+        am__control_send(&peer->control, message, service->poller, am__control_tag(process));
 }
 
 /* Returns the error that stopped it. */
 static int read_all(struct am__service *service, int process, int index)
 {
     int error;
-    for (const struct am__control_message *notice;
-         (notice = am__control_receive(&service->peers[process].control, index, &error));) {
-        struct am__link *link = am__find_link(service, notice->communicator);
-        if (link && am__rank_of_process(link, process) >= 0)
-            learn(service, link, notice, process);
+    for (const struct am__control_message *message;
+         (message = am__control_receive(&service->peers[process].control, index, &error));) {
+        struct am__link *link = am__find_link(service, message->communicator);
+        int rank = link ? am__rank_of_process(link, process) : -1;
+        if (rank >= 0)
+            am__receive_message(link, message, rank);
     }
     return error;
 }
@@ -116,7 +71,7 @@ void am__read_control(struct am__service *service, int process, int index)
         return;
     control->hung_up |= error == ESHUTDOWN;
     bool by_peer = error == ESHUTDOWN || error == ECONNRESET;
-    /* Its last words may yet come on the other connection, so that one must end too. */
+    /* Its last messages may yet come on the other connection, so that one must end too. */
     if (by_peer && control->count == 2 && !control->muted)
         am__control_mute(control, index, service->poller);
     else if (control->hung_up)
@@ -138,10 +93,11 @@ void am__lose_peer(struct am__service *service, int process, int state, int erro
         return;
     peer->state = state;
     peer->error = error;
-    peer->announce = am__now() + (state == AM__UNREACHABLE ? SECOND_OPINION : LAST_WORDS);
+    peer->announce =
+        am__now() + (state == AM__UNREACHABLE ? CORROBORATION_TIME : FINAL_MESSAGES_TIME);
 }
 
-/* The kernel's own timeout is not enough, as it starts afresh when a notice is sent. */
+/* The kernel's own timeout is not enough, as it starts afresh when a control message is sent. */
 int64_t am__drop_silent_peers(struct am__service *service, int64_t now)
 {
     if (now < service->next_silence_check)
@@ -159,15 +115,6 @@ int64_t am__drop_silent_peers(struct am__service *service, int64_t now)
     return service->next_silence_check = now + AM__LONGEST_SILENCE - longest;
 }
 
-static void announce_loss(struct am__service *service, struct am__link *link, int rank)
-{
-    const struct am__net_peer *peer = &service->peers[link->remote->peers[rank].process];
-    struct am__control_message notice = {AM__GONE, rank, link->desc.id,
-                                         .gone = {peer->state, link->rank, peer->error}};
-    if (!am__has_left(link, rank))
-        learn(service, link, &notice, service->self);
-}
-
 int64_t am__announce_losses(struct am__service *service, int64_t now)
 {
     int64_t next = AM__NEVER;
@@ -181,7 +128,8 @@ int64_t am__announce_losses(struct am__service *service, int64_t now)
         for (struct am__link *link = service->links; link; link = link->remote->next_registered)
             for (int rank = 0; rank < link->size; rank++)
                 if (link->remote->peers[rank].process == process)
-                    announce_loss(service, link, rank);
+                    am__report_loss(link, rank, service->peers[process].state,
+                                    service->peers[process].error);
     }
     return next;
 }
