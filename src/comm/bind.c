@@ -1,4 +1,5 @@
-/* Binding a communicator to devices, and the end of that. */
+/* am_comm_bind: the ranks agree on a backend, and open its communicator. Also the callbacks by
+ * which device workers reach this communicator. */
 #include <stdlib.h>
 
 #include "comm/control_gather.h"
@@ -9,32 +10,33 @@
 
 enum { HAS_BACKEND, MODE };
 
-/* Whether all ranks have a back end. */
-static am_status agree(am_comm *comm, am_device device, const struct am__backend **backend)
+/* Gives NULL unless all ranks have one. */
+static am_status agree_on_backend(am_comm *comm, am_device device,
+                                  const struct am__backend **backend)
 {
     unsigned mode = comm->settings.device_mode;
     am_status status = comm->bound ? am__fail(AM_ERR_ARGUMENT, "the communicator is bound already")
                        : device.kind == AM_DEVICE_CPU ? AM_OK
                                                       : am__check_device(device);
     *backend = status == AM_OK && am__backend_of(device)->open ? am__backend_of(device) : NULL;
-    struct am__control_gather poll = {
+    struct am__control_gather gather = {
         .comm = comm,
         .purpose = "bind",
         .lenient = true,
         .own.words = {[HAS_BACKEND] = *backend != NULL, [MODE] = mode}};
-    status = am__control_gather(&poll, status);
+    status = am__control_gather(&gather, status);
     for (int rank = 0; status == AM_OK && rank < comm->link.size; rank++) {
-        if (poll.answers[rank].words[MODE] != poll.answers[0].words[MODE])
+        if (gather.answers[rank].words[MODE] != gather.answers[0].words[MODE])
             status = am__fail(AM_ERR_MISMATCH, "bind: rank %d has another device mode than rank 0",
                               rank);
-        *backend = poll.answers[rank].words[HAS_BACKEND] ? *backend : NULL;
+        *backend = gather.answers[rank].words[HAS_BACKEND] ? *backend : NULL;
     }
-    free(poll.answers);
-    if (comm->link.size > AM__MOST_MEMBERS || !(mode & (AM__MAY_USE_NCCL | AM__MAY_USE_PEER)))
+    free(gather.answers);
+    if (comm->link.size > AM__MOST_DEVICE_RANKS || !(mode & (AM__MAY_USE_NCCL | AM__MAY_USE_PEER)))
         *backend = NULL;
     if (status == AM_OK && !*backend && mode & AM__MUST_NOT_STAGE)
         return am__fail(AM_ERR_DEVICE, "bind: the device mode needs up to %d ranks, all on CUDA",
-                        AM__MOST_MEMBERS);
+                        AM__MOST_DEVICE_RANKS);
     return status;
 }
 
@@ -52,42 +54,62 @@ static bool has_failed(void *comm)
     return am__has_failed(&((am_comm *)comm)->link, AM__ANY_CALL);
 }
 
-static am_status create(am_comm *comm, am_device device, const struct am__backend *backend)
+static void unlock(void *comm)
 {
-    size_t ranks = (size_t)comm->link.size;
-    struct am__binding *binding = calloc(1, sizeof *binding + 2 * ranks * sizeof(void *));
-    if (!binding)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
-    *binding = (struct am__binding){backend, device, .mode = comm->settings.device_mode};
-    if (!am__args_init(&binding->args, &comm->link)) {
-        free(binding);
-        return am__fail(AM_ERR_MEMORY, "out of memory");
-    }
-    am__list_init(&binding->checks);
-    am__lock(comm);
-    comm->binding = binding;
     am__unlock(comm);
-    return share_between_threads(comm);
 }
 
-static am_status open_lanes(am_comm *comm, const char **transport)
+static void reap_checks(void *comm)
 {
-    struct am__binding *binding = comm->binding;
-    AM__TRY(am_comm_split(comm, 0, 0, &binding->control));
-    binding->control->settings.interruption = (struct am__interruption){has_failed, comm};
-    am__detach_tracer(binding->control); /* its rounds are not the program's */
-    AM__TRY(am__attach_tracer(binding->control, NULL, NULL));
-    AM__TRY(share_between_threads(binding->control));
-    AM__TRY(am__lane_start(comm, (struct am__lane_ends){.all = true}, &binding->all));
-    return am__lane_transport(binding->all, transport);
+    am__reap_deferred_checks(comm);
+}
+
+static am_status run_control_call(void *comm, am_call *call)
+{
+    am_comm *control = ((am_comm *)comm)->device_state->control;
+    if (call->kind != AM_SEND)
+        return am_run(control, call);
+    am_request *receive;
+    call->kind = AM_RECV;
+    AM__TRY(am_post(control, call, &receive));
+    call->kind = AM_SEND;
+    am_status sent = am_run(control, call), received = am_wait(receive);
+    return received != AM_OK ? received : sent;
+}
+
+static am_status open_backend(am_comm *comm, am_device device, const struct am__backend *backend,
+                              const char **transport)
+{
+    size_t workers = 1 + 2 * (size_t)comm->link.size;
+    struct am__device_state *state = calloc(1, sizeof *state + workers * sizeof(void *));
+    if (!state || !am__args_init(&state->args, &comm->link)) {
+        free(state);
+        return am__fail(AM_ERR_MEMORY, "out of memory");
+    }
+    state->context =
+        (struct am__device_context){backend,     device,      comm->settings.device_mode,
+                                    &comm->link, &comm->lock, comm,
+                                    unlock,      reap_checks, run_control_call};
+    am__list_init(&state->checks);
+    am__lock(comm);
+    comm->device_state = state;
+    am__unlock(comm);
+    AM__TRY(share_between_threads(comm));
+
+    AM__TRY(am_comm_split(comm, 0, 0, &state->control));
+    state->control->settings.interruption = (struct am__interruption){has_failed, comm};
+    am__detach_tracer(state->control); /* its calls are not the program's */
+    AM__TRY(am__attach_tracer(state->control, NULL, NULL));
+    AM__TRY(share_between_threads(state->control));
+    AM__TRY(am__device_worker_start(&state->context, (struct am__device_ranks){.all = true},
+                                    comm->settings.timeout, &state->workers[0]));
+    return am__device_worker_transport(state->workers[0], transport);
 }
 
 static am_status set_up(am_comm *comm, am_device device, const struct am__backend *backend)
 {
     const char *transport = NULL;
-    am_status status = create(comm, device, backend);
-    if (status == AM_OK)
-        status = open_lanes(comm, &transport);
+    am_status status = open_backend(comm, device, backend, &transport);
     if (status != AM_OK) {
         am__report_now(&comm->link, status);
         return am__fail(status, "bind: %s", am__last_error());
@@ -96,12 +118,14 @@ static am_status set_up(am_comm *comm, am_device device, const struct am__backen
         am__unbind(comm);
         return AM_OK;
     }
-    /* Messages take the same way, and a call that has gone ahead cannot meet on the host. */
+    /* Messages use the same transport. Peer access synchronises on the host, so it defers no check.
+     */
     unsigned others =
         strcmp(transport, "nccl") ? AM__MAY_USE_NCCL | AM__CHECKS_LATER : AM__MAY_USE_PEER;
     am__lock(comm);
-    comm->binding->mode = (comm->binding->mode & ~others) | AM__MUST_NOT_STAGE;
-    comm->binding->transport = transport;
+    comm->device_state->context.mode =
+        (comm->device_state->context.mode & ~others) | AM__MUST_NOT_STAGE;
+    comm->device_state->transport = transport;
     am__unlock(comm);
     return AM_OK;
 }
@@ -110,7 +134,7 @@ am_status am_comm_bind(am_comm *comm, am_device device)
 {
     AM__TRY(am__check_handle(comm));
     const struct am__backend *backend;
-    am_status status = agree(comm, device, &backend);
+    am_status status = agree_on_backend(comm, device, &backend);
     comm->bound |= status == AM_OK;
     if (status == AM_OK && backend)
         status = set_up(comm, device, backend);
@@ -119,36 +143,34 @@ am_status am_comm_bind(am_comm *comm, am_device device)
 
 const char *am_comm_backend(const am_comm *comm)
 {
-    return !comm                                       ? NULL
-           : comm->binding && comm->binding->transport ? comm->binding->transport
-                                                       : "staging";
+    return !comm                                                 ? NULL
+           : comm->device_state && comm->device_state->transport ? comm->device_state->transport
+                                                                 : "staging";
 }
 
-static void each_lane(const am_comm *comm, void (*visit)(struct am__device_lane *))
+static void each_worker(const am_comm *comm, void (*visit)(struct am__device_worker *))
 {
-    if (comm->binding->all)
-        visit(comm->binding->all);
-    for (int i = 0; i < 2 * comm->link.size; i++)
-        if (comm->binding->pairs[i])
-            visit(comm->binding->pairs[i]);
+    for (int i = 0; i <= 2 * comm->link.size; i++)
+        if (comm->device_state->workers[i])
+            visit(comm->device_state->workers[i]);
 }
 
-void am__await_device(const am_comm *comm)
+void am__device_drain(const am_comm *comm)
 {
-    if (comm->binding)
-        each_lane(comm, am__lane_drain);
+    if (comm->device_state)
+        each_worker(comm, am__device_worker_drain);
 }
 
 void am__unbind(am_comm *comm)
 {
-    struct am__binding *binding = comm->binding;
-    each_lane(comm, am__lane_dismiss);
-    each_lane(comm, am__lane_destroy);
-    am_comm_destroy(binding->control);
+    struct am__device_state *state = comm->device_state;
+    each_worker(comm, am__device_worker_stop);
+    each_worker(comm, am__device_worker_destroy);
+    am_comm_destroy(state->control);
     am__lock(comm);
-    am__reap_checks(comm);
-    comm->binding = NULL;
+    am__reap_deferred_checks(comm);
+    comm->device_state = NULL;
     am__unlock(comm);
-    am__args_release(&binding->args);
-    free(binding);
+    am__args_release(&state->args);
+    free(state);
 }

@@ -146,8 +146,8 @@ void am_comm_destroy(am_comm *comm)
     if (!comm || comm->forks != am__forks)
         return;
     am__abort_group_remove(comm);
-    if (comm->binding)
-        am__await_checks(comm);
+    if (comm->device_state)
+        am__await_deferred_checks(comm);
     am__progress_thread_stop(comm);
     am__unregister_posters(comm);
     am__lock(comm); /* device workers may still run */
@@ -156,13 +156,14 @@ void am_comm_destroy(am_comm *comm)
         am__progress(comm);
     }
     am__unlock(comm);
-    const struct am__backend *backend = comm->binding ? comm->binding->backend : NULL;
+    const struct am__backend *backend =
+        comm->device_state ? comm->device_state->context.backend : NULL;
     if (backend)
         am__unbind(comm);
     AM__EACH (node, &comm->requests) {
         am_request *request = AM__ITEM(node, am_request, node);
         if (backend && request->task.device.op)
-            backend->unmark(request->task.device.op->job.mark);
+            backend->free_events(request->task.device.op->desc.events);
         free(request->task.device.op);
         am__task_release(&request->task);
         free(request->task.error);

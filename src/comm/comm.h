@@ -45,7 +45,7 @@ struct am_comm {
     struct am__thread_record *thread_records; /* of last_call.c, under the lock */
 
     bool bound;
-    struct am__binding *binding; /* NULL while device tensors are staged */
+    struct am__device_state *device_state; /* NULL while device tensors are staged */
 
     struct am__abort_group *abort_group; /* NULL outside a group */
     struct am__node in_abort_group;      /* under the abort group's lock */

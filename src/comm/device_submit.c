@@ -1,4 +1,3 @@
-/* The calls of a bound communicator. */
 #include "comm/device_submit.h"
 
 #include <stdio.h>
@@ -10,14 +9,14 @@
 
 enum { MOST_CHECKS = 64, ON_DEVICES = 0xDE71CE };
 
-/* It outlives its call, so it holds copies of all that the call points to. */
+/* A deferred check. It outlives its call, so it holds copies of all that the call points to. */
 struct check {
     struct am__task task;
-    struct am__device_op device_op;
+    struct am__device_op op;
     char label[AM__CALL_NAME_BYTES];
     struct {
-        size_t counts[AM__MOST_MEMBERS];
-        uint32_t weights[AM__MOST_MEMBERS];
+        size_t counts[AM__MOST_DEVICE_RANKS];
+        uint32_t weights[AM__MOST_DEVICE_RANKS];
     } splits[2];
 };
 
@@ -27,7 +26,7 @@ static bool lies_on(const am_tensor *tensor, am_device device)
 }
 
 /* All tensors that the call uses must be there, and at least one; but an empty one is anywhere. */
-static bool is_for(const am_comm *comm, const am_call *call)
+static bool is_on_bound_device(const am_comm *comm, const am_call *call)
 {
     const struct am__traits *traits = am__traits_of(call->kind);
     bool is_root = call->root == comm->link.rank, found = false;
@@ -35,7 +34,7 @@ static bool is_for(const am_comm *comm, const am_call *call)
         call->kind != AM_RECV && (is_root || !traits->from_root) ? &call->in : NULL,
         call->kind != AM_SEND && (is_root || !traits->to_root) ? &call->out : NULL};
     for (int i = 0; i < 2 && call->kind != AM_BARRIER; i++) {
-        if (used[i] && lies_on(used[i], comm->binding->device))
+        if (used[i] && lies_on(used[i], comm->device_state->context.device))
             found = true;
         else if (used[i] && used[i]->dtype && am_tensor_bytes(used[i]))
             return false;
@@ -43,23 +42,28 @@ static bool is_for(const am_comm *comm, const am_call *call)
     return found && !(am__is_message(call->kind) && call->peer == comm->link.rank);
 }
 
-static void hand_off_collective(struct am__device_op *device_op)
+static void hand_off_collective(struct am__device_op *op)
 {
-    am__lane_add(((am_comm *)device_op->owner)->binding->all, device_op);
+    am__device_worker_add(((am_comm *)op->owner)->device_state->workers[0], op);
 }
 
-static void hand_off_message(struct am__device_op *device_op)
+static void hand_off_message(struct am__device_op *op)
 {
-    am_comm *comm = device_op->owner;
-    struct am__task *task = device_op->task;
+    am_comm *comm = op->owner;
+    struct am__task *task = op->task;
     int peer = task->stats.peer, rank = comm->link.rank;
     bool sends = task->call.kind == AM_SEND;
-    struct am__device_lane **lane = &comm->binding->pairs[2 * peer + !sends];
-    struct am__lane_ends ends = {false, sends ? rank : peer, sends ? peer : rank};
-    am_status status = *lane ? AM_OK : am__lane_start(comm, ends, lane);
-    if (status == AM_OK) {
-        am__describe_message_op(device_op);
-        am__lane_add(*lane, device_op);
+    struct am__device_worker **worker = &comm->device_state->workers[1 + 2 * peer + !sends];
+    struct am__device_ranks ranks = {false, sends ? rank : peer, sends ? peer : rank};
+    am_status status = *worker ? AM_OK
+                               : am__device_worker_start(&comm->device_state->context, ranks,
+                                                         comm->settings.timeout, worker);
+    if (status == AM_OK) { /* a message is a broadcast between two ranks */
+        struct am__layout layout;
+        am__layout_shape(&layout, sends ? &task->call.in : &task->call.out, "");
+        op->desc.kind = task->call.kind;
+        am__whole_range(sends ? &op->desc.outgoing[1] : &op->desc.incoming[0], &layout);
+        am__device_worker_add(*worker, op);
     } else {
         am__task_report(task, &comm->link, status);
         am__task_finish(task, status);
@@ -85,19 +89,18 @@ static void copy_arrays(struct check *check, size_t ranks)
     call->label = check->label;
 }
 
-/* Not if it needs the others' counts or factors, nor past a call that still waits for its check. */
-static bool go_ahead(am_comm *comm, struct am__task *task)
+/* Not if the call needs the others' counts or factors, nor past a call that still waits for its
+ * check. */
+static bool defer_check(am_comm *comm, struct am__task *task)
 {
-    struct am__binding *binding = comm->binding;
+    struct am__device_state *state = comm->device_state;
     const struct am__engine *all = &comm->engine;
     const struct am__task *first =
         am__list_empty(&all->queue) ? NULL : AM__ITEM(all->queue.next, struct am__task, queued);
-    am__reap_checks(comm);
-    if (binding->check_count >= MOST_CHECKS ||
-        (first && first->stats.number <= binding->last_held) ||
-        am__has_failed(&comm->link, AM__ANY_CALL) ||
-        am__check_args(&binding->args, task) != AM_OK || binding->args.ragged ||
-        binding->args.op == AM_SCALED_SUM)
+    am__reap_deferred_checks(comm);
+    if (state->check_count >= MOST_CHECKS || (first && first->stats.number <= state->last_held) ||
+        am__has_failed(&comm->link, AM__ANY_CALL) || am__check_args(&state->args, task) != AM_OK ||
+        state->args.ragged || state->args.op == AM_SCALED_SUM)
         return false;
     struct check *check = malloc(sizeof *check);
     if (!check)
@@ -106,59 +109,72 @@ static bool go_ahead(am_comm *comm, struct am__task *task)
     check->task.call = task->call;
     check->task.stats = task->stats;
     check->task.salt = task->salt;
-    check->task.device.op = &check->device_op;
-    check->device_op = (struct am__device_op){.task = &check->task};
+    check->task.device.op = &check->op;
+    check->op = (struct am__device_op){.task = &check->task};
     copy_arrays(check, (size_t)comm->link.size);
-    am__list_append(&binding->checks, &check->device_op.node);
-    binding->check_count++;
+    am__list_append(&state->checks, &check->op.node);
+    state->check_count++;
     am__list_append(&comm->unfinished, &check->task.unfinished);
     am__engine_submit(&comm->engine, &check->task);
 
     task->stats.number = check->task.stats.number;
     am__task_posted(task);
     am__task_matched(task);
-    am__describe_collective_op(task->device.op, &binding->args);
+    am__describe_collective_op(task->device.op, &state->args);
     hand_off_collective(task->device.op);
     return true;
 }
 
-bool am__claim(am_comm *comm, struct am__task *task)
+/* With the arrays of its description in the same allocation. */
+static struct am__device_op *create_op(am_comm *comm, struct am__task *task, size_t ranks)
 {
-    struct am__binding *binding = comm->binding;
+    struct am__device_op *op =
+        calloc(1, sizeof *op + ranks * (2 * sizeof(struct am__view_range) + sizeof(double)));
+    if (!op)
+        return NULL;
+    *op = (struct am__device_op){task, comm, .timeout = am__timeout_of(comm, task)};
+    op->desc.outgoing = (struct am__view_range *)(op + 1);
+    op->desc.incoming = op->desc.outgoing + ranks;
+    op->desc.factors = (double *)(op->desc.incoming + ranks);
+    return op;
+}
+
+bool am__device_submit(am_comm *comm, struct am__task *task)
+{
+    struct am__device_state *state = comm->device_state;
     bool is_message = am__is_message(task->call.kind);
-    if (!binding->transport || task->status != AM_OK || !is_for(comm, &task->call))
+    if (!state->transport || task->status != AM_OK || !is_on_bound_device(comm, &task->call))
         return false;
-    struct am__device_op *device_op = am__device_op_create(task, is_message ? 2 : comm->link.size);
-    const char *why = device_op ? binding->backend->mark(binding->device.index, task->call.stream,
-                                                         &device_op->job.mark)
-                                : "out of memory";
+    struct am__device_op *op = create_op(comm, task, is_message ? 2 : (size_t)comm->link.size);
+    const char *why = op ? state->context.backend->record_stream(
+                               state->context.device.index, task->call.stream, &op->desc.events)
+                         : "out of memory";
     if (why) {
         am__task_set_error(task, am__fail(AM_ERR_DEVICE, "%s", why));
-        free(device_op);
+        free(op);
         return false;
     }
-    device_op->owner = comm;
     task->device.hand_off = is_message ? hand_off_message : hand_off_collective;
-    task->device.op = device_op;
+    task->device.op = op;
     task->salt = ON_DEVICES;
-    if (!is_message && binding->mode & AM__CHECKS_LATER && go_ahead(comm, task))
+    if (!is_message && state->context.mode & AM__CHECKS_LATER && defer_check(comm, task))
         return true;
     if (!is_message)
-        binding->last_held = comm->engine.started + 1;
+        state->last_held = comm->engine.started + 1;
     return false;
 }
 
-void am__reap_checks(am_comm *comm)
+void am__reap_deferred_checks(am_comm *comm)
 {
-    AM__EACH (node, &comm->binding->checks) {
-        struct check *check = AM__ITEM(node, struct check, device_op.node);
+    AM__EACH (node, &comm->device_state->checks) {
+        struct check *check = AM__ITEM(node, struct check, op.node);
         if (!check->task.finished)
             return;
         /* Even a failure that would not stick: its call is waiting on the device. */
         if (check->task.status != AM_OK)
             am__task_report(&check->task, &comm->link, am__task_error(&check->task));
         am__list_remove(node);
-        comm->binding->check_count--;
+        comm->device_state->check_count--;
         free(check->task.error);
         free(check);
     }
@@ -166,30 +182,31 @@ void am__reap_checks(am_comm *comm)
 
 static bool all_checked(const void *subject)
 {
-    const struct am__node *checks = &((const am_comm *)subject)->binding->checks;
+    const struct am__node *checks = &((const am_comm *)subject)->device_state->checks;
     return am__list_empty(checks) ||
-           AM__ITEM(checks->previous, struct check, device_op.node)->task.finished;
+           AM__ITEM(checks->previous, struct check, op.node)->task.finished;
 }
 
-void am__await_checks(am_comm *comm)
+void am__await_deferred_checks(am_comm *comm)
 {
     am__progress_until(comm, true, all_checked, comm);
 }
 
 void am__finish_device_op(am_comm *comm, struct am__task *task)
 {
-    const struct am__binding *binding = comm->binding;
-    const struct am__device_job *job = &task->device.op->job;
-    bool ran = job->algorithm; /* if only in part; a message may have been staged after all */
-    const char *why =
-        ran ? binding->backend->join(binding->device.index, task->call.stream, job->mark) : NULL;
+    const struct am__device_state *state = comm->device_state;
+    const struct am__op_desc *desc = &task->device.op->desc;
+    bool ran = desc->algorithm; /* if only in part; a message may have been staged after all */
+    const char *why = ran ? state->context.backend->wait_for_op(state->context.device.index,
+                                                                task->call.stream, desc->events)
+                          : NULL;
     if (why && task->status == AM_OK)
         am__task_set_error(task, am__fail(AM_ERR_DEVICE, "on rank %d, %s", comm->link.rank, why));
-    if ((why = binding->backend->unmark(job->mark)) && task->status == AM_OK)
+    if ((why = state->context.backend->free_events(desc->events)) && task->status == AM_OK)
         am__task_set_error(task, am__fail(AM_ERR_DEVICE, "on rank %d, %s", comm->link.rank, why));
     if (ran && task->status != AM_OK)
         am__task_report(task, &comm->link, am__task_error(task));
-    task->device.kernels = job->kernels;
+    task->device.kernels = desc->kernels;
     free(task->device.op);
     task->device.op = NULL;
 }

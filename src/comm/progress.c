@@ -33,7 +33,7 @@ void am__submit(am_comm *comm, struct am__task *task)
     };
     if (task->header_posted ? comm->fast_entered : am__is_tracing(comm->tracer))
         am__trace_task(comm, task);
-    if (AM__UNLIKELY(comm->binding) && am__claim(comm, task))
+    if (AM__UNLIKELY(comm->device_state) && am__device_submit(comm, task))
         return;
     am__list_append(&comm->unfinished, &task->unfinished);
     if (!am__is_message(task->call.kind)) {

@@ -1,5 +1,5 @@
-/* A call that a device's backend carries out: its task, and the job that describes it to the
- * backend. */
+/* A device op is a call that a device's backend carries out: its task, and its description for
+ * the backend. */
 #pragma once
 
 #include "device/backend.h"
@@ -7,15 +7,15 @@
 
 struct am__device_op {
     struct am__task *task;
-    void *owner;
-    struct am__node node; /* for the owner */
-    struct am__device_job job;
+    void *owner;          /* the communicator */
+    struct am__node node; /* in a device worker's queue, or among the deferred checks */
+    int64_t timeout;
+    struct am__op_desc desc;
 };
 
-/* With room for a job among `members`, in one allocation. */
-struct am__device_op *am__device_op_create(struct am__task *task, int members);
-
-void am__take_whole(struct am__piece *piece, struct am__layout *layout);
-
-/* A message is a broadcast between two members. */
-void am__describe_message_op(struct am__device_op *op);
+static inline void am__whole_range(struct am__view_range *range, struct am__layout *layout)
+{
+    layout->staging = NULL; /* the backend addresses it directly */
+    am__view_of(&range->view, layout);
+    range->end = layout->bytes;
+}

@@ -1,27 +1,48 @@
-/* A thread that puts errands on a device one after another, and then watches over them. Only it
- * calls NCCL, which may block, and which cannot be aborted while another thread is inside it. */
+/* A device worker is a thread that owns one device communicator of a backend. It enqueues device
+ * ops on it in order, polls until they have ended, and aborts them if the communicator fails. Only
+ * it calls NCCL, which may block, and which cannot be aborted while another thread is inside it. */
 #pragma once
 
-#include "comm/comm.h"
+#include <pthread.h>
+
 #include "device/op.h"
 
-struct am__device_lane;
+/* What the workers of one communicator share. The callbacks get `comm`, and run on their threads.
+ */
+struct am__device_context {
+    const struct am__backend *backend;
+    am_device device;
+    unsigned mode;
+    struct am__link *link;
+    pthread_mutex_t *lock; /* the communicator's, which guards its tasks */
+    void *comm;
+    void (*unlock)(void *comm);
+    void (*reap_checks)(void *comm); /* with the lock */
+    /* Runs an all-to-all, or a send together with a receive, apart from the program's calls. */
+    am_status (*run_control_call)(void *comm, am_call *call);
+};
 
-/* For all ranks, or for the messages from one rank to another. */
-struct am__lane_ends {
+/* Whom a worker serves: all ranks, or the messages from one rank to another. */
+struct am__device_ranks {
     bool all;
     int sender, receiver;
 };
 
-am_status am__lane_start(am_comm *comm, struct am__lane_ends ends, struct am__device_lane **result);
+struct am__device_worker;
 
-/* Waits until it has opened. The transport is NULL if there is only staging. */
-am_status am__lane_transport(struct am__device_lane *lane, const char **transport);
+/* `timeout` is for opening. The context must outlive the worker. */
+am_status am__device_worker_start(const struct am__device_context *context,
+                                  struct am__device_ranks ranks, int64_t timeout,
+                                  struct am__device_worker **result);
 
-void am__lane_add(struct am__device_lane *lane, struct am__device_op *device_op);
+/* Waits until the device communicator is open. The transport is NULL if there is only staging. */
+am_status am__device_worker_transport(struct am__device_worker *worker, const char **transport);
 
-void am__lane_drain(struct am__device_lane *lane);
+/* The op's task finishes once the op is enqueued. Draining waits until all ops have ended too. */
+void am__device_worker_add(struct am__device_worker *worker, struct am__device_op *op);
+void am__device_worker_drain(struct am__device_worker *worker);
 
-/* It closes once its work has ended, or failed. Lanes close together, so first tell them all. */
-void am__lane_dismiss(struct am__device_lane *lane);
-void am__lane_destroy(struct am__device_lane *lane);
+/* It stops once its ops have ended or failed. That is collective, so stop all, then destroy them.
+ */
+void am__device_worker_stop(struct am__device_worker *worker);
+void am__device_worker_destroy(struct am__device_worker *worker);

@@ -148,7 +148,7 @@ void am_group_destroy(am_group *group)
     /* Closing fails the communicators, which would abort what the devices have yet to finish. */
     for (int rank = 0; rank < group->size && !group->closed; rank++)
         for (am_axis axis = AM_AXIS_TP; axis <= AM_AXIS_ALL; axis++)
-            am__await_device(*am__comm_along(&group->places[rank], axis));
+            am__device_drain(*am__comm_along(&group->places[rank], axis));
     am_group_close(group);
     free_group(group);
 }

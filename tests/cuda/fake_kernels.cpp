@@ -1,5 +1,5 @@
 // A test double of the launches. What each thread does is the GPU's own source.
-#include "device/cuda/threads.hpp"
+#include "device/cuda/kernel_bodies.hpp"
 #include "fake.hpp"
 
 constexpr size_t threads = 3;
@@ -17,34 +17,34 @@ static void reach_view(am__view &view, size_t offset, size_t bytes, int gpu)
     view.base = reach(first, 1, gpu) - (first - view.base);
 }
 
-cudaError_t launch_copy(const copy *given, int, cudaStream_t stream)
+cudaError_t launch_copy(const copy *sent, int, cudaStream_t stream)
 {
     MAY_FAIL(cudaErrorUnknown);
-    enqueue(stream, [order = *given, gpu = gpu_of(stream)]() mutable {
-        reach_view(order.to, order.to_offset, order.bytes, gpu);
-        reach_view(order.from, order.from_offset, order.bytes, gpu);
+    enqueue(stream, [args = *sent, gpu = gpu_of(stream)]() mutable {
+        reach_view(args.to, args.to_offset, args.bytes, gpu);
+        reach_view(args.from, args.from_offset, args.bytes, gpu);
         for (size_t thread = 0; thread < threads; thread++)
-            with_unit(order,
-                      [&](auto unit) { copy_in_thread<decltype(unit)>(order, thread, threads); });
+            with_unit(args,
+                      [&](auto unit) { copy_in_thread<decltype(unit)>(args, thread, threads); });
     });
     return cudaSuccess;
 }
 
-extern "C" void reduce_on_host(const reduction *order)
+extern "C" void reduce_on_host(const reduction *args)
 {
     for (size_t thread = 0; thread < threads; thread++)
-        with_rules(order->dtype,
-                   [&](auto rules) { reduce_in_thread<decltype(rules)>(*order, thread, threads); });
+        with_rules(args->dtype,
+                   [&](auto rules) { reduce_in_thread<decltype(rules)>(*args, thread, threads); });
 }
 
-cudaError_t launch_reduction(const reduction *given, int, cudaStream_t stream)
+cudaError_t launch_reduction(const reduction *sent, int, cudaStream_t stream)
 {
     MAY_FAIL(cudaErrorUnknown);
-    enqueue(stream, [order = *given, gpu = gpu_of(stream)]() mutable {
-        order.out = reach(order.out, order.bytes, gpu);
-        for (int part = 0; part < order.parts; part++)
-            order.inputs[part] = reach(order.inputs[part], order.bytes, gpu);
-        reduce_on_host(&order);
+    enqueue(stream, [args = *sent, gpu = gpu_of(stream)]() mutable {
+        args.out = reach(args.out, args.bytes, gpu);
+        for (int part = 0; part < args.parts; part++)
+            args.inputs[part] = reach(args.inputs[part], args.bytes, gpu);
+        reduce_on_host(&args);
     });
     return cudaSuccess;
 }

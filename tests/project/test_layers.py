@@ -21,8 +21,6 @@ LAYERS = [
 ]
 # These still include a higher layer.
 UNMOVED = {
-    "worker.c",
-    "worker.h",
 }
 LAUNCHER = {"bootstrap", "os"}
 HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer}

@@ -58,7 +58,7 @@ struct Float {
         }
     }
 
-    static EVERYWHERE Bits narrow(Wide value)
+    static EVERYWHERE Bits round_to_bits(Wide value)
     {
         if constexpr (sizeof(Bits) == sizeof(Wide)) {
             Bits bits = bits_as<Bits>(value);

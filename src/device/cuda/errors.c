@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-const char *complain(const char *format, ...)
+const char *format_error(const char *format, ...)
 {
     static _Thread_local char text[400];
     va_list arguments;
@@ -13,10 +13,10 @@ const char *complain(const char *format, ...)
     return text;
 }
 
-const char *cuda_complaint(const char *call, cudaError_t error)
+const char *cuda_error(const char *call, cudaError_t error)
 {
     if (error == cudaSuccess)
         return NULL;
     cudaGetLastError(); /* or a later launch would be blamed for it */
-    return complain("%s: %s", call, cudaGetErrorString(error));
+    return format_error("%s: %s", call, cudaGetErrorString(error));
 }

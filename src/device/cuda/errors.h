@@ -1,12 +1,13 @@
-/* The module's functions return NULL, or why they failed, in this thread's text. */
+/* The CUDA module's functions return NULL, or why they failed, in a buffer of the calling
+ * thread. */
 #pragma once
 
 #include <cuda_runtime_api.h>
 
-const char *complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
-const char *cuda_complaint(const char *call, cudaError_t error);
+const char *format_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const char *cuda_error(const char *call, cudaError_t error);
 
-#define CUDA(function, ...) cuda_complaint(#function, function(__VA_ARGS__))
+#define CUDA(function, ...) cuda_error(#function, function(__VA_ARGS__))
 
 #define TRY(call)                  \
     do {                           \
@@ -16,7 +17,7 @@ const char *cuda_complaint(const char *call, cudaError_t error);
     } while (0)
 
 /* For cleaning up, which goes on after a failure. */
-static inline void keep(const char **why, const char *another)
+static inline void keep_error(const char **why, const char *another)
 {
     *why = another ? another : *why;
 }

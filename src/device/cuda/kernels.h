@@ -1,4 +1,5 @@
-/* Launching the module's two kernels. Nothing needs alignment, but 16 bytes of it are fastest. */
+/* Launching the CUDA module's two kernels: a strided copy, and a reduction. Nothing needs
+ * alignment, but 16 bytes of it are fastest. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -30,8 +31,8 @@ struct reduction {
 
 /* Loading a kernel at its first launch may wait for others, which may be waiting for peers. */
 cudaError_t load_kernels(void);
-cudaError_t launch_copy(const struct copy *order, int most_blocks, cudaStream_t stream);
-cudaError_t launch_reduction(const struct reduction *order, int most_blocks, cudaStream_t stream);
+cudaError_t launch_copy(const struct copy *args, int most_blocks, cudaStream_t stream);
+cudaError_t launch_reduction(const struct reduction *args, int most_blocks, cudaStream_t stream);
 
 #ifdef __cplusplus
 }

@@ -52,26 +52,26 @@ template <class Rules> struct Reducer {
     using Bits = typename Rules::Bits;
     static constexpr int count = GROUP_BYTES / sizeof(Bits);
 
-    const reduction &order;
+    const reduction &args;
     size_t offset, bytes;
 
     EVERYWHERE Group<Bits> part(int index) const
     {
-        return load<Bits>(order.inputs[index] + offset, bytes);
+        return load<Bits>(args.inputs[index] + offset, bytes);
     }
 
     // For operations whose order does not matter.
     EVERYWHERE Group<Bits> fold() const
     {
         Group<Bits> result = part(0);
-        for (int index = 1; index < order.parts; index++) {
+        for (int index = 1; index < args.parts; index++) {
             Group<Bits> next = part(index);
             UNROLLED
             for (int i = 0; i < count; i++) {
                 if constexpr (Rules::is_float)
-                    result.at[i] = Rules::extreme(order.op, result.at[i], next.at[i]);
+                    result.at[i] = Rules::extreme(args.op, result.at[i], next.at[i]);
                 else
-                    result.at[i] = Rules::combine(order.op, result.at[i], next.at[i]);
+                    result.at[i] = Rules::combine(args.op, result.at[i], next.at[i]);
             }
         }
         return result;
@@ -80,7 +80,7 @@ template <class Rules> struct Reducer {
     EVERYWHERE Group<Bits> mean_of_integers() const
     {
         Lanes<typename Rules::Sum, count> sums = {};
-        for (int index = 0; index < order.parts; index++) {
+        for (int index = 0; index < args.parts; index++) {
             Group<Bits> next = part(index);
             UNROLLED
             for (int i = 0; i < count; i++)
@@ -89,14 +89,14 @@ template <class Rules> struct Reducer {
         Group<Bits> result;
         UNROLLED
         for (int i = 0; i < count; i++)
-            result.at[i] = Bits(sums.at[i] / order.parts);
+            result.at[i] = Bits(sums.at[i] / args.parts);
         return result;
     }
 
     EVERYWHERE int power_of_two() const
     {
         int power = 1;
-        while (power < order.parts)
+        while (power < args.parts)
             power *= 2;
         return power;
     }
@@ -104,8 +104,8 @@ template <class Rules> struct Reducer {
     template <class Wide>
     EVERYWHERE Lanes<Wide, count> leaf(Group<Bits> group, int index, Wide share) const
     {
-        bool scales = order.op == AM_MEAN || order.op == AM_SCALED_SUM;
-        Wide factor = order.op == AM_SCALED_SUM ? Wide(order.factors[index]) : share;
+        bool scales = args.op == AM_MEAN || args.op == AM_SCALED_SUM;
+        Wide factor = args.op == AM_SCALED_SUM ? Wide(args.factors[index]) : share;
         Lanes<Wide, count> wide;
         UNROLLED
         for (int i = 0; i < count; i++)
@@ -117,7 +117,7 @@ template <class Rules> struct Reducer {
     {
         UNROLLED
         for (int i = 0; i < count; i++)
-            left.at[i] = order.op == AM_PROD ? left.at[i] * right.at[i] : left.at[i] + right.at[i];
+            left.at[i] = args.op == AM_PROD ? left.at[i] * right.at[i] : left.at[i] + right.at[i];
         return left;
     }
 
@@ -127,8 +127,8 @@ template <class Rules> struct Reducer {
         using Wide = typename Rules::Wide;
         Wide share = Wide(1) / Wide(power_of_two());
         Lanes<Wide, count> waiting[PAIR_LEVELS - 1] = {}, root = {};
-        for (int pair = 0; 2 * pair < order.parts; pair++) {
-            bool has_two = 2 * pair + 1 < order.parts, is_last = 2 * pair + 2 >= order.parts,
+        for (int pair = 0; 2 * pair < args.parts; pair++) {
+            bool has_two = 2 * pair + 1 < args.parts, is_last = 2 * pair + 2 >= args.parts,
                  climbs = true;
             Group<Bits> left = part(2 * pair), right = has_two ? part(2 * pair + 1) : left;
             root = leaf(left, 2 * pair, share);
@@ -144,34 +144,34 @@ template <class Rules> struct Reducer {
                 }
             }
         }
-        Wide divisor = Wide(order.parts) * share;
+        Wide divisor = Wide(args.parts) * share;
         Group<Bits> result;
         UNROLLED
         for (int i = 0; i < count; i++)
-            result.at[i] = Rules::narrow(order.op == AM_MEAN && divisor != 1 ? root.at[i] / divisor
-                                                                             : root.at[i]);
+            result.at[i] = Rules::round_to_bits(
+                args.op == AM_MEAN && divisor != 1 ? root.at[i] / divisor : root.at[i]);
         return result;
     }
 
     EVERYWHERE Group<Bits> reduce() const
     {
         if constexpr (Rules::is_float)
-            return order.op == AM_MIN || order.op == AM_MAX ? fold() : tree();
+            return args.op == AM_MIN || args.op == AM_MAX ? fold() : tree();
         else
-            return order.op == AM_MEAN ? mean_of_integers() : fold();
+            return args.op == AM_MEAN ? mean_of_integers() : fold();
     }
 };
 
 // Of two parts or more, or a scaled sum.
 template <class Rules>
-EVERYWHERE void reduce_in_thread(const reduction &order, size_t thread, size_t threads)
+EVERYWHERE void reduce_in_thread(const reduction &args, size_t thread, size_t threads)
 {
-    for (size_t offset = thread * GROUP_BYTES; offset < order.bytes;
+    for (size_t offset = thread * GROUP_BYTES; offset < args.bytes;
          offset += threads * GROUP_BYTES) {
         size_t bytes =
-            order.bytes - offset < GROUP_BYTES ? order.bytes - offset : size_t(GROUP_BYTES);
-        store<typename Rules::Bits>(order.out + offset, bytes,
-                                    Reducer<Rules>{order, offset, bytes}.reduce());
+            args.bytes - offset < GROUP_BYTES ? args.bytes - offset : size_t(GROUP_BYTES);
+        store<typename Rules::Bits>(args.out + offset, bytes,
+                                    Reducer<Rules>{args, offset, bytes}.reduce());
     }
 }
 
@@ -187,18 +187,18 @@ EVERYWHERE char *locate(const am__view &view, size_t offset)
 }
 
 template <class Unit>
-EVERYWHERE void copy_in_thread(const copy &order, size_t thread, size_t threads)
+EVERYWHERE void copy_in_thread(const copy &args, size_t thread, size_t threads)
 {
-    for (size_t at = thread * sizeof(Unit); at < order.bytes; at += threads * sizeof(Unit))
-        *reinterpret_cast<Unit *>(locate(order.to, order.to_offset + at)) =
-            *reinterpret_cast<const Unit *>(locate(order.from, order.from_offset + at));
+    for (size_t at = thread * sizeof(Unit); at < args.bytes; at += threads * sizeof(Unit))
+        *reinterpret_cast<Unit *>(locate(args.to, args.to_offset + at)) =
+            *reinterpret_cast<const Unit *>(locate(args.from, args.from_offset + at));
 }
 
 // Calls `visit` with the widest unit that never straddles runs, and is always aligned.
-template <class Visitor> auto with_unit(const copy &order, Visitor visit)
+template <class Visitor> auto with_unit(const copy &args, Visitor visit)
 {
-    size_t all = order.to_offset | order.from_offset | order.bytes;
-    for (const am__view *view : {&order.to, &order.from}) {
+    size_t all = args.to_offset | args.from_offset | args.bytes;
+    for (const am__view *view : {&args.to, &args.from}) {
         all |= reinterpret_cast<uintptr_t>(view->base) | (view->ndim ? view->run : 0);
         for (int d = 0; d < view->ndim; d++)
             all |= size_t(view->strides[d]);

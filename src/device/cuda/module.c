@@ -1,11 +1,12 @@
-/* The module's entry, and what the program's own threads call. They get their context back. */
+/* The CUDA module's entry point, and the functions that run on the program's own threads: the
+ * driver's copies, and the events around an op. Each restores the thread's CUDA context. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "device/cuda/lane.h"
+#include "device/cuda/communicator.h"
 
 /* The runtime cannot tell a thread with no context from one on GPU 0, and to restore that device
  * would create a context there. The driver can. */
@@ -19,7 +20,7 @@ static void find_driver(void)
     set_context = driver ? dlsym(driver, "cuCtxSetCurrent") : NULL;
 }
 
-static const char *enter(int index, void *stream, CUcontext *previous)
+static const char *switch_context(int index, void *stream, CUcontext *previous)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_driver);
@@ -30,30 +31,30 @@ static const char *enter(int index, void *stream, CUcontext *previous)
     return CUDA(cudaSetDevice, index);
 }
 
-static const char *leave(CUcontext previous, const char *why)
+static const char *restore_context(CUcontext previous, const char *why)
 {
     return set_context(previous) == CUDA_SUCCESS ? why : "cannot restore this thread's context";
 }
 
-#define ON_DEVICE(index, stream, call)                           \
-    __extension__({                                              \
-        CUcontext previous_;                                     \
-        const char *refusal_ = enter(index, stream, &previous_); \
-        refusal_ ? refusal_ : leave(previous_, call);            \
+#define ON_DEVICE(index, stream, call)                                    \
+    __extension__({                                                       \
+        CUcontext previous_;                                              \
+        const char *why_not_ = switch_context(index, stream, &previous_); \
+        why_not_ ? why_not_ : restore_context(previous_, call);           \
     })
 
 static const char *describe(void *context, int index, am_device_info *info)
 {
     (void)context;
     int count;
-    struct cudaDeviceProp facts;
+    struct cudaDeviceProp properties;
     TRY(CUDA(cudaGetDeviceCount, &count));
     if (index >= count)
-        return complain("there is no such device among the %d that this process sees", count);
-    TRY(CUDA(cudaGetDeviceProperties, &facts, index));
-    snprintf(info->name, sizeof info->name, "%.*s", (int)sizeof info->name - 1, facts.name);
-    info->memory_bytes = facts.totalGlobalMem;
-    info->compute_units = facts.multiProcessorCount;
+        return format_error("there is no such device among the %d that this process sees", count);
+    TRY(CUDA(cudaGetDeviceProperties, &properties, index));
+    snprintf(info->name, sizeof info->name, "%.*s", (int)sizeof info->name - 1, properties.name);
+    info->memory_bytes = properties.totalGlobalMem;
+    info->compute_units = properties.multiProcessorCount;
     return NULL;
 }
 
@@ -102,51 +103,51 @@ static void *allocate_staging(void *context, int index, size_t bytes)
                : memory;
 }
 
-static const char *unmark(void *subject)
+static const char *free_events(void *subject)
 {
-    struct mark *mark = subject;
-    const char *why = mark->ready ? CUDA(cudaEventDestroy, mark->ready) : NULL;
-    keep(&why, mark->done ? CUDA(cudaEventDestroy, mark->done) : NULL);
-    free(mark);
+    struct op_events *events = subject;
+    const char *why = events->ready ? CUDA(cudaEventDestroy, events->ready) : NULL;
+    keep_error(&why, events->done ? CUDA(cudaEventDestroy, events->done) : NULL);
+    free(events);
     return why;
 }
 
-static const char *record(struct mark *mark, cudaStream_t stream)
+static const char *record(struct op_events *events, cudaStream_t stream)
 {
     enum cudaStreamCaptureStatus capture;
     TRY(CUDA(cudaStreamIsCapturing, stream, &capture));
     if (capture != cudaStreamCaptureStatusNone)
         return "the stream is being captured, and a graph could not repeat the ranks' check";
-    TRY(CUDA(cudaEventCreateWithFlags, &mark->ready, cudaEventDisableTiming));
-    TRY(CUDA(cudaEventCreateWithFlags, &mark->done, cudaEventDisableTiming));
-    return CUDA(cudaEventRecord, mark->ready, stream);
+    TRY(CUDA(cudaEventCreateWithFlags, &events->ready, cudaEventDisableTiming));
+    TRY(CUDA(cudaEventCreateWithFlags, &events->done, cudaEventDisableTiming));
+    return CUDA(cudaEventRecord, events->ready, stream);
 }
 
-static const char *mark_stream(int index, void *stream, void **result)
+static const char *record_stream(int index, void *stream, void **result)
 {
-    struct mark *mark = *result = calloc(1, sizeof *mark);
-    if (!mark)
+    struct op_events *events = *result = calloc(1, sizeof *events);
+    if (!events)
         return "out of memory";
-    const char *why = ON_DEVICE(index, stream, record(mark, stream));
-    keep(&why, why ? unmark(mark) : NULL);
+    const char *why = ON_DEVICE(index, stream, record(events, stream));
+    keep_error(&why, why ? free_events(events) : NULL);
     return why;
 }
 
-static const char *join_stream(int index, void *stream, void *mark)
+static const char *wait_for_op(int index, void *stream, void *events)
 {
     return ON_DEVICE(index, stream,
-                     CUDA(cudaStreamWaitEvent, stream, ((struct mark *)mark)->done, 0));
+                     CUDA(cudaStreamWaitEvent, stream, ((struct op_events *)events)->done, 0));
 }
 
 __attribute__((visibility("default"))) const struct am__backend am_backend = {
     AM__BACKEND_VERSION,
     {sizeof(am_driver), "CUDA", NULL, copy_in, copy_out, fence, describe, allocate_staging},
-    mark_stream,
-    join_stream,
-    unmark,
-    open_lane,
-    enqueue_job,
-    watch_lane,
-    abort_lane,
-    close_lane,
+    record_stream,
+    wait_for_op,
+    free_events,
+    open_comm,
+    enqueue_op,
+    query_comm,
+    abort_ops,
+    close_comm,
 };
