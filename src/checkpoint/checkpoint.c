@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static am_status collect_tensors(am_checkpoint *checkpoint, bool only_listed)
 {
@@ -60,7 +59,7 @@ void am_checkpoint_close(am_checkpoint *checkpoint)
     if (!checkpoint)
         return;
     if (checkpoint->folder >= 0)
-        close(checkpoint->folder);
+        am__close_file(checkpoint->folder);
     for (struct am__shard *shard = checkpoint->shards, *next; shard; shard = next) {
         next = shard->next;
         am__shard_free(shard);
@@ -80,7 +79,7 @@ const char *am_checkpoint_name(const am_checkpoint *checkpoint, size_t index)
 }
 
 am_status am__checkpoint_find(const am_checkpoint *checkpoint, const char *name,
-                              const struct am__stored **stored)
+                              const struct am__stored_tensor **stored)
 {
     if (!checkpoint || !name)
         return am__fail(AM_ERR_ARGUMENT, "the %s is NULL", name ? "checkpoint" : "tensor's name");
@@ -99,7 +98,7 @@ am_status am_checkpoint_describe(const am_checkpoint *checkpoint, const char *na
 {
     if (!tensor)
         return am__fail(AM_ERR_ARGUMENT, "am_checkpoint_describe: tensor is NULL");
-    const struct am__stored *stored;
+    const struct am__stored_tensor *stored;
     AM__TRY(am__checkpoint_find(checkpoint, name, &stored));
     *tensor = stored->tensor;
     return AM_OK;

@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "checkpoint/json.h"
 
@@ -44,7 +43,7 @@ static am_status mark_listed(am_checkpoint *checkpoint, const char *name, const 
     if (status != AM_OK)
         return am__fail(status, "\"%.200s\", listed for tensor \"%.200s\": %s", file, name,
                         am__last_error());
-    struct am__stored *stored = am__find_stored(shard->tensors, shard->count, name);
+    struct am__stored_tensor *stored = am__find_stored(shard->tensors, shard->count, name);
     if (!stored)
         return am__fail(AM_ERR_FORMAT, "tensor \"%.200s\" is not in \"%.200s\", as listed", name,
                         file);
@@ -96,9 +95,9 @@ static am_status read_index(am_checkpoint *checkpoint, int file, size_t length)
 am_status am__checkpoint_load_index(am_checkpoint *checkpoint)
 {
     int file;
-    struct stat facts;
-    AM__TRY(am__open_regular(checkpoint->folder, checkpoint->name, &file, &facts));
-    am_status status = read_index(checkpoint, file, (size_t)facts.st_size);
-    close(file);
+    struct stat info;
+    AM__TRY(am__open_regular(checkpoint->folder, checkpoint->name, &file, &info));
+    am_status status = read_index(checkpoint, file, (size_t)info.st_size);
+    am__close_file(file);
     return status;
 }

@@ -10,7 +10,7 @@
 /* The text of one value. */
 struct am__json {
     const char *start, *end;
-    const char *document; /* from which messages count lines and bytes */
+    const char *document; /* from which errors count lines and bytes */
 };
 
 typedef am_status am__member_visitor(const char *key, struct am__json value, void *context);

@@ -2,14 +2,9 @@
  * cache the index is a link to a blob, and the shards' names lie beside the link. */
 #include "checkpoint/checkpoint.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "os/descriptor.h"
 
 /* The first pattern that matches anything decides, and must match just one file. */
 static const char *const preferred[] = {
@@ -41,7 +36,7 @@ static am_status choose(struct dirent *const *files, int count, const char **cho
 static am_status locate_in_folder(am_checkpoint *checkpoint, const char *path)
 {
     struct dirent **files;
-    int count = scandir(path, &files, NULL, alphasort);
+    int count = am__list_folder(path, &files);
     if (count < 0)
         return am__fail_errno("cannot list the folder");
     const char *chosen;
@@ -66,14 +61,13 @@ static void split_path(am_checkpoint *checkpoint, const char *path)
 
 am_status am__checkpoint_locate(am_checkpoint *checkpoint, const char *path)
 {
-    struct stat facts;
-    if (stat(path, &facts) != 0)
+    struct stat info;
+    if (!am__stat(path, &info))
         return am__fail_errno("cannot open");
-    if (S_ISDIR(facts.st_mode))
+    if (S_ISDIR(info.st_mode))
         AM__TRY(locate_in_folder(checkpoint, path));
     else
         split_path(checkpoint, path);
-    const char *folder = *checkpoint->prefix ? checkpoint->prefix : ".";
-    checkpoint->folder = am__avoid_standard_streams(open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    checkpoint->folder = am__open_folder(*checkpoint->prefix ? checkpoint->prefix : ".");
     return checkpoint->folder < 0 ? am__fail_errno("cannot open its folder") : AM_OK;
 }

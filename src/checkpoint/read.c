@@ -2,11 +2,10 @@
 #include "checkpoint/checkpoint.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "tensor/view.h"
 
-enum { PIECE_BYTES = 256 << 10 }; /* the most in one read, and so the scratch of a strided output */
+enum { CHUNK_BYTES = 256 << 10 }; /* the most in one read, and so the scratch of a strided output */
 
 /* Where a slice lies in its file: equal runs, one for each index of the dimensions before it. */
 struct runs {
@@ -15,12 +14,12 @@ struct runs {
     size_t pitch;
 };
 
-static struct runs whole_of(const struct am__stored *stored)
+static struct runs whole_of(const struct am__stored_tensor *stored)
 {
     return (struct runs){stored->offset, stored->bytes, stored->bytes};
 }
 
-static am_status runs_of_slice(const struct am__stored *stored, int dim, am_range range,
+static am_status runs_of_slice(const struct am__stored_tensor *stored, int dim, am_range range,
                                struct runs *runs)
 {
     struct am__layout whole;
@@ -41,7 +40,7 @@ static am_status read_runs(int file, struct runs runs, const struct am__view *ou
     for (size_t done = 0, bytes; done < out->bytes; done += bytes) {
         size_t within = done % runs.length;
         size_t offset = runs.first + done / runs.length * runs.pitch + within;
-        bytes = am__min(runs.length - within, PIECE_BYTES);
+        bytes = am__min(runs.length - within, CHUNK_BYTES);
         char *in_place = am__view_piece(out, done, bytes);
         AM__TRY(am__read_at(file, in_place ? in_place : scratch, bytes, offset));
         if (!in_place)
@@ -55,15 +54,15 @@ static am_status read_into(int file, struct runs runs, const struct am__layout *
     struct am__view view;
     am__view_of(&view, out);
     char *scratch = NULL;
-    if (view.ndim > 0 && !(scratch = malloc(PIECE_BYTES)))
-        return am__fail(AM_ERR_MEMORY, "no memory for %d bytes of scratch", PIECE_BYTES);
+    if (view.ndim > 0 && !(scratch = malloc(CHUNK_BYTES)))
+        return am__fail(AM_ERR_MEMORY, "no memory for %d bytes of scratch", CHUNK_BYTES);
     am_status status = read_runs(file, runs, &view, scratch);
     free(scratch);
     return status;
 }
 
 /* With no range, the whole tensor. */
-static am_status read_stored(int folder, const struct am__stored *stored, int dim,
+static am_status read_stored(int folder, const struct am__stored_tensor *stored, int dim,
                              const am_range *range, const am_tensor *out)
 {
     am_tensor wanted = stored->tensor;
@@ -79,14 +78,14 @@ static am_status read_stored(int folder, const struct am__stored *stored, int di
     int file;
     AM__TRY(am__shard_reopen(stored->shard, folder, &file));
     am_status status = read_into(file, runs, &layout);
-    close(file);
+    am__close_file(file);
     return status;
 }
 
 static am_status read_named(const am_checkpoint *checkpoint, const char *name, int dim,
                             const am_range *range, const am_tensor *out)
 {
-    const struct am__stored *stored;
+    const struct am__stored_tensor *stored;
     AM__TRY(am__checkpoint_find(checkpoint, name, &stored));
     am_status status = read_stored(checkpoint->folder, stored, dim, range, out);
     if (status != AM_OK)

@@ -1,24 +1,19 @@
 #include "checkpoint/safetensors.h"
 
 #include <endian.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-#include "os/descriptor.h"
 
 enum {
     LENGTH_BYTES = 8,
     MAX_HEADER_BYTES = 100000000, /* the format's own limit */
-    OPENING_BYTES = 32
+    MAGIC_BYTES = 32
 };
 
 /* Files that get mistaken for a checkpoint, by their first bytes. */
 static const struct {
-    const char *opening, *what;
+    const char *magic, *what;
 } foreign_files[] = {
     {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
     {"PK\3\4", "a zip archive, such as a PyTorch .bin or .pt file; convert it first"},
@@ -32,49 +27,12 @@ static const struct {
     {"{", "JSON; an index's name must end in .json"},
 };
 
-am_status am__open_regular(int folder, const char *name, int *file, struct stat *facts)
-{
-    *file = am__avoid_standard_streams(openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    if (*file < 0)
-        return am__fail_errno("cannot open");
-    am_status status = AM_OK;
-    if (fstat(*file, facts) != 0)
-        status = am__fail_errno("cannot examine");
-    else if (!S_ISREG(facts->st_mode))
-        status = am__fail(AM_ERR_FORMAT, "not a regular file");
-    if (status != AM_OK)
-        close(*file);
-    return status;
-}
-
-am_status am__read_at(int file, void *to, size_t bytes, size_t offset)
-{
-    for (size_t done = 0; done < bytes;) {
-        ssize_t got = pread(file, (char *)to + done, bytes - done, (off_t)(offset + done));
-        if (got > 0)
-            done += (size_t)got;
-        else if (got == 0)
-            return am__fail(AM_ERR_FORMAT, "the file shrank while it was read: byte %zu is gone",
-                            offset + done);
-        else if (errno != EINTR)
-            return am__fail_errno("cannot read byte %zu", offset + done);
-    }
-    return AM_OK;
-}
-
-static const char *foreign_kind(const char *opening)
+static am_status refuse_foreign(const char *magic, uint64_t length)
 {
     for (size_t i = 0; i < AM__COUNT(foreign_files); i++)
-        if (strncmp(opening, foreign_files[i].opening, strlen(foreign_files[i].opening)) == 0)
-            return foreign_files[i].what;
-    return NULL;
-}
-
-static am_status refuse_foreign(const char *opening, uint64_t length)
-{
-    const char *kind = foreign_kind(opening);
-    if (kind)
-        return am__fail(AM_ERR_FORMAT, "not a safetensors file: it is %s", kind);
+        if (strncmp(magic, foreign_files[i].magic, strlen(foreign_files[i].magic)) == 0)
+            return am__fail(AM_ERR_FORMAT, "not a safetensors file: it is %s",
+                            foreign_files[i].what);
     if (length > MAX_HEADER_BYTES)
         return am__fail(AM_ERR_FORMAT,
                         "not a safetensors file: its header length is %" PRIu64
@@ -87,14 +45,14 @@ static am_status read_header_length(int file, size_t size, size_t *length)
 {
     if (size <= LENGTH_BYTES)
         return am__fail(AM_ERR_FORMAT, "truncated: %zu bytes are too few for a header", size);
-    char opening[OPENING_BYTES] = {0};
-    AM__TRY(am__read_at(file, opening, am__min(size, sizeof opening), 0));
+    char magic[MAGIC_BYTES] = {0};
+    AM__TRY(am__read_at(file, magic, am__min(size, sizeof magic), 0));
     uint64_t claimed;
-    memcpy(&claimed, opening, LENGTH_BYTES);
+    memcpy(&claimed, magic, LENGTH_BYTES);
     claimed = le64toh(claimed);
-    char first = opening[LENGTH_BYTES];
+    char first = magic[LENGTH_BYTES];
     if (claimed == 0 || claimed > MAX_HEADER_BYTES || !first || !strchr("{ \t\r\n", first))
-        return refuse_foreign(opening, claimed);
+        return refuse_foreign(magic, claimed);
     *length = claimed;
     if (*length > size - LENGTH_BYTES)
         return am__fail(AM_ERR_FORMAT, "truncated: the header ends at byte %zu, the file at %zu",
@@ -128,7 +86,7 @@ am_status am__shard_load(struct am__shard **list, int folder, const char *name)
     int file;
     AM__TRY(am__open_regular(folder, name, &file, &shard->as_opened));
     am_status status = read_header(shard, file);
-    close(file);
+    am__close_file(file);
     return status;
 }
 
@@ -161,16 +119,17 @@ am_status am__shard_reopen(const struct am__shard *shard, int folder, int *file)
     AM__TRY(am__open_regular(folder, shard->name, file, &now));
     am_status status = check_unchanged(&shard->as_opened, &now);
     if (status != AM_OK)
-        close(*file);
+        am__close_file(*file);
     return status;
 }
 
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(((const struct am__stored *)a)->name, ((const struct am__stored *)b)->name);
+    return strcmp(((const struct am__stored_tensor *)a)->name,
+                  ((const struct am__stored_tensor *)b)->name);
 }
 
-am_status am__sort_by_name(struct am__stored *tensors, size_t count)
+am_status am__sort_by_name(struct am__stored_tensor *tensors, size_t count)
 {
     qsort(tensors, count, sizeof *tensors, by_name);
     for (size_t i = 1; i < count; i++)
@@ -179,8 +138,9 @@ am_status am__sort_by_name(struct am__stored *tensors, size_t count)
     return AM_OK;
 }
 
-struct am__stored *am__find_stored(struct am__stored *tensors, size_t count, const char *name)
+struct am__stored_tensor *am__find_stored(struct am__stored_tensor *tensors, size_t count,
+                                          const char *name)
 {
-    struct am__stored key = {.name = (char *)name};
+    struct am__stored_tensor key = {.name = (char *)name};
     return bsearch(&key, tensors, count, sizeof *tensors, by_name);
 }

@@ -1,12 +1,11 @@
-/* One safetensors file: an 8-byte little-endian length, that much JSON, then the tensors' bytes.
- * Messages name the tensor and the cause; callers add the file. */
+/* A shard is one safetensors file: an 8-byte little-endian length, that much JSON, then the
+ * tensors' bytes. Errors name the tensor and the cause; callers add the file. */
 #pragma once
 
-#include <sys/stat.h>
-
+#include "os/file.h"
 #include "tensor/layout.h"
 
-struct am__stored {
+struct am__stored_tensor {
     char *name;
     am_tensor tensor; /* with NULL data */
     size_t offset;    /* from the start of the file */
@@ -19,7 +18,7 @@ struct am__stored {
 struct am__shard {
     char *name; /* within the checkpoint's folder */
     struct stat as_opened;
-    struct am__stored *tensors; /* sorted by name */
+    struct am__stored_tensor *tensors; /* sorted by name */
     size_t count;
     struct am__shard *next; /* of its checkpoint */
 };
@@ -31,14 +30,11 @@ void am__shard_free(struct am__shard *shard);
 /* Opens the file again, refusing one that has changed since its header was read. */
 am_status am__shard_reopen(const struct am__shard *shard, int folder, int *file);
 
-/* Refuses anything but a regular file, and does not block on a pipe. */
-am_status am__open_regular(int folder, const char *name, int *file, struct stat *facts);
-am_status am__read_at(int file, void *to, size_t bytes, size_t offset);
-
 /* Fills in the shard's tensors from JSON that describes the file's bytes [start, end). */
 am_status am__parse_header(struct am__shard *shard, const char *json, size_t length, size_t start,
                            size_t end);
 
 /* Fails if two share a name. */
-am_status am__sort_by_name(struct am__stored *tensors, size_t count);
-struct am__stored *am__find_stored(struct am__stored *tensors, size_t count, const char *name);
+am_status am__sort_by_name(struct am__stored_tensor *tensors, size_t count);
+struct am__stored_tensor *am__find_stored(struct am__stored_tensor *tensors, size_t count,
+                                          const char *name);

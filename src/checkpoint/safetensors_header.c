@@ -69,7 +69,7 @@ static am_status parse_shape(const json_t *entry, am_tensor *tensor)
     return AM_OK;
 }
 
-static am_status parse_offsets(const json_t *entry, struct am__stored *stored)
+static am_status parse_offsets(const json_t *entry, struct am__stored_tensor *stored)
 {
     const json_t *offsets = json_object_get(entry, "data_offsets");
     size_t end;
@@ -89,7 +89,7 @@ static am_status check_blocks(const am_tensor *tensor)
     return AM_OK;
 }
 
-static am_status check_bytes(const struct am__stored *stored)
+static am_status check_bytes(const struct am__stored_tensor *stored)
 {
     struct am__layout layout;
     if (am__layout_shape(&layout, &stored->tensor, "its shape") != AM_OK)
@@ -102,7 +102,7 @@ static am_status check_bytes(const struct am__stored *stored)
                     layout.bytes, stored->bytes);
 }
 
-static am_status parse_entry(const json_t *entry, struct am__stored *stored)
+static am_status parse_entry(const json_t *entry, struct am__stored_tensor *stored)
 {
     AM__TRY(parse_offsets(entry, stored));
     AM__TRY(parse_dtype(entry, &stored->tensor.dtype));
@@ -112,7 +112,7 @@ static am_status parse_entry(const json_t *entry, struct am__stored *stored)
 }
 
 /* A tensor that an am_tensor cannot describe fails only the calls that ask for it. */
-static am_status parse_tensor(struct am__json text, struct am__stored *stored)
+static am_status parse_tensor(struct am__json text, struct am__stored_tensor *stored)
 {
     json_t *entry;
     AM__TRY(am__json_decode(text, &entry));
@@ -129,7 +129,7 @@ static am_status make_room(struct am__shard *shard)
 {
     if (shard->count & (shard->count - 1))
         return AM_OK;
-    struct am__stored *tensors =
+    struct am__stored_tensor *tensors =
         realloc(shard->tensors, am__max(2 * shard->count, 1) * sizeof *tensors);
     if (!tensors)
         return am__fail(AM_ERR_MEMORY, "no memory for %zu tensors", shard->count + 1);
@@ -143,17 +143,17 @@ static am_status add_tensor(const char *name, struct am__json text, void *contex
     if (strcmp(name, "__metadata__") == 0)
         return AM_OK;
     AM__TRY(make_room(shard));
-    struct am__stored *stored = &shard->tensors[shard->count++];
-    *stored = (struct am__stored){.name = strdup(name), .shard = shard};
+    struct am__stored_tensor *stored = &shard->tensors[shard->count++];
+    *stored = (struct am__stored_tensor){.name = strdup(name), .shard = shard};
     am_status status = stored->name ? parse_tensor(text, stored)
                                     : am__fail(AM_ERR_MEMORY, "no memory for its name");
     return status == AM_OK ? AM_OK
                            : am__fail(status, "tensor \"%.200s\": %s", name, am__last_error());
 }
 
-static int by_place(const void *left, const void *right)
+static int by_offset(const void *left, const void *right)
 {
-    const struct am__stored *a = left, *b = right;
+    const struct am__stored_tensor *a = left, *b = right;
     if (a->offset != b->offset)
         return a->offset < b->offset ? -1 : 1;
     return (a->bytes > b->bytes) - (a->bytes < b->bytes);
@@ -162,10 +162,10 @@ static int by_place(const void *left, const void *right)
 /* The format demands that the tensors cover the data exactly, with no holes. */
 static am_status check_coverage(struct am__shard *shard, size_t start, size_t end)
 {
-    qsort(shard->tensors, shard->count, sizeof *shard->tensors, by_place);
+    qsort(shard->tensors, shard->count, sizeof *shard->tensors, by_offset);
     size_t covered = start;
-    for (const struct am__stored *next = shard->tensors; next < shard->tensors + shard->count;
-         next++) {
+    for (const struct am__stored_tensor *next = shard->tensors;
+         next < shard->tensors + shard->count; next++) {
         if (next->offset < covered)
             return am__fail(AM_ERR_FORMAT, "tensor \"%.200s\" overlaps tensor \"%.200s\"",
                             next->name, next[-1].name);

@@ -14,7 +14,6 @@
 #include "comm/request.h"
 #include "comm/split.h"
 #include "comm/trace_hook.h"
-#include "comm/trace_job.h"
 #include "fault/detector.h"
 #include "fault/membership.h"
 

@@ -3,7 +3,11 @@
 #include <stdlib.h>
 
 #include "allmesh/device.h"
-#include "comm/trace_job.h"
+#include "bootstrap/environment.h"
+#include "comm/control_gather.h"
+#include "trace/job.h"
+
+#define COLLECTION_TIMEOUT (30 * AM__SECOND) /* at the end, for ranks that are still at work */
 
 am_status am__attach_tracer(am_comm *comm, const am_comm *parent,
                             const struct am__subgroup *subgroup)
@@ -15,7 +19,7 @@ am_status am__attach_tracer(am_comm *comm, const am_comm *parent,
     for (int rank = 0; rank < size; rank++)
         comm->job_ranks[rank] = parent ? parent->job_ranks[subgroup->parents[rank]] : rank;
     if (parent)
-        atomic_fetch_add(&parent->tracer->holders, 1);
+        atomic_fetch_add(&parent->tracer->references, 1);
     comm->tracer = parent ? parent->tracer : am__tracer_create(comm->link.rank, size);
     return comm->tracer ? AM_OK : am__fail(AM_ERR_MEMORY, "out of memory");
 }
@@ -26,11 +30,93 @@ void am__detach_tracer(am_comm *comm)
     free(comm->job_ranks);
     comm->job_ranks = NULL;
     comm->tracer = NULL;
-    if (!tracer || atomic_fetch_sub(&tracer->holders, 1) != 1)
+    if (!tracer || atomic_fetch_sub(&tracer->references, 1) != 1)
         return;
     if (tracer->job)
-        am__end_trace_job(tracer);
+        am__trace_job_end(tracer->job);
     am__tracer_destroy(tracer);
+}
+
+am_status am__trace_threads(am_comm **comms, int size)
+{
+    const char *setting = am__setting("ALLMESH_TRACE");
+    if (!setting)
+        return AM_OK;
+    struct am__trace_file *file = NULL;
+    int64_t now = am__now();
+    struct am__trace_part part = {.clock.own = {now, now}};
+    am_status status = am__trace_file_create(setting, 0, size, &file);
+    for (int rank = 0; rank < size && status == AM_OK; rank++) {
+        part.tracer = comms[rank]->tracer;
+        status = am__trace_job_begin(file, &part, (struct am__collector){0});
+    }
+    am__trace_file_release(file);
+    return status;
+}
+
+/* Collective. `origin` is the job's time 0, by rank 0's clock. */
+static am_status begin_collecting(am_comm *comm, struct am__trace_file *file, int64_t origin)
+{
+    struct am__collector collector = {NULL, am_send, am_recv, am_comm_destroy};
+    struct am__trace_part part = {comm->tracer, .clock.own = {origin, origin}};
+    AM__TRY(am_comm_split(comm, 0, 0, &collector.comm));
+    am__detach_tracer(collector.comm); /* its calls are not the program's */
+    am_status status = am__attach_tracer(collector.comm, NULL, NULL);
+    if (status == AM_OK)
+        status = comm->link.rank ? am__sync_clock(&collector, &part)
+                                 : am__serve_ranks(&collector, &part, NULL);
+    if (status == AM_OK) /* so that no rank starts late on this account */
+        status = am_barrier(collector.comm);
+    if (collector.comm->settings.timeout > COLLECTION_TIMEOUT)
+        collector.comm->settings.timeout = COLLECTION_TIMEOUT;
+    if (status == AM_OK)
+        status = am__trace_job_begin(file, &part, collector);
+    if (!comm->tracer->job)
+        am_comm_destroy(collector.comm);
+    return status;
+}
+
+am_status am__trace_process(am_comm *comm)
+{
+    const char *setting = am__setting("ALLMESH_TRACE");
+    if (!setting || comm->link.size == 1)
+        return am__trace_threads(&comm, 1);
+    struct am__trace_file *file = NULL;
+    am_status status = am__trace_file_create(setting, comm->link.rank, comm->link.size, &file);
+    struct am__trace_metadata own = file ? file->metadata : (struct am__trace_metadata){0};
+    /* Named so that ranks without the setting, which are in another call, can tell what is wrong.
+     */
+    struct am__control_gather gather = {
+        .comm = comm,
+        .purpose = "the set-up of ALLMESH_TRACE",
+        .lenient = true,
+        .own.words = {own.job, (uint64_t)own.started, (uint64_t)am__now()}};
+    status = am__control_gather(&gather, status);
+    if (status == AM_OK && file) {
+        const uint64_t *first = gather.answers[0].words;
+        file->metadata = (struct am__trace_metadata){first[0], (int64_t)first[1], own.ranks};
+        status = begin_collecting(comm, file, (int64_t)first[2]);
+    }
+    am__trace_file_release(file);
+    free(gather.answers);
+    comm->engine.started = 0;
+    return status;
+}
+
+void am__trace_failure(const am_comm *comm)
+{
+    struct am__trace_failure failure = {0};
+    bool is_renumbered = false;
+    for (int rank = 0; rank < comm->link.size; rank++) {
+        failure.lost[comm->job_ranks[rank]] =
+            rank != comm->link.rank && atomic_load(&comm->link.members[rank].state);
+        is_renumbered |= comm->job_ranks[rank] != rank;
+    }
+    am__append(&failure.text, "%s", am__last_error());
+    for (int rank = 0; rank < comm->link.size && is_renumbered; rank++)
+        am__append(&failure.text, rank ? ", %d" : "; its ranks, from 0, are the job's %d",
+                   comm->job_ranks[rank]);
+    am__trace_job_fail(comm->tracer->job, &failure);
 }
 
 static enum am__call_class class_of(const struct am__task *task)
@@ -81,16 +167,16 @@ static struct am__call_record record_of(const am_comm *comm, const am_stats *sta
 }
 
 static void count_message(const struct am__task *task, struct am__call_record *record,
-                          struct am__movement *movement)
+                          struct am__call_traffic *traffic)
 {
     bool sends = task->call.kind == AM_SEND;
     const am_tensor *tensor = sends ? &task->call.in : &task->call.out;
     uint64_t rows = tensor->ndim ? tensor->shape[0] : 1;
     if (sends) {
         record->rows_sent = rows;
-    } else if (task->stats.peer != movement->own) {
-        movement->rows_received = rows;
-        movement->chunks_received =
+    } else if (task->stats.peer != traffic->own) {
+        traffic->rows_received = rows;
+        traffic->chunks_received =
             task->stats.steps > 1 ? task->stats.steps - 1 : task->p2p.data.view.bytes > 0;
     }
 }
@@ -111,8 +197,9 @@ void am__trace_end(am_comm *comm, struct am__task *task, int64_t blocked)
 {
     struct am__task_trace *trace = &task->trace;
     struct am__call_record record = record_of(comm, &task->stats);
-    struct am__movement movement = {comm->job_ranks, comm->link.size,      comm->link.rank,
-                                    trace->sent,     trace->rows_received, trace->chunks_received};
+    struct am__call_traffic traffic = {comm->job_ranks,      comm->link.size,
+                                       comm->link.rank,      trace->sent,
+                                       trace->rows_received, trace->chunks_received};
     record.entered = trace->entered;
     record.end = am__now();
     record.matched = trace->matched == AM__AT_THE_END ? record.end : trace->matched;
@@ -123,11 +210,11 @@ void am__trace_end(am_comm *comm, struct am__task *task, int64_t blocked)
     if (task->call.label)
         am__copy_name(record.label, sizeof record.label, task->call.label);
     if (task->status == AM_OK && class_of(task) == AM__MESSAGE_CALL)
-        count_message(task, &record, &movement);
+        count_message(task, &record, &traffic);
     for (int rank = 0; trace->sent && rank < comm->link.size; rank++)
         record.rows_sent += rank == comm->link.rank ? 0 : trace->sent[rank].rows;
     am__record_call(comm->tracer, trace->counted ? AM__INNER_CALL : class_of(task), &record,
-                    &movement);
+                    &traffic);
     am__task_release(task);
 }
 
@@ -135,7 +222,7 @@ void am__trace_fast_path(am_comm *comm, bool is_exchange, size_t rows)
 {
     const struct am__link *link = &comm->link;
     struct am__call_record record = record_of(comm, &comm->last);
-    struct am__movement movement = {comm->job_ranks, link->size, link->rank, NULL, 0, 0};
+    struct am__call_traffic traffic = {comm->job_ranks, link->size, link->rank, NULL, 0, 0};
     struct am__sent sent[AM_MAX_RANKS];
     uint64_t peers = (uint64_t)link->size - 1;
     record.end = am__now();
@@ -144,10 +231,10 @@ void am__trace_fast_path(am_comm *comm, bool is_exchange, size_t rows)
     if (is_exchange) {
         for (int rank = 0; rank < link->size; rank++)
             sent[rank] = (struct am__sent){rows, record.bytes_sent / peers};
-        movement.sent = sent;
-        movement.rows_received = record.rows_sent = rows * peers;
-        movement.chunks_received = rows ? peers : 0;
+        traffic.sent = sent;
+        traffic.rows_received = record.rows_sent = rows * peers;
+        traffic.chunks_received = rows ? peers : 0;
     }
     am__record_call(comm->tracer, is_exchange ? AM__EXCHANGE_CALL : AM__COLLECTIVE_CALL, &record,
-                    &movement);
+                    &traffic);
 }

@@ -1,4 +1,5 @@
-/* Where a communicator's calls meet its tracer. */
+/* The communicator's one connection to src/trace: sets tracing up, and tells the tracer of each
+ * call. The public am_trace_* and am_layer_* functions are in trace.c. */
 #pragma once
 
 #include "bootstrap/subgroup.h"
@@ -9,6 +10,13 @@
 am_status am__attach_tracer(am_comm *comm, const am_comm *parent,
                             const struct am__subgroup *subgroup);
 void am__detach_tracer(am_comm *comm);
+
+/* These start the trace file if ALLMESH_TRACE is set. The first is collective. */
+am_status am__trace_process(am_comm *comm);
+am_status am__trace_threads(am_comm **comms, int size);
+
+/* With a trace file: saves this rank's part at once, with this thread's error. */
+void am__trace_failure(const am_comm *comm);
 
 /* The time, or 0 while tracing is off. */
 static inline int64_t am__trace_now(const am_comm *comm)
@@ -22,5 +30,5 @@ void am__trace_task(am_comm *comm, struct am__task *task);
 void am__trace_post(am_comm *comm, struct am__task *task);
 void am__trace_end(am_comm *comm, struct am__task *task, int64_t blocked);
 
-/* For the small path, once it has set the last statistics. */
+/* For the fast path, once it has set the last statistics. */
 void am__trace_fast_path(am_comm *comm, bool is_exchange, size_t rows);

@@ -1,10 +1,11 @@
-/* From every rank's rows to the records of layers, and their summary. */
+/* am_trace_assemble: checks every rank's exported rows against rank 0's, and builds from them the
+ * record of each layer and the summary. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "allmesh/comm.h"
-#include "trace/agreement.h"
+#include "trace/rows.h"
 #include "util/error.h"
 
 /* A copy of one rank's export, which the trace's names point into. */
@@ -27,19 +28,19 @@ static const struct am__row *row_after(const struct am__row *row)
     return (const struct am__row *)((const char *)row + am__row_bytes(row));
 }
 
-static bool is_sound(const struct am__row *row, size_t room, int ranks)
+static bool is_valid(const struct am__row *row, size_t room, int ranks)
 {
     if (room < sizeof *row || am__row_bytes(row) > room || row->name[AM__NAME_BYTES - 1])
         return false;
     const struct am__value *values = am__values_of(row);
     const struct am__traffic *traffic = am__traffic_of(row);
-    bool sound = row->values <= AM__MOST_VALUES;
+    bool valid = row->values <= AM__MOST_VALUES;
     for (uint32_t i = 0; i < row->values; i++)
-        sound &= !values[i].name[AM__NAME_BYTES - 1] && values[i].kind >= AM_VALUE_SHARED &&
+        valid &= !values[i].name[AM__NAME_BYTES - 1] && values[i].kind >= AM_VALUE_SHARED &&
                  values[i].kind <= AM_VALUE_DEVICE_FLAG;
     for (uint32_t i = 0; i < row->destinations; i++)
-        sound &= traffic[i].rank >= -1 && traffic[i].rank < ranks;
-    return sound && row->start >= 0 && row->end >= row->start;
+        valid &= traffic[i].rank >= -1 && traffic[i].rank < ranks;
+    return valid && row->start >= 0 && row->end >= row->start;
 }
 
 static am_status read_source(am_trace *trace, int rank, const void *rows, size_t bytes,
@@ -62,7 +63,7 @@ static am_status read_source(am_trace *trace, int rank, const void *rows, size_t
                         trace->summary.ranks, heading->rank, heading->ranks);
     const struct am__row *row = source->next = (const struct am__row *)(heading + 1);
     for (uint64_t i = 0; i < heading->rows; i++, row = row_after(row)) {
-        if (!is_sound(row, bytes - (size_t)((const char *)row - (const char *)heading),
+        if (!is_valid(row, bytes - (size_t)((const char *)row - (const char *)heading),
                       heading->ranks))
             return am__fail(AM_ERR_FORMAT, "rank %d's rows are damaged or cut short", rank);
         *values += row->values;
@@ -130,6 +131,70 @@ static am_status add_traffic(am_trace *trace, am_trace_layer *layer, am_trace_ro
     return AM_OK;
 }
 
+static const struct am__value *find_shared(const struct am__row *row, const char *name)
+{
+    const struct am__value *value = am__values_of(row);
+    for (uint32_t i = 0; i < row->values; i++, value++)
+        if (value->kind == AM_VALUE_SHARED && strcmp(value->name, name) == 0)
+            return value;
+    return NULL;
+}
+
+static void append_value(struct am__text *text, int rank, const struct am__value *value)
+{
+    if (value)
+        am__append(text, "%" PRId64 " on rank %d", value->value, rank);
+    else
+        am__append(text, "absent on rank %d", rank);
+}
+
+/* Goes through the names that `source`, one of the two rows, has. */
+static bool shared_values_differ(struct am__text *text, const struct am__row *source,
+                                 const struct am__row *first, const struct am__row *row, int rank)
+{
+    const struct am__value *value = am__values_of(source);
+    for (uint32_t i = 0; i < source->values; i++, value++) {
+        const struct am__value *ours = find_shared(row, value->name),
+                               *theirs = find_shared(first, value->name);
+        if (ours == theirs || (ours && theirs && ours->value == theirs->value))
+            continue;
+        am__append(text, "the shared value \"%s\" is ", value->name);
+        append_value(text, rank, ours);
+        am__append(text, ", ");
+        append_value(text, 0, theirs);
+        return true;
+    }
+    return false;
+}
+
+/* Compares what must be the same in a rank's row of a layer and in rank 0's. */
+static bool rows_differ(struct am__text *text, const struct am__row *first,
+                        const struct am__row *row, int rank)
+{
+    const struct {
+        const char *name;
+        int64_t ours, theirs;
+    } fields[] = {
+        {"index in the model", row->index, first->index},
+        {"number of collectives", (int64_t)row->collectives, (int64_t)first->collectives},
+        {"number of group-wide exchanges", (int64_t)row->exchanges, (int64_t)first->exchanges},
+    };
+    if (strcmp(row->name, first->name) != 0) {
+        am__append(text, "the name is \"%s\" on rank %d, \"%s\" on rank 0", row->name, rank,
+                   first->name);
+        return true;
+    }
+    for (size_t i = 0; i < AM__COUNT(fields); i++) {
+        if (fields[i].ours != fields[i].theirs) {
+            am__append(text, "the %s is %" PRId64 " on rank %d, %" PRId64 " on rank 0",
+                       fields[i].name, fields[i].ours, rank, fields[i].theirs);
+            return true;
+        }
+    }
+    return shared_values_differ(text, first, first, row, rank) ||
+           shared_values_differ(text, row, first, row, rank);
+}
+
 static void summarise(am_trace_summary *summary, am_trace_layer *layer, const am_trace_row *parts,
                       bool is_first)
 {
@@ -149,6 +214,7 @@ static void summarise(am_trace_summary *summary, am_trace_layer *layer, const am
 static am_status assemble_layer(am_trace *trace, size_t index)
 {
     const struct am__row *first = trace->sources[0].next;
+    struct am__text difference = {0};
     am_trace_layer *layer = &trace->layers[index];
     am_trace_row *parts = trace->rows + index * (size_t)trace->summary.ranks;
     *layer = (am_trace_layer){first->name,
@@ -163,7 +229,9 @@ static am_status assemble_layer(am_trace *trace, size_t index)
     for (int rank = 0; rank < trace->summary.ranks; rank++) {
         const struct am__row *row = trace->sources[rank].next;
         am_trace_row *part = &parts[rank];
-        AM__TRY(am__check_agreement(first, row, index, rank));
+        if (rows_differ(&difference, first, row, rank))
+            return am__fail(AM_ERR_MISMATCH, "in layer %zu, \"%s\", %s", index, first->name,
+                            difference.chars);
         *part = (am_trace_row){row->items_in,
                                row->items_out,
                                row->rows_received,

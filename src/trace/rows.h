@@ -1,5 +1,6 @@
-/* A rank's record of one layer, as it is kept and as it is exported. An export is a heading and
- * then rows, each followed by its values and its traffic. Any change needs a new version. */
+/* A row is one rank's record of one layer, as it is kept and as am_trace_export gives it. An export
+ * is a heading and then rows, each followed by its values and its traffic. Any change needs a new
+ * version. */
 #pragma once
 
 #include "allmesh/trace.h"

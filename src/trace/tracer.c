@@ -20,7 +20,7 @@ struct am__tracer *am__tracer_create(int rank, int size)
 {
     struct am__tracer *tracer = malloc(sizeof *tracer);
     if (tracer) {
-        *tracer = (struct am__tracer){.rank = rank, .size = size, .holders = 1};
+        *tracer = (struct am__tracer){.rank = rank, .size = size, .references = 1};
         pthread_mutex_init(&tracer->lock, NULL);
     }
     return tracer;
@@ -190,32 +190,32 @@ static void add_sent(struct am__tracer *tracer, int rank, struct am__sent sent)
 }
 
 static void add_traffic(struct am__tracer *tracer, const struct am__call_record *record,
-                        const struct am__movement *movement)
+                        const struct am__call_traffic *traffic)
 {
     if (record->peer >= 0) {
         add_sent(tracer, record->peer, (struct am__sent){record->rows_sent, record->bytes_sent});
         return;
     }
     struct am__sent even = {0, record->bytes_sent};
-    if (!movement->sent && movement->size > 2)
-        even.bytes /= (uint64_t)movement->size - 1;
-    for (int i = 0; i < movement->size; i++)
-        if (movement->sent || i != movement->own)
-            add_sent(tracer, movement->ranks[i], movement->sent ? movement->sent[i] : even);
+    if (!traffic->sent && traffic->size > 2)
+        even.bytes /= (uint64_t)traffic->size - 1;
+    for (int i = 0; i < traffic->size; i++)
+        if (traffic->sent || i != traffic->own)
+            add_sent(tracer, traffic->ranks[i], traffic->sent ? traffic->sent[i] : even);
 }
 
 /* Outside a layer this adds to a row that the next beginning clears. */
 void am__record_call(struct am__tracer *tracer, enum am__call_class uncounted,
-                     const struct am__call_record *record, const struct am__movement *movement)
+                     const struct am__call_record *record, const struct am__call_traffic *traffic)
 {
     int64_t waiting = am__waiting_in(record);
     pthread_mutex_lock(&tracer->lock);
     count_call(&tracer->open, uncounted);
     tracer->open.waiting += waiting;
     if (record->status == AM_OK) {
-        tracer->open.rows_received += movement->rows_received;
-        tracer->open.chunks_received += movement->chunks_received;
-        add_traffic(tracer, record, movement);
+        tracer->open.rows_received += traffic->rows_received;
+        tracer->open.chunks_received += traffic->chunks_received;
+        add_traffic(tracer, record, traffic);
     }
     if (tracer->calls) {
         tracer->calls[tracer->call_count++ % AM__KEPT_CALLS] = *record;

@@ -1,5 +1,6 @@
-/* One rank's records, in bounded memory. All communicators that descend from one joining share a
- * tracer, from any threads, and ranks in it are numbered as they joined. */
+/* Records one rank's layers (the spans that a program marks) and calls, in bounded memory. All
+ * communicators that descend from one am_comm_init share a tracer, from any threads. Its ranks are
+ * the job's: numbered as in that first communicator. */
 #pragma once
 
 #include <pthread.h>
@@ -25,7 +26,7 @@ struct am__call_record {
 
 /* What a finished call moved. `sent` is by the communicator's ranks; without it, record.bytes_sent
  * went to the peer, or else to all other ranks in equal parts. */
-struct am__movement {
+struct am__call_traffic {
     const int *ranks; /* the job's number for each of the communicator's */
     int size, own;
     const struct am__sent *sent;
@@ -42,8 +43,8 @@ struct am__kept_row {
 struct am__tracer {
     _Atomic bool on;
     int rank, size;
-    _Atomic int holders;
-    struct am__trace_job *job; /* with ALLMESH_TRACE; the layer above's */
+    _Atomic int references;
+    struct am__trace_job *job; /* with ALLMESH_TRACE */
     pthread_mutex_t lock;      /* all below */
 
     bool is_open;
@@ -82,7 +83,7 @@ am_status am__end_layer(struct am__tracer *tracer, uint64_t items);
 /* A posted call counts in the layer that issues it, and its traffic in the one that finishes it. */
 void am__count_call(struct am__tracer *tracer, enum am__call_class class);
 void am__record_call(struct am__tracer *tracer, enum am__call_class uncounted,
-                     const struct am__call_record *record, const struct am__movement *movement);
+                     const struct am__call_record *record, const struct am__call_traffic *traffic);
 
 /* Counts the rows that are not taken yet as taken. */
 void am__skip_rows(struct am__tracer *tracer);

@@ -1,25 +1,19 @@
-#include "trace/file.h"
+#include "trace/format.h"
 
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "os/clock.h"
-#include "trace/write.h"
+#include "os/process.h"
 
-enum { LAYER_TRACK, CALL_TRACK };
+enum { LAYER_TRACK, CALL_TRACK, FORMAT_VERSION = 1 };
 
 struct writer {
     FILE *file;
     const struct am__tracer *tracer;
     const struct am__trace_clock *clock;
 };
-
-am_status am__can_write_traces(void)
-{
-    return AM_OK;
-}
 
 /* Bytes that are not UTF-8 become question marks. */
 static json_t *text(const char *chars)
@@ -55,7 +49,7 @@ static void emit(FILE *file, const char *before, json_t *value)
     char *json = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15)), *line;
     int length = json ? asprintf(&line, "%s%s", before, json) : -1;
     if (length >= 0) {
-        am__write_trace_text(file, line, (size_t)length);
+        am__write_file(file, line, (size_t)length);
         free(line);
     }
     free(json);
@@ -156,8 +150,8 @@ static void emit_rank(const struct writer *writer, int64_t now,
                       const struct am__trace_failure *failure)
 {
     const struct am__tracer *tracer = writer->tracer;
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
+    char host[256];
+    am__host_name(host, sizeof host);
     json_t *rows = json_array(), *bytes = json_array(), *lost = json_array();
     for (int rank = 0; rank < tracer->size; rank++) {
         if (failure->lost[rank])
@@ -166,7 +160,7 @@ static void emit_rank(const struct writer *writer, int64_t now,
         json_array_append_new(bytes, json_integer((json_int_t)tracer->total_sent[rank].bytes));
     }
     json_t *args = json_pack(
-        "{s:o, s:i, s:f, s:f, s:f, s:f, s:o, s:o, s:o*}", "host", text(host), "pid", (int)getpid(),
+        "{s:o, s:i, s:f, s:f, s:f, s:f, s:o, s:o, s:o*}", "host", text(host), "pid", am__pid(),
         "start", job_time(writer, writer->clock->own[0]), "end", job_time(writer, now),
         "waiting_us", microseconds(tracer->total_waiting), "transfer_us",
         microseconds(tracer->total_transfer), "rows_sent", rows, "bytes_sent", bytes, "failure",
@@ -183,28 +177,28 @@ static void emit_rank(const struct writer *writer, int64_t now,
     emit_metadata(writer, "thread_name", CALL_TRACK, json_pack("{s:s}", "name", "calls"));
 }
 
-void am__begin_trace_file(FILE *file, const struct am__trace_title *title, int ranks)
+static void write_beginning(FILE *file, const struct am__trace_metadata *metadata)
 {
     emit(file, "{\"allmesh\":",
-         json_pack("{s:s, s:i, s:o, s:I, s:i}", "format", "trace", "version", AM__TRACE_VERSION,
-                   "job", hexadecimal(title->job), "started_ms",
-                   (json_int_t)(title->started / AM__MILLISECOND), "ranks", ranks));
+         json_pack("{s:s, s:i, s:o, s:I, s:i}", "format", "trace", "version", FORMAT_VERSION, "job",
+                   hexadecimal(metadata->job), "started_ms",
+                   (json_int_t)(metadata->started / AM__MILLISECOND), "ranks", metadata->ranks));
     /* A first event, so that each later one can begin with a comma. */
     emit(file, ",\n\"displayTimeUnit\":\"ns\",\n\"traceEvents\":[\n",
          json_pack("{s:s, s:s, s:i, s:i, s:{s:i}}", "ph", "M", "name", "process_sort_index", "pid",
                    0, "tid", 0, "args", "sort_index", 0));
 }
 
-void am__write_trace_part(FILE *file, struct am__tracer *tracer,
-                          const struct am__trace_clock *clock,
-                          const struct am__trace_failure *failure)
+static void write_part(FILE *file, const struct am__trace_part *part)
 {
+    struct am__tracer *tracer = part->tracer;
+    const struct am__trace_clock *clock = &part->clock;
     const struct writer writer = {file, tracer, clock};
     pthread_mutex_lock(&tracer->lock);
     struct am__row open = tracer->open;
     open.end = am__now();
     open.order = tracer->ended;
-    emit_rank(&writer, clock->own[1] > clock->own[0] ? clock->own[1] : open.end, failure);
+    emit_rank(&writer, clock->own[1] > clock->own[0] ? clock->own[1] : open.end, &part->failure);
     for (const struct am__kept_row *kept = tracer->oldest; kept; kept = kept->next)
         emit_layer(&writer, &kept->row, am__values_of(&kept->row), true);
     if (tracer->is_open)
@@ -215,8 +209,11 @@ void am__write_trace_part(FILE *file, struct am__tracer *tracer,
     pthread_mutex_unlock(&tracer->lock);
 }
 
-void am__end_trace_file(FILE *file)
+static void write_end(FILE *file)
 {
     static const char end[] = "\n]}\n";
-    am__write_trace_text(file, end, sizeof end - 1);
+    am__write_file(file, end, sizeof end - 1);
 }
+
+const struct am__trace_format *const am__trace_format =
+    &(const struct am__trace_format){write_beginning, write_part, write_end};
