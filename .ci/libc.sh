@@ -11,7 +11,7 @@ test_on_libc() {
         -DALLMESH_DLPACK=OFF -DALLMESH_PROGRAM=OFF -DALLMESH_EXAMPLES=OFF \
         "-DCMAKE_C_COMPILER_LAUNCHER=$(kernel_reuser)"
     cmake --build "$work/$1" --parallel "$(nproc)"
-    check_loads_only_from "$work/$1/bin/test_bootstrap_join" "$2" "$3"
+    check_loads_only_from "$work/$1/bin/test_bootstrap_single_host" "$2" "$3"
     # What the other tests of the network need of libc, those of joining need too. The two
     # tests of devices that are left out repeat those of coll/.
     build_and_test "$1" --exclude-regex '^(net|fuzz)/|^random$|^device/(tensors|ragged)'

@@ -1,13 +1,11 @@
 #include "launch/absence.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-#include "bootstrap/join.h"
-#include "os/unix_socket.h"
 
 enum { REPORT_MILLISECONDS = 100 }; /* from a rank's connecting to its sending */
 
@@ -17,7 +15,7 @@ void absences_open(struct absences *absences, const struct job *job)
     struct am__run_marker run;
     if (am__read_run_marker(&run))
         absences->listener =
-            am__unix_listen(am__spell_run_marker(&run, (char[AM__RUN_MARKER_BYTES]){0}));
+            am__unix_listen(am__format_run_marker(&run, (char[AM__RUN_MARKER_BYTES]){0}));
 }
 
 static void read_report(struct absences *absences, int socket)
@@ -36,9 +34,11 @@ static void read_report(struct absences *absences, int socket)
 
 void absences_read_reports(struct absences *absences)
 {
-    for (int socket; (socket = am__unix_accept(absences->listener)) >= 0; close(socket))
-        if (am__unix_is_own_user(socket))
+    for (int socket; (socket = am__unix_accept(absences->listener)) >= 0 || errno == ENOTUNIQ;) {
+        if (socket >= 0)
             read_report(absences, socket);
+        am__unix_close(socket);
+    }
 }
 
 static _Noreturn void tell(const struct absences *absences, int rank, int wait_status)
@@ -50,17 +50,10 @@ static _Noreturn void tell(const struct absences *absences, int rank, int wait_s
                           .size = job->nodes * job->ranks,
                           .timeout = AM_FOREVER};
     struct am__settings settings;
-    struct am__bootstrap_config ticket;
-    if (am__read_settings(&options, false, &settings, &ticket) != AM_OK)
+    struct am__bootstrap_config config;
+    if (am__read_settings(&options, false, &settings, &config) != AM_OK)
         _exit(EXIT_FAILURE);
-    const struct am__join_report *first = &absences->first;
-    if (rank)
-        am__tell_of_exit(&ticket, wait_status);
-    else if (first->status != AM_OK)
-        am__stand_in(&ticket, am__fail((am_status)first->status, "rank 0 has given up: %.*s",
-                                       (int)sizeof first->failure, first->failure));
-    else
-        am__stand_in(&ticket, am__fail_by_exit(0, wait_status));
+    am__bootstrap_as_proxy(&config, wait_status, &absences->first);
     _exit(EXIT_SUCCESS);
 }
 

@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#include "bootstrap/run_marker.h"
+#include "bootstrap/launcher.h"
 #include "launch/launch.h"
 
 struct absences {

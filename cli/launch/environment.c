@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/run_marker.h"
+#include "bootstrap/launcher.h"
 #include "console.h"
 
 static void export_text(const char *name, const char *value)
@@ -46,7 +46,7 @@ static void export_marker(const struct job *job)
 {
     struct am__run_marker run = {job->node, job->nodes * job->ranks, job->meeting.port, ""};
     snprintf(run.host, sizeof run.host, "%s", job->meeting.host);
-    export_text(AM__RUN_MARKER, am__spell_run_marker(&run, (char[AM__RUN_MARKER_BYTES]){0}));
+    export_text(AM__RUN_MARKER, am__format_run_marker(&run, (char[AM__RUN_MARKER_BYTES]){0}));
 }
 
 void export_job(const struct job *job)

@@ -1,11 +1,8 @@
 #include "bootstrap/settings.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "bootstrap/environment.h"
-#include "bootstrap/place.h"
 #include "device/backend.h"
 #include "os/clock.h"
 #include "os/cpu.h"
@@ -13,6 +10,24 @@
 #include "util/sized.h"
 
 #define DEFAULT_TIMEOUT 600.0
+
+const char *am__setting(const char *name)
+{
+    const char *value = name ? getenv(name) : NULL;
+    return value && !am__is_word(value, "") ? value : NULL;
+}
+
+int am__number_in(const char *name)
+{
+    int number;
+    return am__setting(name) && am__parse_int(am__setting(name), &number) ? number : 0;
+}
+
+am_status am__bad_setting(const char *name, const char *text, const char *wanted)
+{
+    return am__fail(AM_ERR_ARGUMENT, "%s%s is \"%.64s\", but must be %s",
+                    text == am__setting(name) ? "" : "the option for ", name, text, wanted);
+}
 
 static am_status read_times(const am_options *options, struct am__settings *settings,
                             struct am__bootstrap_config *config)
@@ -23,7 +38,7 @@ static am_status read_times(const am_options *options, struct am__settings *sett
     const char *text = am__setting("ALLMESH_TIMEOUT");
     if (timeout == 0 && text &&
         !(am__parse_seconds(text, &timeout) && (timeout >= 0 || timeout == AM_FOREVER)))
-        return am__bad_setting("ALLMESH_TIMEOUT", "a number of seconds, or \"forever\"");
+        return am__bad_setting("ALLMESH_TIMEOUT", text, "a number of seconds, or \"forever\"");
     settings->timeout = am__duration(timeout != 0 ? timeout : DEFAULT_TIMEOUT);
     config->timeout =
         options->join_timeout != 0 ? am__duration(options->join_timeout) : settings->timeout;
@@ -37,7 +52,7 @@ static am_status read_algorithm(uint32_t *algorithm)
     for (*algorithm = 0; *algorithm < AM__ALGORITHM_NAMES; ++*algorithm)
         if (!text || am__is_word(text, am__algorithm_names[*algorithm]))
             return AM_OK;
-    return am__bad_setting("ALLMESH_ALGORITHM",
+    return am__bad_setting("ALLMESH_ALGORITHM", text,
                            "auto, one-shot, two-shot, direct, doubling, halving, relay or ring");
 }
 
@@ -57,12 +72,6 @@ static am_status read_secret(const am_options *options, struct am__bootstrap_con
 static const char *choice(const char *option, const char *name)
 {
     return option && !am__is_word(option, "") ? option : am__setting(name);
-}
-
-static am_status bad_choice(const char *name, const char *text, const char *wanted)
-{
-    return am__fail(AM_ERR_ARGUMENT, "%s%s is \"%.64s\", but must be %s",
-                    text == am__setting(name) ? "" : "the option for ", name, text, wanted);
 }
 
 struct name {
@@ -95,7 +104,7 @@ static am_status read_links(const char *text, struct am__bootstrap_config *confi
                                         {0}};
     if (!parse_set(text, names, &config->links) ||
         (config->links & AM__LINK_TCP && config->links & AM__LINK_UCX))
-        return bad_choice("ALLMESH_LINK", text, "auto, memory, tcp, ucx or \"memory,ucx\"");
+        return am__bad_setting("ALLMESH_LINK", text, "auto, memory, tcp, ucx or \"memory,ucx\"");
     return AM_OK;
 }
 
@@ -110,8 +119,8 @@ static am_status read_device_mode(const char *text, unsigned *mode)
                                         {"check-later", AM__CHECKS_LATER},
                                         {0}};
     if (!parse_set(text, names, mode))
-        return bad_choice("ALLMESH_DEVICE_MODE", text,
-                          "some of auto, nccl, peer, staging, inexact and check-later");
+        return am__bad_setting("ALLMESH_DEVICE_MODE", text,
+                               "some of auto, nccl, peer, staging, inexact and check-later");
     *mode |= *mode & (NATIVE | STAGING) ? 0 : NATIVE;
     *mode &= *mode & STAGING ? ~(unsigned)(STAGING | AM__MUST_NOT_STAGE) : ~0u;
     return AM_OK;
@@ -138,10 +147,10 @@ static am_status read_network(const am_options *options, struct am__bootstrap_co
     snprintf(config->interface, sizeof config->interface, "%.*s",
              (int)am__min(length, AM__HOST_BYTES), interface);
     if (ports && !parse_ports(ports, config))
-        return bad_choice("ALLMESH_PORTS", ports, "a port, or a range such as 5000-5015");
+        return am__bad_setting("ALLMESH_PORTS", ports, "a port, or a range such as 5000-5015");
     if (advertise &&
-        !am__parse_endpoint(advertise, false, config->advertised_host, &config->advertised_port))
-        return bad_choice("ALLMESH_ADVERTISE", advertise, "host or host:port");
+        !am__parse_host_port(advertise, false, config->advertised_host, &config->advertised_port))
+        return am__bad_setting("ALLMESH_ADVERTISE", advertise, "host or host:port");
     config->all_gather = options->all_gather;
     config->context = options->context;
     return read_links(choice(options->link, "ALLMESH_LINK"), config);
@@ -176,7 +185,7 @@ am_status am__read_settings(const am_options *given, bool threads, struct am__se
     if (threads)
         return AM_OK;
     AM__TRY(read_network(&options, config));
-    AM__TRY(am__read_place(&options, config));
-    AM__TRY(am__read_job(&options, config));
+    AM__TRY(am__read_launcher_variables(&options, config));
+    AM__TRY(am__read_job_address(&options, config));
     return read_secret(&options, config);
 }

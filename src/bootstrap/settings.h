@@ -1,20 +1,19 @@
-/* A caller's options, checked, with the environment and the defaults filled in. */
+/* A caller's options, checked, with environment variables and defaults filled in. They are divided
+ * into what a communicator keeps, and what only bootstrap needs. */
 #pragma once
-
-#include <sys/wait.h>
 
 #include "allmesh/comm.h"
 #include "os/clock.h"
 #include "topo/tuning.h"
-#include "util/error.h"
+#include "util/outcome.h"
 
 enum { AM__HOST_BYTES = 256, AM__JOB_BYTES = 272, AM__SECRET_BYTES = 1024 };
 enum { AM__LINK_MEMORY = 1, AM__LINK_TCP = 2, AM__LINK_UCX = 4 };
 
-/* As the launcher tells. */
+/* How many hosts the job is on, if the launcher says. */
 enum am__spread { AM__UNKNOWN_HOSTS, AM__ONE_HOST, AM__MANY_HOSTS };
 
-/* The longest sleep between two looks at it. */
+/* The longest sleep between two calls of the program's `interrupted` function. */
 #define AM__INTERRUPT_INTERVAL (100 * AM__MILLISECOND)
 
 struct am__interruption {
@@ -38,12 +37,19 @@ struct am__settings {
     struct am__interruption interruption;
 };
 
-/* What only joining needs. */
+typedef AM__OUTCOME(AM__ERROR_BYTES) am__first_error;
+
+/* Set if a launcher acts as the proxy of a rank that exited before joining. */
+struct am__rank_exit {
+    int32_t happened, wait_status;
+};
+
 struct am__bootstrap_config {
     int rank, size;
+    struct am__rank_exit exit;
     int64_t timeout;
     struct am__tuning_params params;
-    char job[AM__JOB_BYTES];
+    char job[AM__JOB_BYTES]; /* its name, which all ranks derive alike */
     char secret[AM__SECRET_BYTES];
 
     unsigned links;
@@ -54,9 +60,7 @@ struct am__bootstrap_config {
     am_all_gather_function *all_gather;
     void *context;
     struct am__interruption interruption;
-    /* For a host's ranks that have already met: whether one has since failed or exited. Or NULL. */
-    bool (*has_left)(const struct am__bootstrap_config *config, int rank);
-    const uint64_t *identities; /* by rank, for has_left */
+    const uint64_t *identities; /* by rank, if these ranks have met and hold beacons; or NULL */
     char host[AM__HOST_BYTES];  /* where rank 0 listens; the port is 0 if that is not known */
     int port;
     const char *port_origin; /* for messages */
@@ -67,19 +71,24 @@ struct am__bootstrap_config {
     int first_port, last_port, advertised_port; /* 0: any, and the listener's own */
 };
 
-/* For a rank that its launcher saw end so. Sets this thread's message. */
-static inline am_status am__fail_by_exit(int rank, int wait_status)
-{
-    return WIFSIGNALED(wait_status)
-               ? am__fail(AM_ERR_DEAD, "rank %d was killed by signal %d before joining", rank,
-                          WTERMSIG(wait_status))
-               : am__fail(AM_ERR_DEAD, "rank %d exited with status %d before joining", rank,
-                          WEXITSTATUS(wait_status));
-}
-
 /* Copies a caller's options, or NULL. */
 am_status am__read_options(const am_options *given, am_options *options);
 
-/* For threads, of the ticket only `facts` is filled in. */
+/* For threads, only `params` of the config is filled in. */
 am_status am__read_settings(const am_options *given, bool threads, struct am__settings *settings,
                             struct am__bootstrap_config *config);
+
+/* Two steps of that. The first fills in rank, size, local_rank, spread, under_srun and nested. The
+ * second then names the job, and finds its host and port if it has them. */
+am_status am__read_launcher_variables(const am_options *options,
+                                      struct am__bootstrap_config *config);
+am_status am__read_job_address(const am_options *options, struct am__bootstrap_config *config);
+
+/* An environment variable; NULL if it is absent or blank, or the name is NULL. */
+const char *am__setting(const char *name);
+int am__number_in(const char *name); /* 0 if it is absent, or no whole number */
+/* `text` is the variable's, or that of the option that overrules it. */
+am_status am__bad_setting(const char *name, const char *text, const char *wanted);
+
+/* "host:port" or "[::1]:port", in lower case. Without a port, if that is allowed, *port is 0. */
+bool am__parse_host_port(const char *text, bool needs_port, char host[AM__HOST_BYTES], int *port);

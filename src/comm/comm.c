@@ -3,8 +3,7 @@
 
 #include <stdlib.h>
 
-#include "bootstrap/cluster.h"
-#include "bootstrap/join.h"
+#include "bootstrap/bootstrap.h"
 #include "comm/abort_group.h"
 #include "comm/cross_progress.h"
 #include "comm/device_submit.h"
@@ -65,11 +64,11 @@ am_status am_comm_init(const am_options *options, am_comm **comm)
     struct am__bootstrap_config config;
     struct am__link link;
     AM__TRY(am__read_settings(options, false, &settings, &config));
-    void *service;
-    am_status status = am__join(&link, &config, &service);
+    struct am__service *service;
+    am_status status = am__bootstrap(&link, &config, &service);
     if (status == AM_OK)
         status = am__comm_create(&link, &settings, NULL, NULL, comm);
-    am__end_cluster(service);
+    am__bootstrap_end(service);
     if (status == AM_OK)
         status = am__await_registration(*comm, "join", (double)config.timeout / 1e9);
     return am__keep_if_ok(comm, 1, status == AM_OK ? am__trace_process(*comm) : status);

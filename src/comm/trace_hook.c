@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "allmesh/device.h"
-#include "bootstrap/environment.h"
+#include "bootstrap/settings.h"
 #include "comm/control_gather.h"
 #include "trace/job.h"
 

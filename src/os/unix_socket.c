@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -17,21 +18,45 @@ union control {
 };
 
 /* The name leaves out the wire version, so that different versions meet and can say so. */
-static socklen_t address_of(struct sockaddr_un *address, const char *job)
+static socklen_t address_of(struct sockaddr_un *address, const char *name)
 {
     uint64_t hash = 0;
-    while (*job)
-        hash = am__fold(hash, (unsigned char)*job++);
+    while (*name)
+        hash = am__fold(hash, (unsigned char)*name++);
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
                           "allmesh-%u-%016" PRIx64, (unsigned)geteuid(), hash);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
-static int open_socket(const char *job, bool listening)
+void am__unix_close(int socket)
+{
+    int cause = errno;
+    if (socket >= 0)
+        close(socket);
+    errno = cause;
+}
+
+static struct ucred peer_of(int socket)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
+static int keep_if_own_user(int socket)
+{
+    if (socket < 0 || peer_of(socket).uid == geteuid())
+        return socket;
+    close(socket);
+    errno = ENOTUNIQ;
+    return -1;
+}
+
+static int open_socket(const char *name, bool listening)
 {
     struct sockaddr_un address;
-    socklen_t length = address_of(&address, job);
+    socklen_t length = address_of(&address, name);
     int result = am__avoid_standard_streams(
         socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (result < 0)
@@ -40,33 +65,36 @@ static int open_socket(const char *job, bool listening)
                         listen(result, SOMAXCONN) == 0
                   : connect(result, (struct sockaddr *)&address, length) == 0)
         return result;
-    int cause = errno;
-    close(result);
-    errno = cause;
+    am__unix_close(result);
     return -1;
 }
 
-int am__unix_listen(const char *job)
+int am__unix_listen(const char *name)
 {
-    return open_socket(job, true);
+    return open_socket(name, true);
 }
 
-int am__unix_connect(const char *job)
+int am__unix_connect(const char *name)
 {
-    return open_socket(job, false);
+    return keep_if_own_user(open_socket(name, false));
 }
 
 int am__unix_accept(int listener)
 {
-    return am__avoid_standard_streams(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    return keep_if_own_user(
+        am__avoid_standard_streams(accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)));
 }
 
-bool am__unix_is_own_user(int socket)
+bool am__unix_is_listening(const char *name)
 {
-    struct ucred peer;
-    socklen_t length = sizeof peer;
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-           peer.uid == geteuid();
+    int socket = am__unix_connect(name);
+    am__unix_close(socket);
+    return socket >= 0;
+}
+
+int am__unix_peer_pid(int socket)
+{
+    return peer_of(socket).pid;
 }
 
 bool am__unix_send(int socket, const void *packet, size_t bytes, int descriptor)

@@ -1,35 +1,14 @@
-#include "bootstrap/environment.h"
-
+/* Finds rank 0's host and port, from the options, ALLMESH_ADDR, PyTorch's variables or Slurm's, and
+ * derives the job's name. A job on one host needs only the name. */
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "bootstrap/run_marker.h"
-#include "util/error.h"
+#include "bootstrap/launcher.h"
+#include "os/process.h"
 #include "util/parse.h"
 
 enum { LAST_PORT = 65535, FIRST_SLURM_PORT = 20000, SLURM_PORTS = 10000 };
-
-const char *am__setting(const char *name)
-{
-    const char *value = name ? getenv(name) : NULL;
-    return value && !am__is_word(value, "") ? value : NULL;
-}
-
-am_status am__bad_setting(const char *name, const char *wanted)
-{
-    return am__fail(AM_ERR_ARGUMENT, "%s is \"%.64s\", but must be %s", name, am__setting(name),
-                    wanted);
-}
-
-int am__number_in(const char *name)
-{
-    int number;
-    return am__setting(name) && am__parse_int(am__setting(name), &number) ? number : 0;
-}
 
 /* Spells it in one way, so that all ranks find the same name for the job. */
 static bool copy_host(char host[AM__HOST_BYTES], const char *text, size_t length)
@@ -53,7 +32,7 @@ static bool parse_port(const char *text, int *port)
     return am__parse_int(text, port) && *port >= 1 && *port <= LAST_PORT;
 }
 
-bool am__parse_endpoint(const char *text, bool needs_port, char host[AM__HOST_BYTES], int *port)
+bool am__parse_host_port(const char *text, bool needs_port, char host[AM__HOST_BYTES], int *port)
 {
     size_t length;
     text = am__trim(text, &length);
@@ -103,7 +82,7 @@ static am_status read_own_address(const am_options *options, struct am__bootstra
 {
     const char *address = options->address ? options->address : am__setting("ALLMESH_ADDR");
     config->port_origin = options->address ? "the address" : "ALLMESH_ADDR";
-    if (address && !am__parse_endpoint(address, true, config->host, &config->port))
+    if (address && !am__parse_host_port(address, true, config->host, &config->port))
         return am__fail(AM_ERR_ARGUMENT, "%s is \"%.64s\", but must be host:port",
                         config->port_origin, address);
     if (!options->address)
@@ -118,9 +97,10 @@ static am_status read_master_address(struct am__bootstrap_config *config)
     size_t length;
     const char *master = am__trim(am__setting("MASTER_ADDR"), &length);
     if (!copy_host(config->host, master, length))
-        return am__bad_setting("MASTER_ADDR", "a host's name or address");
+        return am__bad_setting("MASTER_ADDR", am__setting("MASTER_ADDR"),
+                               "a host's name or address");
     if (!parse_port(am__setting("MASTER_PORT"), &config->port))
-        return am__bad_setting("MASTER_PORT", "a port number");
+        return am__bad_setting("MASTER_PORT", am__setting("MASTER_PORT"), "a port number");
     forget_outer_address(config, 1);
     /* PyTorch's store holds that one. */
     config->port_origin = config->port < LAST_PORT ? "MASTER_PORT + 1" : "MASTER_PORT - 1";
@@ -138,7 +118,7 @@ static am_status read_slurm_address(struct am__bootstrap_config *config)
         (config->port && !(spans_nodes && is_loopback(config->host))))
         return AM_OK;
     if (!first_slurm_host(nodes, config->host))
-        return am__bad_setting("SLURM_STEP_NODELIST", "a list of hosts");
+        return am__bad_setting("SLURM_STEP_NODELIST", nodes, "a list of hosts");
     if (spans_nodes && own)
         config->displaced =
             am__is_word(own, config->host) ? config->rank && !config->local_rank : !config->rank;
@@ -154,14 +134,11 @@ static am_status read_slurm_address(struct am__bootstrap_config *config)
 /* MPICH's launcher holds the other end of a socket, which still tells it from behind a script. */
 static int starting_process(void)
 {
-    struct ucred peer = {0};
-    if (am__number_in("PMI_FD"))
-        getsockopt(am__number_in("PMI_FD"), SOL_SOCKET, SO_PEERCRED, &peer,
-                   &(socklen_t){sizeof peer});
-    return peer.pid ? peer.pid : getppid();
+    int peer = am__number_in("PMI_FD") ? am__unix_peer_pid(am__number_in("PMI_FD")) : 0;
+    return peer ? peer : am__parent_pid();
 }
 
-am_status am__read_job(const am_options *options, struct am__bootstrap_config *config)
+am_status am__read_job_address(const am_options *options, struct am__bootstrap_config *config)
 {
     AM__TRY(read_own_address(options, config));
     if (!config->port)

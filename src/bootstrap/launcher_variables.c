@@ -1,13 +1,11 @@
-/* Launchers run inside one another, and variables are inherited, so several sets of them may be
+/* Finds a process's rank and its job's size: in the options, or in the environment variables of the
+ * launcher that started it (allmesh run, torchrun, mpirun or srun).
+ *
+ * Launchers run inside one another, and variables are inherited, so several sets of them may be
  * present. The set that was made last counts. The environments of the ancestors tell which that is;
  * where they do not, the order of the table does, unless that would give a job of one. */
-#include "bootstrap/place.h"
-
-#include <unistd.h>
-
-#include "bootstrap/ancestors.h"
-#include "bootstrap/environment.h"
-#include "bootstrap/run_marker.h"
+#include "bootstrap/launcher.h"
+#include "os/process.h"
 #include "util/parse.h"
 
 enum { OWN, TORCHRUN, OPEN_MPI, MPICH, SRUN, MPICH_PORT, PMIX, LAUNCHERS };
@@ -51,22 +49,16 @@ static const char *sign_of_peers(int which)
 /* Keeps, of a bit set of launchers, those whose variables were set last. */
 static unsigned newest_of(unsigned candidates)
 {
-    enum { NAMES = 3 };
-    const char *names[LAUNCHERS][NAMES];
-    for (int i = 0; i < LAUNCHERS; i++) {
-        names[i][0] = launchers[i].rank;
-        names[i][1] = launchers[i].size;
-        names[i][2] = launchers[i].mark;
-    }
-    pid_t pid = getpid();
+    int pid = am__pid();
     for (int depth = 0; pid && depth < MOST_ANCESTORS; depth++, pid = am__parent_of(pid)) {
-        bool same[LAUNCHERS][NAMES];
-        am__compare_environment(pid, (const char *const *)names, sizeof same, (bool *)same);
         unsigned changed = 0;
-        for (int i = 0; i < LAUNCHERS; i++)
-            changed |= (unsigned)!(same[i][0] && same[i][1] && same[i][2]) << i;
-        if (changed & candidates)
-            return changed & candidates;
+        for (int i = 0; i < LAUNCHERS; i++) {
+            const char *names[] = {launchers[i].rank, launchers[i].size, launchers[i].mark};
+            for (size_t k = 0; k < AM__COUNT(names) && candidates & 1u << i; k++)
+                changed |= (unsigned)(names[k] && !am__started_with_same(pid, names[k])) << i;
+        }
+        if (changed)
+            return changed;
     }
     return candidates;
 }
@@ -151,8 +143,8 @@ static bool read_spread(int which, struct am__bootstrap_config *config)
     return true;
 }
 
-static am_status check_place(struct am__bootstrap_config *config, int chosen, const char *rank,
-                             const char *size)
+static am_status check_rank_and_size(struct am__bootstrap_config *config, int chosen,
+                                     const char *rank, const char *size)
 {
     if (config->size < 1 || config->size > AM_MAX_RANKS)
         return am__fail(AM_ERR_ARGUMENT, "%s is %d, but must be 1 to %d", size, config->size,
@@ -168,13 +160,14 @@ static am_status check_place(struct am__bootstrap_config *config, int chosen, co
     return AM_OK;
 }
 
-am_status am__read_place(const am_options *options, struct am__bootstrap_config *config)
+am_status am__read_launcher_variables(const am_options *options,
+                                      struct am__bootstrap_config *config)
 {
     config->rank = options->size ? options->rank : 0;
     config->size = options->size ? options->size : 1;
     config->local_rank = -1;
     if (options->size)
-        return check_place(config, OWN, "the rank", "the size");
+        return check_rank_and_size(config, OWN, "the rank", "the size");
     if (!am__setting("ALLMESH_RANK") != !am__setting("ALLMESH_SIZE"))
         return am__fail(AM_ERR_ARGUMENT, "set both ALLMESH_RANK and ALLMESH_SIZE, or neither");
     int chosen;
@@ -185,9 +178,9 @@ am_status am__read_place(const am_options *options, struct am__bootstrap_config 
                    : AM_OK;
     const struct launcher *names = &launchers[chosen];
     if (!am__parse_int(am__setting(names->rank), &config->rank))
-        return am__bad_setting(names->rank, "a whole number");
+        return am__bad_setting(names->rank, am__setting(names->rank), "a whole number");
     if (!am__parse_int(am__setting(names->size), &config->size))
-        return am__bad_setting(names->size, "a whole number");
+        return am__bad_setting(names->size, am__setting(names->size), "a whole number");
     config->nested = chosen != OWN && is_complete(OWN);
-    return check_place(config, chosen, names->rank, names->size);
+    return check_rank_and_size(config, chosen, names->rank, names->size);
 }

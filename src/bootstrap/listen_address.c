@@ -1,6 +1,4 @@
-#include "bootstrap/listener.h"
-
-#include <string.h>
+#include "bootstrap/listen_address.h"
 
 /* The chosen interface's address, or else every address. */
 static am_status choose_interface(const struct am__bootstrap_config *config,
@@ -21,8 +19,8 @@ static am_status find_first(const char *host, struct am__address *address)
     return AM_OK;
 }
 
-am_status am__listen_as_hub(struct am__connection_manager *manager,
-                            const struct am__bootstrap_config *config)
+am_status am__listen_as_root(struct am__connection_manager *manager,
+                             const struct am__bootstrap_config *config)
 {
     struct am__address address;
     /* A host's own name often resolves to loopback on it, so a name's address is no guide. */
@@ -39,10 +37,10 @@ am_status am__listen_as_hub(struct am__connection_manager *manager,
 
 am_status am__listen_as_rank(struct am__connection_manager *manager,
                              const struct am__bootstrap_config *config, bool one_machine,
-                             const struct am__address *peer_state, struct am__address *listening)
+                             const struct am__address *route, struct am__address *listening)
 {
-    if (peer_state && config->on_loopback)
-        *listening = *peer_state;
+    if (route && config->on_loopback)
+        *listening = *route;
     else
         AM__TRY(one_machine ? find_first("127.0.0.1", listening)
                             : choose_interface(config, listening));
@@ -51,7 +49,7 @@ am_status am__listen_as_rank(struct am__connection_manager *manager,
 }
 
 am_status am__advertise(const struct am__bootstrap_config *config,
-                        const struct am__address *listening, const struct am__address *peer_state,
+                        const struct am__address *listening, const struct am__address *route,
                         struct am__addresses *addresses)
 {
     int port = listening->port;
@@ -65,8 +63,8 @@ am_status am__advertise(const struct am__bootstrap_config *config,
         am__add_address(addresses, *listening);
         return AM_OK;
     }
-    if (peer_state && !am__is_loopback(peer_state)) {
-        struct am__address likeliest = *peer_state;
+    if (route && !am__is_loopback(route)) {
+        struct am__address likeliest = *route;
         likeliest.port = listening->port;
         am__add_address(addresses, likeliest);
     }
