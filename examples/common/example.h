@@ -1,6 +1,5 @@
 /* What every example needs. A failure ends the process; the library tells the other ranks. */
-#ifndef EXAMPLES_EXAMPLE_H
-#define EXAMPLES_EXAMPLE_H
+#pragma once
 
 #include <allmesh.h>
 #include <stdlib.h>
@@ -17,5 +16,3 @@ int parse_number(const char *option, const char *text, int least, int most);
 
 /* The same on every machine. */
 uint64_t seeded_bits(uint64_t seed, uint64_t index);
-
-#endif

@@ -1,7 +1,6 @@
 /* The attention block, cut by heads. A partial takes some heads' columns of the query, key and
  * value matrices, their part of the cache, and the same rows of the output matrix. */
-#ifndef GPT2_ATTENTION_H
-#define GPT2_ATTENTION_H
+#pragma once
 
 #include "config.h"
 #include "layers.h"
@@ -30,5 +29,3 @@ void free_attention(struct attention *attention);
 /* Collective. `span` tells the positions of the tokens in `in`; earlier ones are in the cache. */
 void run_attention(struct attention *attention, struct team *team, const float *in, am_range span,
                    float *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* The model's sizes: from its tensors, and what they cannot tell from config.json beside them. */
-#ifndef GPT2_CONFIG_H
-#define GPT2_CONFIG_H
+#pragma once
 
 #include "weights.h"
 
@@ -11,5 +10,3 @@ struct config {
 };
 
 struct config read_config(const struct weights *weights);
-
-#endif

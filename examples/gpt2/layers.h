@@ -1,6 +1,5 @@
 /* The small layers that attention and the MLP are made of. Activations are [tokens][features]. */
-#ifndef GPT2_LAYERS_H
-#define GPT2_LAYERS_H
+#pragma once
 
 #include "weights.h"
 
@@ -29,5 +28,3 @@ void free_linear(struct linear *linear);
 void apply_linear(const struct linear *linear, const float *in, size_t tokens, float *out);
 
 void add_bias(float *values, size_t tokens, const float *bias, size_t width);
-
-#endif

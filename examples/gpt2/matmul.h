@@ -3,8 +3,7 @@
  * Each output is one running sum over the rows of the weights, in order, with no fused
  * multiply-add. Vector lanes hold different outputs and are never added to each other. So cutting
  * the columns over ranks, batching tokens or changing the instruction set changes no bit. */
-#ifndef GPT2_MATMUL_H
-#define GPT2_MATMUL_H
+#pragma once
 
 #include <stddef.h>
 
@@ -34,5 +33,3 @@ static inline size_t panel_width(const struct matrix *matrix, size_t column)
 void matmul(const float *in, size_t tokens, const struct matrix *weights, float *out);
 
 const char *matmul_instructions(void); /* "avx512", "avx2" or "baseline" */
-
-#endif

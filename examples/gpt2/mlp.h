@@ -1,7 +1,6 @@
 /* The MLP block, cut by hidden features. A partial takes some columns of the first matrix and the
  * same rows of the second, so that only the block's output needs a collective. */
-#ifndef GPT2_MLP_H
-#define GPT2_MLP_H
+#pragma once
 
 #include "layers.h"
 #include "team.h"
@@ -26,5 +25,3 @@ void free_mlp(struct mlp *mlp);
 
 /* Collective: out = down(gelu(up(norm(in)))), on every rank. */
 void run_mlp(const struct mlp *mlp, struct team *team, const float *in, size_t tokens, float *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* One rank's part of GPT-2: its share of its stage's layers, and of the vocabulary. */
-#ifndef GPT2_MODEL_H
-#define GPT2_MODEL_H
+#pragma once
 
 #include "attention.h"
 #include "mlp.h"
@@ -37,5 +36,3 @@ void free_model(struct model *model);
 /* Collective over all ranks. Feeds the sequence's tokens in `span`, which follow those fed before,
  * and gives every rank the likeliest next token. */
 int32_t next_token(struct model *model, const int32_t *sequence, am_range span);
-
-#endif

@@ -1,6 +1,5 @@
 /* gpt2's command line. */
-#ifndef GPT2_OPTIONS_H
-#define GPT2_OPTIONS_H
+#pragma once
 
 #include "support.h"
 
@@ -14,5 +13,3 @@ struct options {
 };
 
 struct options parse_options(int argc, char **argv);
-
-#endif

@@ -1,6 +1,5 @@
 /* Starting the ranks, as threads or as processes, and giving each its place in a tp x pp mesh. */
-#ifndef GPT2_RANKS_H
-#define GPT2_RANKS_H
+#pragma once
 
 #include "options.h"
 
@@ -8,5 +7,3 @@ typedef void rank_function(const am_place *place, const struct options *options)
 
 /* Calls the function on each of this process's ranks, and returns once they have all finished. */
 void run_ranks(const struct options *options, rank_function *function);
-
-#endif

@@ -1,6 +1,5 @@
 /* The MLP block as a textbook has it: whole matrices, plain loops, double precision. */
-#ifndef GPT2_REFERENCE_H
-#define GPT2_REFERENCE_H
+#pragma once
 
 #include "mlp.h"
 
@@ -8,5 +7,3 @@
  * largest magnitude. Of `sizes` it uses only width and hidden. */
 double error_against_reference(const char *path, const struct mlp *sizes, const float *in,
                                size_t tokens, const float *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* Small things that several files here need. */
-#ifndef GPT2_SUPPORT_H
-#define GPT2_SUPPORT_H
+#pragma once
 
 #include "example.h"
 
@@ -20,5 +19,3 @@ struct digest {
 };
 
 struct digest digest_of(const float *values, size_t count);
-
-#endif

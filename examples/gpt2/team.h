@@ -1,6 +1,5 @@
 /* A communicator with a stopwatch, and the sum of fixed partials over its ranks. */
-#ifndef GPT2_TEAM_H
-#define GPT2_TEAM_H
+#pragma once
 
 #include "support.h"
 
@@ -26,5 +25,3 @@ am_range own_partials(const struct team *team, int total);
  * pairwise tree over all partials, and the all-reduce is the rest of that tree, so the bits are the
  * same for any number of ranks. */
 void sum_partials(struct team *team, const float *partials, size_t held, size_t count, float *sum);
-
-#endif

@@ -1,7 +1,6 @@
 /* Reading GPT-2's tensors, whole or in slices. Names leave out the "transformer." prefix that some
  * files have. Each read states the whole shape that it expects, and fails on any other. */
-#ifndef GPT2_WEIGHTS_H
-#define GPT2_WEIGHTS_H
+#pragma once
 
 #include "matmul.h"
 #include "support.h"
@@ -45,5 +44,3 @@ static inline am_range all_of(size_t length)
 {
     return (am_range){0, length};
 }
-
-#endif

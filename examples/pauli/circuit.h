@@ -1,8 +1,7 @@
 /* A kicked Ising chain. Each step turns every qubit about X by the angle, and then every pair of
  * neighbours about ZZ by -pi/2, which is a Clifford gate. An observable goes through it backwards.
  */
-#ifndef PAULI_CIRCUIT_H
-#define PAULI_CIRCUIT_H
+#pragma once
 
 #include "sum.h"
 
@@ -13,5 +12,3 @@ struct circuit {
 };
 
 void propagate(struct sum *sum, const struct circuit *circuit);
-
-#endif

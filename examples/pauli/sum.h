@@ -2,8 +2,7 @@
  *
  * The hash of a product is the XOR of its factors' hashes. So multiplying by one string sends all
  * of a rank's terms to one rank, perhaps itself, and all of a bucket's terms to one bucket. */
-#ifndef PAULI_SUM_H
-#define PAULI_SUM_H
+#pragma once
 
 #include <allmesh.h>
 
@@ -53,5 +52,3 @@ void emit(struct sum *sum, struct term term);
 /* Collective. Adds what was emitted, drops terms below the threshold, and counts the rest. Without
  * `travels`, every rank has emitted only terms of its own. Returns the passes spent on refining. */
 int settle(struct sum *sum, bool travels, double threshold);
-
-#endif

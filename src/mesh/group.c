@@ -25,23 +25,53 @@ static am_status copy_config(am_group *group, const am_group_config *config, con
     return AM_OK;
 }
 
-static am_status connect_line(am_group *group, am_axis axis, struct am__line line)
+static am_status connect_axis_group(am_group *group, am_axis axis, struct am__axis_group members)
 {
     am_comm *parents[AM_MAX_RANKS], *comms[AM_MAX_RANKS];
-    for (int i = 0; i < line.size; i++)
-        parents[i] = group->places[line.first + i * line.stride].world;
-    AM__TRY(axis == AM_AXIS_ALL ? am_comm_init_threads(line.size, &group->options, comms)
-                                : am__split_threads(parents, line.size, comms));
-    for (int i = 0; i < line.size; i++) {
-        *am__comm_along(&group->places[line.first + i * line.stride], axis) = comms[i];
+    for (int i = 0; i < members.size; i++)
+        parents[i] = group->places[members.first + i * members.stride].world;
+    AM__TRY(axis == AM_AXIS_ALL ? am_comm_init_threads(members.size, &group->options, comms)
+                                : am__split_threads(parents, members.size, comms));
+    for (int i = 0; i < members.size; i++) {
+        *am__comm_along(&group->places[members.first + i * members.stride], axis) = comms[i];
         if (axis == AM_AXIS_ALL)
             am__abort_group_add(comms[i], group->abort_group);
     }
     return AM_OK;
 }
 
+struct run {
+    am_group *group;
+    am_rank_function *function;
+    void *context;
+    _Atomic am_status status;
+    struct am__text error; /* written by whoever sets the status */
+};
+
+static void run_rank(int rank, void *subject)
+{
+    struct run *run = subject;
+    am__set_error("%s", "");
+    am_status status = run->function(&run->group->places[rank], run->context);
+    if (status == AM_OK ||
+        !atomic_compare_exchange_strong(&run->status, &(am_status){AM_OK}, status))
+        return;
+    am__append(&run->error, "the function failed on rank %d: ", rank);
+    /* The error may be of an earlier failure, which the function has dealt with. */
+    if (*am__last_error())
+        am__append(&run->error, "%s (%s)", am__last_error(), am_status_text(status));
+    else
+        am__append(&run->error, "%s", am_status_text(status));
+    am__abort_group_fail(run->group->abort_group, am__fail(AM_ERR_ABORTED, "%s", run->error.chars));
+}
+
 static am_status run_on(am_group *group, struct am__workers *workers, am_rank_function *function,
-                        void *context);
+                        void *context)
+{
+    struct run run = {.group = group, .function = function, .context = context};
+    AM__TRY(am__workers_run(workers, run_rank, &run));
+    return run.status == AM_OK ? AM_OK : am__fail(run.status, "%s", run.error.chars);
+}
 
 static am_status bind_place(const am_place *place, void *unused)
 {
@@ -68,9 +98,9 @@ static am_status set_up(am_group *group, const am_group_config *config, const am
     AM__TRY(copy_config(group, config, mesh));
     for (am_axis axis = AM_AXIS_ALL; axis >= AM_AXIS_TP; axis--) {
         for (int rank = 0; rank < group->size; rank++) {
-            struct am__line line = am__line_of(group->mesh, rank, axis);
-            if (line.index == 0)
-                AM__TRY(connect_line(group, axis, line));
+            struct am__axis_group members = am__axis_group_of(group->mesh, rank, axis);
+            if (members.index == 0)
+                AM__TRY(connect_axis_group(group, axis, members));
         }
     }
     if (am__has_devices(group->mesh))
@@ -122,9 +152,10 @@ void am_group_abort(am_group *group, const char *reason)
 {
     if (!group || group->forks != am__forks)
         return;
-    bool told = reason && *reason;
-    am__abort_group_fail(group->abort_group, am__fail(AM_ERR_ABORTED, "the group was aborted%s%s",
-                                                      told ? ": " : "", told ? reason : ""));
+    bool has_reason = reason && *reason;
+    am__abort_group_fail(group->abort_group,
+                         am__fail(AM_ERR_ABORTED, "the group was aborted%s%s",
+                                  has_reason ? ": " : "", has_reason ? reason : ""));
 }
 
 void am_group_close(am_group *group)
@@ -133,7 +164,7 @@ void am_group_close(am_group *group)
         return;
     am__abort_group_fail(group->abort_group, am__fail(AM_ERR_CLOSED, "the group is closed"));
     if (group->workers)
-        am__workers_dismiss(group->workers);
+        am__workers_stop(group->workers);
 }
 
 bool am_group_is_closed(const am_group *group)
@@ -184,10 +215,10 @@ am_status am__check_group(const am_group *group)
     return atomic_load(&group->closed) ? am__fail(AM_ERR_CLOSED, "the group is closed") : AM_OK;
 }
 
-am_status am__drive_group(am_group *group)
+am_status am__claim_group(am_group *group)
 {
     AM__TRY(am__check_group(group));
-    if (atomic_exchange(&group->driven, true))
+    if (atomic_exchange(&group->busy, true))
         return am__fail(AM_ERR_ARGUMENT, "another am_group_run or am_group_call is in progress");
     return AM_OK;
 }
@@ -220,40 +251,6 @@ am_status am_group_all_reduce(am_group *group, int rank, const am_tensor *tensor
     return am__run(group->places[rank].tp, &task);
 }
 
-struct run {
-    am_group *group;
-    am_rank_function *function;
-    void *context;
-    _Atomic am_status status;
-    struct am__text message; /* written by whoever sets the status */
-};
-
-static void run_rank(int rank, void *subject)
-{
-    struct run *run = subject;
-    am__set_error("%s", "");
-    am_status status = run->function(&run->group->places[rank], run->context);
-    if (status == AM_OK ||
-        !atomic_compare_exchange_strong(&run->status, &(am_status){AM_OK}, status))
-        return;
-    am__append(&run->message, "the function failed on rank %d: ", rank);
-    /* The message may be of an earlier failure, which the function has dealt with. */
-    if (*am__last_error())
-        am__append(&run->message, "%s (%s)", am__last_error(), am_status_text(status));
-    else
-        am__append(&run->message, "%s", am_status_text(status));
-    am__abort_group_fail(run->group->abort_group,
-                         am__fail(AM_ERR_ABORTED, "%s", run->message.chars));
-}
-
-static am_status run_on(am_group *group, struct am__workers *workers, am_rank_function *function,
-                        void *context)
-{
-    struct run run = {.group = group, .function = function, .context = context};
-    AM__TRY(am__workers_run(workers, run_rank, &run));
-    return run.status == AM_OK ? AM_OK : am__fail(run.status, "%s", run.message.chars);
-}
-
 am_status am_group_run(am_group *group, am_rank_function *function, void *context)
 {
     AM__TRY(am__check_group(group));
@@ -261,8 +258,8 @@ am_status am_group_run(am_group *group, am_rank_function *function, void *contex
         return am__fail(AM_ERR_ARGUMENT, "the function is NULL");
     if (!group->workers)
         return am__fail(AM_ERR_ARGUMENT, "the group has no workers: set `workers` in its config");
-    AM__TRY(am__drive_group(group));
+    AM__TRY(am__claim_group(group));
     am_status status = run_on(group, group->workers, function, context);
-    atomic_store(&group->driven, false);
+    atomic_store(&group->busy, false);
     return status;
 }

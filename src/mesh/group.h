@@ -1,3 +1,4 @@
+/* A group: all ranks of a mesh in one process, each with a communicator for every axis. */
 #pragma once
 
 #include <stdatomic.h>
@@ -15,12 +16,12 @@ struct am_group {
     unsigned forks;
     struct am__abort_group *abort_group;
     _Atomic bool closed;
-    _Atomic bool driven; /* am_group_run or am_group_call is using every rank */
+    _Atomic bool busy; /* am_group_run or am_group_call is using every rank */
     struct am__workers *workers;
     am_place places[];
 };
 
 am_status am__check_group(const am_group *group);
 
-/* Claims all ranks for one caller, who then clears `driven`. */
-am_status am__drive_group(am_group *group);
+/* Claims all ranks for one caller, who then clears `busy`. */
+am_status am__claim_group(am_group *group);

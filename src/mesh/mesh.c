@@ -56,12 +56,12 @@ am_status am__check_rank(const am_mesh *mesh, int rank)
     return AM_OK;
 }
 
-struct am__line am__line_of(const am_mesh *mesh, int rank, am_axis axis)
+struct am__axis_group am__axis_group_of(const am_mesh *mesh, int rank, am_axis axis)
 {
     const int sizes[] = {0, mesh->tp, mesh->pp, mesh->dp, mesh->tp * mesh->pp * mesh->dp};
     const int strides[] = {0, 1, mesh->tp, mesh->tp * mesh->pp, 1};
     int index = rank / strides[axis] % sizes[axis];
-    return (struct am__line){rank - index * strides[axis], strides[axis], sizes[axis], index};
+    return (struct am__axis_group){rank - index * strides[axis], strides[axis], sizes[axis], index};
 }
 
 static am_device device_of(const am_mesh *mesh, int rank)
@@ -73,20 +73,20 @@ static am_device device_of(const am_mesh *mesh, int rank)
 
 am_place am__place_at(const am_mesh *mesh, int rank)
 {
-    int stage = am__line_of(mesh, rank, AM_AXIS_PP).index;
+    int stage = am__axis_group_of(mesh, rank, AM_AXIS_PP).index;
     bool first = stage == 0, last = stage == mesh->pp - 1;
     return (am_place){
         .mesh = mesh,
         .rank = rank,
-        .coords = {rank % mesh->tp, stage, am__line_of(mesh, rank, AM_AXIS_DP).index},
+        .coords = {rank % mesh->tp, stage, am__axis_group_of(mesh, rank, AM_AXIS_DP).index},
         .stage = {stage, first, last, first ? AM_NO_RANK : rank - mesh->tp,
                   last ? AM_NO_RANK : rank + mesh->tp},
         .device = device_of(mesh, rank),
     };
 }
 
-/* What every question about one rank starts with. */
-static am_status read_question(const am_mesh *given, int rank, const void *result, am_mesh *mesh)
+/* What every query about one rank starts with. */
+static am_status read_query(const am_mesh *given, int rank, const void *result, am_mesh *mesh)
 {
     AM__TRY(am__read_mesh(given, mesh));
     AM__TRY(am__check_rank(mesh, rank));
@@ -98,7 +98,7 @@ int am_mesh_axis_size(const am_mesh *given, am_axis axis)
     am_mesh mesh;
     if (am__read_mesh(given, &mesh) != AM_OK || am__check_axis(axis) != AM_OK)
         return 0;
-    return am__line_of(&mesh, 0, axis).size;
+    return am__axis_group_of(&mesh, 0, axis).size;
 }
 
 int am_mesh_size(const am_mesh *mesh)
@@ -109,7 +109,7 @@ int am_mesh_size(const am_mesh *mesh)
 am_status am_mesh_rank(const am_mesh *given, am_coords at, int *rank)
 {
     am_mesh mesh;
-    AM__TRY(read_question(given, 0, rank, &mesh));
+    AM__TRY(read_query(given, 0, rank, &mesh));
     if (at.tp < 0 || at.tp >= mesh.tp || at.pp < 0 || at.pp >= mesh.pp || at.dp < 0 ||
         at.dp >= mesh.dp)
         return am__fail(AM_ERR_ARGUMENT, "(%d, %d, %d) is outside a mesh of tp %d x pp %d x dp %d",
@@ -121,7 +121,7 @@ am_status am_mesh_rank(const am_mesh *given, am_coords at, int *rank)
 am_status am_mesh_coords(const am_mesh *given, int rank, am_coords *coords)
 {
     am_mesh mesh;
-    AM__TRY(read_question(given, rank, coords, &mesh));
+    AM__TRY(read_query(given, rank, coords, &mesh));
     *coords = am__place_at(&mesh, rank).coords;
     return AM_OK;
 }
@@ -129,18 +129,18 @@ am_status am_mesh_coords(const am_mesh *given, int rank, am_coords *coords)
 am_status am_mesh_members(const am_mesh *given, int rank, am_axis axis, int *members)
 {
     am_mesh mesh;
-    AM__TRY(read_question(given, rank, members, &mesh));
+    AM__TRY(read_query(given, rank, members, &mesh));
     AM__TRY(am__check_axis(axis));
-    struct am__line line = am__line_of(&mesh, rank, axis);
-    for (int i = 0; i < line.size; i++)
-        members[i] = line.first + i * line.stride;
+    struct am__axis_group group = am__axis_group_of(&mesh, rank, axis);
+    for (int i = 0; i < group.size; i++)
+        members[i] = group.first + i * group.stride;
     return AM_OK;
 }
 
 am_status am_mesh_stage(const am_mesh *given, int rank, am_stage *stage)
 {
     am_mesh mesh;
-    AM__TRY(read_question(given, rank, stage, &mesh));
+    AM__TRY(read_query(given, rank, stage, &mesh));
     *stage = am__place_at(&mesh, rank).stage;
     return AM_OK;
 }
@@ -149,7 +149,7 @@ am_status am_mesh_layers(const am_mesh *given, int rank, size_t layers, const am
                          am_range *range)
 {
     am_mesh mesh;
-    AM__TRY(read_question(given, rank, range, &mesh));
+    AM__TRY(read_query(given, rank, range, &mesh));
     return am_split_range(split, layers, mesh.pp, am__place_at(&mesh, rank).stage.index, range);
 }
 
@@ -165,7 +165,7 @@ bool am__has_devices(const am_mesh *mesh)
 am_status am_mesh_device(const am_mesh *given, int rank, am_device_info *info)
 {
     am_mesh mesh;
-    AM__TRY(read_question(given, rank, info, &mesh));
+    AM__TRY(read_query(given, rank, info, &mesh));
     if (mesh.described) {
         *info = mesh.described[rank];
         return AM_OK;

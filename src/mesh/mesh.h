@@ -1,4 +1,5 @@
-/* Mesh arithmetic, for the rest of this layer. */
+/* Arithmetic on a mesh, which arranges ranks along the tensor-, pipeline- and data-parallel axes.
+ */
 #pragma once
 
 #include "allmesh/mesh.h"
@@ -12,13 +13,14 @@ am_status am__copy_mesh(const am_mesh *mesh, am_mesh **result);
 am_status am__check_axis(am_axis axis);
 am_status am__check_rank(const am_mesh *mesh, int rank);
 
-/* A rank's group is `size` ranks, `stride` apart, from `first`; it is the one at `index`. */
-struct am__line {
+/* The ranks along one axis through a rank: `size` of them, `stride` apart, from `first`. That rank
+ * is the one at `index`. */
+struct am__axis_group {
     int first, stride, size, index;
 };
 
 /* These need a mesh that has been read, and a valid rank and axis. */
-struct am__line am__line_of(const am_mesh *mesh, int rank, am_axis axis);
+struct am__axis_group am__axis_group_of(const am_mesh *mesh, int rank, am_axis axis);
 am_place am__place_at(const am_mesh *mesh, int rank); /* points at the mesh; no communicators */
 
 static inline am_comm **am__comm_along(am_place *place, am_axis axis)

@@ -15,12 +15,12 @@ static am_status check_fit(const am_comm *world, const am_mesh *given, am_mesh *
 
 static am_status agree_on_shape(am_comm *world, const am_mesh *mesh, am_status status)
 {
-    struct am__control_gather poll = {
+    struct am__control_gather gather = {
         .comm = world, .purpose = "place_init", .own.shape = {mesh->tp, mesh->pp, mesh->dp}};
-    status = am__control_gather(&poll, status);
+    status = am__control_gather(&gather, status);
     for (int rank = 1; status == AM_OK && rank < am_size(world); rank++) {
-        const int *own = poll.answers[rank].shape, *first = poll.answers[0].shape;
-        if (memcmp(own, first, sizeof poll.own.shape) == 0)
+        const int *own = gather.answers[rank].shape, *first = gather.answers[0].shape;
+        if (memcmp(own, first, sizeof gather.own.shape) == 0)
             continue;
         am__set_error(
             "place_init: rank %d passed tp %d x pp %d x dp %d, rank 0 passed %d x %d x %d", rank,
@@ -28,7 +28,7 @@ static am_status agree_on_shape(am_comm *world, const am_mesh *mesh, am_status s
         am__report_failure(&world->link, AM_ERR_MISMATCH, am__next_collective(&world->link), "", 0);
         status = am__record_error(world, AM_ERR_MISMATCH);
     }
-    free(poll.answers);
+    free(gather.answers);
     return status;
 }
 
@@ -49,9 +49,9 @@ static am_status new_place(am_comm *world, const am_mesh *mesh, am_place **place
 /* Binding fails in one group only, so the others must hear of it. */
 static am_status bind_group(am_comm *world, am_comm *group, am_device device)
 {
-    struct am__control_gather poll = {.comm = world, .purpose = "place_init", .lenient = true};
-    am_status status = am__control_gather(&poll, am_comm_bind(group, device));
-    free(poll.answers);
+    struct am__control_gather gather = {.comm = world, .purpose = "place_init", .lenient = true};
+    am_status status = am__control_gather(&gather, am_comm_bind(group, device));
+    free(gather.answers);
     return status;
 }
 
@@ -68,8 +68,8 @@ am_status am_place_init(am_comm *world, const am_mesh *given, const am_place **r
         status = new_place(world, &mesh, &place);
     status = agree_on_shape(world, &mesh, status);
     for (am_axis axis = AM_AXIS_TP; place && axis <= AM_AXIS_DP && status == AM_OK; axis++) {
-        struct am__line line = am__line_of(&mesh, place->rank, axis);
-        status = am_comm_split(world, line.first, line.index, am__comm_along(place, axis));
+        struct am__axis_group members = am__axis_group_of(&mesh, place->rank, axis);
+        status = am_comm_split(world, members.first, members.index, am__comm_along(place, axis));
         if (status == AM_OK && am__has_devices(&mesh))
             status = bind_group(world, *am__comm_along(place, axis), place->device);
     }

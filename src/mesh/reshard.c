@@ -1,4 +1,6 @@
-/*   from \ to    replicated   sharded                       partial
+/* am_reshard: changes how a tensor is spread over ranks, with at most one collective.
+ *
+ *   from \ to    replicated   sharded                       partial
  *   replicated   copy         slice                         rank 0 copies, the others are zero
  *   sharded      all-gather   all-to-all, exchange or copy  own share, and zero around it
  *   partial      all-reduce   reduce-scatter                copy
@@ -19,10 +21,11 @@ struct resharding {
     size_t send_counts[AM_MAX_RANKS];
 };
 
-static am_status own_range(const struct resharding *job, const am_placement *placement,
+static am_status own_range(const struct resharding *state, const am_placement *placement,
                            size_t length, am_range *range)
 {
-    return am_split_range(&placement->split, length, am_size(job->comm), am_rank(job->comm), range);
+    return am_split_range(&placement->split, length, am_size(state->comm), am_rank(state->comm),
+                          range);
 }
 
 /* For floats -0, the one value that leaves a sum's bits alone. Both CPUs are little-endian. */
@@ -38,21 +41,21 @@ static am_status fill_with_zero(const am_tensor *whole, int dim, am_range range)
     return am_tensor_copy(&zeros, &part);
 }
 
-static am_status make_partial(const struct resharding *job)
+static am_status make_partial(const struct resharding *state)
 {
-    const am_tensor *in = job->in, *out = job->out;
+    const am_tensor *in = state->in, *out = state->out;
     AM__TRY(am__check_reduction(out->dtype, AM_SUM));
-    if (job->from.kind == AM_REPLICATED) {
+    if (state->from.kind == AM_REPLICATED) {
         if (!am__same_shape(in, out, AM__NO_DIM, AM__NO_DIM))
             return am__fail_shapes("out", out, in);
-        return am_rank(job->comm) ? fill_with_zero(out, AM__NO_DIM, (am_range){0})
-                                  : am_tensor_copy(in, out);
+        return am_rank(state->comm) ? fill_with_zero(out, AM__NO_DIM, (am_range){0})
+                                    : am_tensor_copy(in, out);
     }
-    int dim = job->from.dim;
+    int dim = state->from.dim;
     am_range own;
     am_tensor share;
     AM__TRY(am__check_dim(out, dim, "out"));
-    AM__TRY(own_range(job, &job->from, out->shape[dim], &own));
+    AM__TRY(own_range(state, &state->from, out->shape[dim], &own));
     AM__TRY(am_tensor_slice(out, dim, own, &share));
     if (!am__same_shape(in, &share, AM__NO_DIM, AM__NO_DIM))
         return am__fail_shapes("in, this rank's share of out,", in, &share);
@@ -62,19 +65,20 @@ static am_status make_partial(const struct resharding *job)
     return fill_with_zero(out, dim, (am_range){end, out->shape[dim] - end});
 }
 
-static am_status reshard_locally(const struct resharding *job)
+static am_status reshard_locally(const struct resharding *state)
 {
-    am_tensor source = *job->in;
-    if (job->from.kind != job->to.kind && job->to.kind == AM_PARTIAL)
-        return make_partial(job);
-    if (job->from.kind != job->to.kind)
-        AM__TRY(am_tensor_share(job->in, job->to.dim, &job->to.split, am_size(job->comm),
-                                am_rank(job->comm), &source));
-    return am_tensor_copy(&source, job->out);
+    am_tensor source = *state->in;
+    if (state->from.kind != state->to.kind && state->to.kind == AM_PARTIAL)
+        return make_partial(state);
+    if (state->from.kind != state->to.kind)
+        AM__TRY(am_tensor_share(state->in, state->to.dim, &state->to.split, am_size(state->comm),
+                                am_rank(state->comm), &source));
+    return am_tensor_copy(&source, state->out);
 }
 
 /* The same elements with `dim` first, which is where an exchange cuts. Blocks become elements. */
-static am_status bring_forward(const am_tensor *tensor, int dim, const char *role, am_tensor *view)
+static am_status move_dim_to_front(const am_tensor *tensor, int dim, const char *role,
+                                   am_tensor *view)
 {
     struct am__layout layout;
     AM__TRY(am__layout_shape(&layout, tensor, role));
@@ -105,70 +109,70 @@ static bool same_rule(const am_split *a, const am_split *b, int ranks)
 }
 
 /* Between two splits of one dimension: whether any share differs. */
-static am_status compare_splits(struct resharding *job)
+static am_status compare_splits(struct resharding *state)
 {
-    int ranks = am_size(job->comm);
-    size_t from = stated_length(&job->from, ranks), to = stated_length(&job->to, ranks);
+    int ranks = am_size(state->comm);
+    size_t from = stated_length(&state->from, ranks), to = stated_length(&state->to, ranks);
     if (from && to && from != to)
         return am__fail(AM_ERR_ARGUMENT, "`from` has a length of %zu, but `to` of %zu", from, to);
-    job->length = am__max(from, to);
-    AM__TRY(am__check_split(&job->from.split, job->length, ranks));
-    AM__TRY(am__check_split(&job->to.split, job->length, ranks));
+    state->length = am__max(from, to);
+    AM__TRY(am__check_split(&state->from.split, state->length, ranks));
+    AM__TRY(am__check_split(&state->to.split, state->length, ranks));
 
     /* A rank whose shares are empty cannot tell a forgotten length from 0, so it must ask. */
-    bool differ = !job->length && !same_rule(&job->from.split, &job->to.split, ranks);
+    bool differ = !state->length && !same_rule(&state->from.split, &state->to.split, ranks);
     struct am__split_iterator before, after;
-    am__split_iterator_init(&before, &job->from.split, job->length, ranks);
-    am__split_iterator_init(&after, &job->to.split, job->length, ranks);
-    job->task.salt = (uint64_t)job->from.dim;
+    am__split_iterator_init(&before, &state->from.split, state->length, ranks);
+    am__split_iterator_init(&after, &state->to.split, state->length, ranks);
+    state->task.salt = (uint64_t)state->from.dim;
     for (int rank = 0; rank < ranks; rank++) {
         size_t old = am__split_next(&before).length, share = am__split_next(&after).length;
-        job->task.salt = am__fold(am__fold(job->task.salt, old), share);
+        state->task.salt = am__fold(am__fold(state->task.salt, old), share);
         differ |= old != share;
     }
-    job->local = !differ;
+    state->local = !differ;
     return AM_OK;
 }
 
-static am_status check_share(const struct resharding *job, const am_placement *placement,
+static am_status check_share(const struct resharding *state, const am_placement *placement,
                              const am_tensor *tensor, const char *role)
 {
     am_range own;
     AM__TRY(am__check_dim(tensor, placement->dim, role));
-    AM__TRY(own_range(job, placement, job->length, &own));
+    AM__TRY(own_range(state, placement, state->length, &own));
     size_t held = tensor->shape[placement->dim];
-    if (held == own.length || (job->local && !job->length))
+    if (held == own.length || (state->local && !state->length))
         return AM_OK;
-    if (!job->length)
+    if (!state->length)
         return am__fail(AM_ERR_ARGUMENT, "between two splits of one dimension, set `length`");
     return am__fail(AM_ERR_ARGUMENT, "%s has a length of %zu, but this rank's share of %zu is %zu",
-                    role, held, job->length, own.length);
+                    role, held, state->length, own.length);
 }
 
 /* Each rank sends the overlaps of its old share with the new ones. */
-static am_status plan_exchange(struct resharding *job)
+static am_status prepare_exchange(struct resharding *state)
 {
-    int dim = job->from.dim, ranks = am_size(job->comm);
-    am_tensor wanted = *job->in;
-    wanted.shape[dim] = job->out->shape[dim];
-    if (!am__same_shape(job->out, &wanted, AM__NO_DIM, AM__NO_DIM))
-        return am__fail_shapes("out", job->out, &wanted);
+    int dim = state->from.dim, ranks = am_size(state->comm);
+    am_tensor wanted = *state->in;
+    wanted.shape[dim] = state->out->shape[dim];
+    if (!am__same_shape(state->out, &wanted, AM__NO_DIM, AM__NO_DIM))
+        return am__fail_shapes("out", state->out, &wanted);
     am_range own;
     struct am__split_iterator after;
-    AM__TRY(own_range(job, &job->from, job->length, &own));
-    am__split_iterator_init(&after, &job->to.split, job->length, ranks);
+    AM__TRY(own_range(state, &state->from, state->length, &own));
+    am__split_iterator_init(&after, &state->to.split, state->length, ranks);
     for (int rank = 0; rank < ranks; rank++) {
         am_range share = am__split_next(&after);
         size_t start = am__max(own.start, share.start);
         size_t end = am__min(own.start + own.length, share.start + share.length);
         am_range sent = {0, end > start ? end - start : 0};
-        AM__TRY(am__range_in_blocks(job->in, dim, &sent));
-        job->send_counts[rank] = sent.length;
+        AM__TRY(am__range_in_blocks(state->in, dim, &sent));
+        state->send_counts[rank] = sent.length;
     }
-    job->task.call.kind = AM_EXCHANGE;
-    job->task.call.send_counts = job->send_counts;
-    AM__TRY(bring_forward(job->in, dim, "in", &job->task.call.in));
-    return bring_forward(job->out, dim, "out", &job->task.call.out);
+    state->task.call.kind = AM_EXCHANGE;
+    state->task.call.send_counts = state->send_counts;
+    AM__TRY(move_dim_to_front(state->in, dim, "in", &state->task.call.in));
+    return move_dim_to_front(state->out, dim, "out", &state->task.call.out);
 }
 
 static am_status check_kind(am_placement_kind kind, const char *role)
@@ -178,35 +182,35 @@ static am_status check_kind(am_placement_kind kind, const char *role)
     return AM_OK;
 }
 
-static bool keeps_dim(const struct resharding *job)
+static bool keeps_dim(const struct resharding *state)
 {
-    return job->from.kind == AM_SHARDED && job->to.kind == AM_SHARDED &&
-           job->from.dim == job->to.dim;
+    return state->from.kind == AM_SHARDED && state->to.kind == AM_SHARDED &&
+           state->from.dim == state->to.dim;
 }
 
 /* From the placements alone, so that one rank's bad tensor cannot change the answer. */
-static am_status choose(struct resharding *job)
+static am_status choose(struct resharding *state)
 {
-    AM__TRY(check_kind(job->from.kind, "from"));
-    AM__TRY(check_kind(job->to.kind, "to"));
-    return keeps_dim(job) ? compare_splits(job) : AM_OK;
+    AM__TRY(check_kind(state->from.kind, "from"));
+    AM__TRY(check_kind(state->to.kind, "to"));
+    return keeps_dim(state) ? compare_splits(state) : AM_OK;
 }
 
-static am_status plan(struct resharding *job)
+static am_status prepare(struct resharding *state)
 {
-    am_placement from = job->from, to = job->to;
-    am_call *call = &job->task.call;
+    am_placement from = state->from, to = state->to;
+    am_call *call = &state->task.call;
     struct am__layout layout;
-    AM__TRY(choose(job));
-    AM__TRY(am__layout_shape(&layout, job->in, "in"));
-    AM__TRY(am__layout_shape(&layout, job->out, "out"));
-    if (keeps_dim(job)) {
-        AM__TRY(check_share(job, &from, job->in, "in"));
-        AM__TRY(check_share(job, &to, job->out, "out"));
-        return job->local ? AM_OK : plan_exchange(job);
+    AM__TRY(choose(state));
+    AM__TRY(am__layout_shape(&layout, state->in, "in"));
+    AM__TRY(am__layout_shape(&layout, state->out, "out"));
+    if (keeps_dim(state)) {
+        AM__TRY(check_share(state, &from, state->in, "in"));
+        AM__TRY(check_share(state, &to, state->out, "out"));
+        return state->local ? AM_OK : prepare_exchange(state);
     }
-    call->in = *job->in;
-    call->out = *job->out;
+    call->in = *state->in;
+    call->out = *state->out;
     bool shards = to.kind == AM_SHARDED;
     call->kind = from.kind == AM_PARTIAL ? (shards ? AM_REDUCE_SCATTER : AM_ALL_REDUCE)
                                          : (shards ? AM_ALL_TO_ALL : AM_ALL_GATHER);
@@ -221,28 +225,28 @@ am_status am_reshard(am_comm *comm, const am_tensor *in, am_placement from, cons
                      am_placement to)
 {
     AM__TRY(am__check_handle(comm));
-    struct resharding job;
-    job.comm = comm;
-    job.in = in;
-    job.out = out;
-    job.from = from;
-    job.to = to;
-    job.local = from.kind == AM_REPLICATED || to.kind == AM_PARTIAL;
-    am__task_init(&job.task);
-    job.task.call = (am_call){.op = AM_SUM, .label = "reshard"};
-    am_status status = plan(&job);
-    if (!job.local) {
+    struct resharding state;
+    state.comm = comm;
+    state.in = in;
+    state.out = out;
+    state.from = from;
+    state.to = to;
+    state.local = from.kind == AM_REPLICATED || to.kind == AM_PARTIAL;
+    am__task_init(&state.task);
+    state.task.call = (am_call){.op = AM_SUM, .label = "reshard"};
+    am_status status = prepare(&state);
+    if (!state.local) {
         if (status != AM_OK) { /* the other ranks are in a collective, and must hear of it */
-            job.task.purpose = "reshard";
-            job.task.call.label = NULL;
-            am__task_set_error(&job.task, status);
+            state.task.purpose = "reshard";
+            state.task.call.label = NULL;
+            am__task_set_error(&state.task, status);
         }
-        return am__run(comm, &job.task);
+        return am__run(comm, &state.task);
     }
     if (am__has_failed(&comm->link, am__next_collective(&comm->link)))
         status = am__fail_with_cause(&comm->link, 0);
     else if (status == AM_OK)
-        status = reshard_locally(&job);
+        status = reshard_locally(&state);
     return status == AM_OK
                ? AM_OK
                : am__record_error(comm, am__fail(status, "reshard: %s", am__last_error()));

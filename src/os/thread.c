@@ -10,7 +10,8 @@
 /* musl's default is 128 KiB: too little for the drivers and user functions that our threads run. */
 enum { SMALLEST_STACK = 2 << 20 };
 
-int am__create_thread(pthread_t *thread, void *(*run)(void *), void *subject)
+bool am__create_thread(pthread_t *thread, const char *name, const cpu_set_t *cpus,
+                       void *(*run)(void *), void *subject)
 {
     pthread_attr_t attributes;
     size_t usual = 0;
@@ -19,7 +20,12 @@ int am__create_thread(pthread_t *thread, void *(*run)(void *), void *subject)
     pthread_attr_setstacksize(&attributes, am__max(usual, SMALLEST_STACK));
     int error = pthread_create(thread, &attributes, run, subject);
     pthread_attr_destroy(&attributes);
-    return error;
+    if (!error)
+        pthread_setname_np(*thread, name);
+    if (!error && cpus) /* a container may forbid it, which costs only speed */
+        pthread_setaffinity_np(*thread, sizeof *cpus, cpus);
+    errno = error;
+    return !error;
 }
 
 am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *subject)
@@ -27,14 +33,9 @@ am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(voi
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = am__create_thread(thread, run, subject);
+    bool started = am__create_thread(thread, name, NULL, run, subject);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error) {
-        errno = error;
-        return am__fail_errno("cannot start the thread \"%s\"", name);
-    }
-    pthread_setname_np(*thread, name);
-    return AM_OK;
+    return started ? AM_OK : am__fail_errno("cannot start the thread \"%s\"", name);
 }
 
 void am__join_thread(pthread_t thread)

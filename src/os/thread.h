@@ -2,11 +2,13 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 
 #include "allmesh/status.h"
 
-/* pthread_create, with a stack of at least 2 MiB. Gives 0 or an error number. */
-int am__create_thread(pthread_t *thread, void *(*run)(void *), void *subject);
+/* With a stack of at least 2 MiB, and pinned to `cpus` unless that is NULL. Sets errno. */
+bool am__create_thread(pthread_t *thread, const char *name, const cpu_set_t *cpus,
+                       void *(*run)(void *), void *subject);
 
 /* Starts such a thread with all signals blocked, so that signals go to the program's threads. */
 am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(void *),

@@ -5,8 +5,8 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <string.h>
+#include <xxhash.h>
 
-#include "transfer/digest.h"
 #include "util/error.h"
 
 enum { STORED_VERSION = 1, WORD = sizeof(uint64_t), FRAME_WORDS = 3, MOST_WORDS = 8 };
@@ -93,7 +93,7 @@ static am_status store(const struct form *form, const uint64_t *fields, unsigned
     memcpy(words, form->magic, WORD);
     for (size_t i = 0; i < form->fields; i++)
         words[2 + i] = htole64(fields[i]);
-    words[2 + form->fields] = htole64(am__checksum(words, (2 + form->fields) * WORD));
+    words[2 + form->fields] = htole64(XXH3_64bits(words, (2 + form->fields) * WORD));
     memcpy(stored, words, (FRAME_WORDS + form->fields) * WORD);
     return AM_OK;
 }
@@ -112,7 +112,7 @@ static am_status load(const struct form *form, const void *stored, size_t bytes,
     if (bytes != whole)
         return am__fail(AM_ERR_FORMAT, "the stored %s has %zu bytes, not %zu", form->name, bytes,
                         whole);
-    if (le64toh(words[2 + form->fields]) != am__checksum(words, whole - WORD))
+    if (le64toh(words[2 + form->fields]) != XXH3_64bits(words, whole - WORD))
         return am__fail(AM_ERR_FORMAT, "the stored %s is damaged", form->name);
     for (size_t i = 0; i < form->fields; i++)
         fields[i] = le64toh(words[2 + i]);

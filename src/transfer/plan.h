@@ -1,3 +1,4 @@
+/* Arithmetic on an am_plan, which cuts a buffer into chunks of equal length, but for the last. */
 #pragma once
 
 #include "allmesh/transfer.h"

@@ -1,11 +1,13 @@
+/* am_broadcast_range: a broadcast of part of a vector, whose offset and length all ranks check. */
 #include <stdlib.h>
 
 #include "allmesh/transfer.h"
 #include "device/staging.h"
-#include "transfer/terms.h"
+#include "transfer/parameter_check.h"
 
 /* A view of the range, with blocks as its elements. */
-static am_status narrow(const am_tensor *vector, am_range range, am_tensor *part, size_t *count)
+static am_status slice_vector(const am_tensor *vector, am_range range, am_tensor *part,
+                              size_t *count)
 {
     struct am__layout layout;
     AM__TRY(am__layout_staged(&layout, vector, false, &(struct am__staging){0}, NULL));
@@ -24,13 +26,13 @@ am_status am_broadcast_range(am_comm *comm, const am_tensor *vector, am_range ra
     AM__TRY(am__check_handle(comm));
     am_call call = {.kind = AM_BROADCAST, .root = root, .stream = stream};
     size_t count = 0;
-    am_status status = narrow(vector, range, &call.out, &count);
-    struct am__control_gather poll = {.comm = comm,
-                                      .purpose = "broadcast_range",
-                                      .own.words = {(uint64_t)root, vector ? vector->dtype : 0,
-                                                    count, range.start, range.length}};
-    status = am__agree_on(&poll, status, names, AM__COUNT(names));
-    free(poll.answers);
+    am_status status = slice_vector(vector, range, &call.out, &count);
+    struct am__control_gather gather = {.comm = comm,
+                                        .purpose = "broadcast_range",
+                                        .own.words = {(uint64_t)root, vector ? vector->dtype : 0,
+                                                      count, range.start, range.length}};
+    status = am__check_parameters(&gather, status, names, AM__COUNT(names));
+    free(gather.answers);
     if (status == AM_ERR_MISMATCH)
         am__report_now(&comm->link, status);
     AM__TRY(status);

@@ -1,5 +1,5 @@
-/* One thread's call on behalf of all of a group's ranks. It posts every rank's part and drives them
- * itself, unless there are workers and enough bytes to be worth waking them. */
+/* am_group_call: one thread's collective on behalf of all of a group's ranks. It posts every rank's
+ * part and waits for them, unless there are workers and enough bytes to be worth waking them. */
 #include <stdlib.h>
 
 #include "comm/request.h"
@@ -18,11 +18,12 @@ struct part {
     am_status status;
 };
 
-static void describe_part(struct part *part, const am_call *call, struct am__line line, int rank)
+static void describe_part(struct part *part, const am_call *call, struct am__axis_group members,
+                          int rank)
 {
     const struct am__traits *traits = am__traits_of(call->kind);
-    size_t row = (size_t)rank * (size_t)line.size;
-    bool is_root = line.index == call->root, moves = call->kind != AM_BARRIER;
+    size_t row = (size_t)rank * (size_t)members.size;
+    bool is_root = members.index == call->root, moves = call->kind != AM_BARRIER;
     part->call.send_counts = call->send_counts ? call->send_counts + row : NULL;
     part->call.recv_counts = call->recv_counts ? call->recv_counts + row : NULL;
     part->call.stream = call->stream ? ((void *const *)call->stream)[rank] : NULL;
@@ -36,7 +37,7 @@ static void describe_part(struct part *part, const am_call *call, struct am__lin
         part->out.bytes = 0;
 }
 
-static am_status check_apart(const struct part *parts, int count)
+static am_status check_no_overlap(const struct part *parts, int count)
 {
     for (int writer = 0; writer < count; writer++)
         for (int other = 0; other < count; other++)
@@ -53,7 +54,7 @@ static void run_part(int rank, void *parts)
     part->status = am_run(part->comm, &part->call);
 }
 
-static void drive_parts(am_group *group, struct part *parts)
+static void post_and_wait(am_group *group, struct part *parts)
 {
     am_request *requests[AM_MAX_RANKS];
     for (int rank = 0; rank < group->size; rank++)
@@ -68,26 +69,26 @@ static am_status run_parts(am_group *group, am_axis axis, struct part *parts)
     size_t bytes = 0;
     for (int rank = 0; rank < group->size; rank++)
         bytes += am__max(parts[rank].in.bytes, parts[rank].out.bytes);
-    AM__TRY(check_apart(parts, group->size));
+    AM__TRY(check_no_overlap(parts, group->size));
     if (group->workers && group->size > 1 && bytes >= WORTH_WAKING_BYTES)
         AM__TRY(am__workers_run(group->workers, run_part, parts));
     else
-        drive_parts(group, parts);
+        post_and_wait(group, parts);
 
     for (int rank = 0; rank < group->size; rank++) {
         if (parts[rank].status == AM_OK)
             continue;
-        struct am__line line = am__line_of(group->mesh, rank, axis);
-        if (line.size == group->size)
+        struct am__axis_group members = am__axis_group_of(group->mesh, rank, axis);
+        if (members.size == group->size)
             return am__fail(parts[rank].status, "%s", am_error(parts[rank].comm));
         return am__fail(parts[rank].status, "in the group that starts at the mesh's rank %d: %s",
-                        line.first, am_error(parts[rank].comm));
+                        members.first, am_error(parts[rank].comm));
     }
     return AM_OK;
 }
 
-static am_status coordinate(am_group *group, am_axis axis, const am_call *call,
-                            const am_tensor *ins, const am_tensor *outs)
+static am_status call_on_all_ranks(am_group *group, am_axis axis, const am_call *call,
+                                   const am_tensor *ins, const am_tensor *outs)
 {
     struct part *parts = calloc((size_t)group->size, sizeof *parts);
     if (!parts)
@@ -99,7 +100,7 @@ static am_status coordinate(am_group *group, am_axis axis, const am_call *call,
         part->call.struct_size = sizeof *call;
         part->call.in = ins ? ins[rank] : call->in;
         part->call.out = outs ? outs[rank] : part->call.in;
-        describe_part(part, call, am__line_of(group->mesh, rank, axis), rank);
+        describe_part(part, call, am__axis_group_of(group->mesh, rank, axis), rank);
     }
     am_status status = run_parts(group, axis, parts);
     free(parts);
@@ -116,8 +117,8 @@ am_status am_group_call(am_group *group, am_axis axis, const am_call *given, con
     if (am__is_message(call.kind))
         return am__fail(AM_ERR_ARGUMENT, "%s is no collective; post it on a place's communicator",
                         am_kind_name(call.kind));
-    AM__TRY(am__drive_group(group));
-    am_status status = coordinate(group, axis, &call, ins, outs);
-    atomic_store(&group->driven, false);
+    AM__TRY(am__claim_group(group));
+    am_status status = call_on_all_ranks(group, axis, &call, ins, outs);
+    atomic_store(&group->busy, false);
     return status;
 }

@@ -1,0 +1,196 @@
+/* Moves the chunks of one batch. If all ranks share a host and lack the same chunks, each chunk is
+ * one ordinary broadcast. Otherwise it is a pipelined chain broadcast: a chunk goes down a chain of
+ * the ranks that lack it, host after host, and a rank forwards one chunk while it receives the
+ * next. Before a chunk moves, its two ends exchange headers, so that either can stop the transfer.
+ */
+#include "comm/request.h"
+#include "transfer/state.h"
+#include "transport/remote.h"
+
+/* Tags below zero are the library's. */
+enum { READY_TAG = -1, HEADER_TAG = -2, CHUNK_TAG = -3 };
+
+struct chunk_header {
+    uint64_t stops;
+    XXH128_hash_t digest;
+};
+
+static am_tensor chunk_tensor(const struct am__transfer_state *state, size_t chunk)
+{
+    return am_vector(am__chunk_buffer(state, chunk),
+                     am__chunk_bytes(&state->transfer.plan, chunk).length, AM_U8);
+}
+
+static void add_stats(struct am__transfer_state *state, const struct am__task *task)
+{
+    state->stats.steps += task->stats.steps;
+    state->stats.bytes_sent += task->stats.bytes_sent;
+    state->stats.bytes_received += task->stats.bytes_received;
+    state->stats.zero_copy |= task->stats.zero_copy;
+}
+
+/* *all_stop tells that every rank has heard of a stop, and that the chunk has not moved. */
+static am_status broadcast_chunk(struct am__transfer_state *state, size_t chunk, bool *all_stop)
+{
+    struct am__task task;
+    struct chunk_header header = {0};
+    if (state->is_root)
+        header.digest = am__load_chunk(state, chunk);
+    header.stops = state->stopped;
+    am_tensor words = am_vector(&header, sizeof header / sizeof(uint64_t), AM_U64),
+              data = chunk_tensor(state, chunk);
+    AM__TRY(am__run(state->comm,
+                    am__transfer_task(
+                        state, &task,
+                        (am_call){.kind = AM_ALL_REDUCE, .op = AM_OR, .in = words, .out = words})));
+    *all_stop = state->stopped = header.stops;
+    if (*all_stop)
+        return AM_OK;
+    am__transfer_task(state, &task, (am_call){.kind = AM_BROADCAST, .out = data});
+    if (state->transfer.data && !state->transfer.verify)
+        task.whole_bytes = am_plan_bytes(&state->transfer.plan);
+    AM__TRY(am__run(state->comm, &task));
+    add_stats(state, &task);
+    if (!state->is_root)
+        am__store_chunk(state, chunk, header.digest);
+    return AM_OK;
+}
+
+static am_status broadcast_directly(struct am__transfer_state *state, int receiver)
+{
+    bool all_stop = false;
+    for (size_t chunk = state->first; chunk < state->end && !all_stop; chunk++) {
+        bool moves = am__lacks(state, receiver, chunk);
+        if (moves)
+            AM__TRY(broadcast_chunk(state, chunk, &all_stop));
+        am__report_progress(state, chunk + 1, !moves);
+    }
+    return AM_OK;
+}
+
+struct chain {
+    int ranks[AM_MAX_RANKS]; /* the root, its host's other ranks, then the other hosts' */
+    int size, own;
+};
+
+static void form_chain(struct chain *chain, const struct am__link *link, int root)
+{
+    int order[AM_MAX_RANKS];
+    for (int rank = 0; rank < link->size; rank++)
+        order[rank] = rank;
+    if (link->remote)
+        am__order_by_host(order, link->remote->peers, link->size);
+    *chain = (struct chain){.ranks = {root}, .size = 1};
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = 0; i < link->size; i++) {
+            bool is_local = !link->remote ||
+                            link->remote->peers[order[i]].host == link->remote->peers[root].host;
+            if (order[i] == root || is_local != (pass == 0))
+                continue;
+            chain->own = order[i] == link->rank ? chain->size : chain->own;
+            chain->ranks[chain->size++] = order[i];
+        }
+    }
+}
+
+/* The nearest rank, in one direction along the chain, that has a part in a chunk. */
+static int neighbour(const struct am__transfer_state *state, const struct chain *chain,
+                     size_t chunk, int direction)
+{
+    if (chunk < state->first || chunk >= state->end ||
+        (chain->own && !am__lacks(state, chain->ranks[chain->own], chunk)))
+        return AM__NOBODY;
+    for (int position = chain->own + direction; position >= 0 && position < chain->size;
+         position += direction)
+        if (position == 0 || am__lacks(state, chain->ranks[position], chunk))
+            return chain->ranks[position];
+    return AM__NOBODY;
+}
+
+/* One end of a chunk's transfer to or from a neighbour. */
+struct hop {
+    int peer;
+    size_t chunk;
+    struct chunk_header own, theirs;
+};
+
+static int add_message(struct am__transfer_state *state, struct am__task *task, am_kind kind,
+                       int peer, int tag, am_tensor tensor)
+{
+    if (peer != AM__NOBODY)
+        am__transfer_task(
+            state, task,
+            (am_call){.kind = kind, .in = tensor, .out = tensor, .peer = peer, .tag = tag});
+    return peer != AM__NOBODY;
+}
+
+static am_tensor header_tensor(struct chunk_header *header)
+{
+    return am_vector(header, sizeof *header, AM_U8);
+}
+
+/* Leaves a hop's peer as nobody if the chunk did not move. */
+static am_status forward_chunk(struct am__transfer_state *state, struct hop *in, struct hop *out)
+{
+    struct am__task tasks[4];
+    in->own.stops = out->own.stops = state->stopped;
+    int made = add_message(state, tasks, AM_SEND, in->peer, READY_TAG, header_tensor(&in->own));
+    made +=
+        add_message(state, tasks + made, AM_RECV, in->peer, HEADER_TAG, header_tensor(&in->theirs));
+    made +=
+        add_message(state, tasks + made, AM_SEND, out->peer, HEADER_TAG, header_tensor(&out->own));
+    made += add_message(state, tasks + made, AM_RECV, out->peer, READY_TAG,
+                        header_tensor(&out->theirs));
+    AM__TRY(am__run_all(state->comm, tasks, made));
+    in->peer = in->own.stops || in->theirs.stops ? AM__NOBODY : in->peer;
+    out->peer = out->own.stops || out->theirs.stops ? AM__NOBODY : out->peer;
+
+    made = 0;
+    if (in->peer != AM__NOBODY)
+        made +=
+            add_message(state, tasks, AM_RECV, in->peer, CHUNK_TAG, chunk_tensor(state, in->chunk));
+    if (out->peer != AM__NOBODY)
+        made += add_message(state, tasks + made, AM_SEND, out->peer, CHUNK_TAG,
+                            chunk_tensor(state, out->chunk));
+    AM__TRY(am__run_all(state->comm, tasks, made));
+    for (int i = 0; i < made; i++)
+        add_stats(state, &tasks[i]);
+    return AM_OK;
+}
+
+/* A rank that has stopped goes on to the end of the batch, to tell each neighbour so. */
+static am_status broadcast_by_chain(struct am__transfer_state *state)
+{
+    struct chain chain;
+    form_chain(&chain, &state->comm->link, state->transfer.root);
+    XXH128_hash_t digest = {0}; /* of the chunk to pass on */
+    for (size_t chunk = state->first; chunk <= state->end; chunk++) {
+        size_t passed = state->is_root ? chunk : chunk - 1;
+        struct hop in = {.peer = neighbour(state, &chain, chunk, -1), .chunk = chunk};
+        struct hop out = {.peer = neighbour(state, &chain, passed, 1), .chunk = passed};
+        bool moves = (state->is_root ? out.peer : in.peer) != AM__NOBODY;
+        out.own.digest = state->is_root && moves ? am__load_chunk(state, chunk) : digest;
+        AM__TRY(forward_chunk(state, &in, &out));
+        state->stopped |= moves && (state->is_root ? out.peer : in.peer) == AM__NOBODY;
+        digest = in.theirs.digest;
+        if (in.peer != AM__NOBODY)
+            am__store_chunk(state, chunk, digest);
+        if (chunk < state->end)
+            am__report_progress(state, chunk + 1, !moves);
+        state->stopped |= out.theirs.stops;
+    }
+    return AM_OK;
+}
+
+am_status am__broadcast_batch(struct am__transfer_state *state)
+{
+    const struct am__link *link = &state->comm->link;
+    const struct am__contribution *answers = state->gather.answers;
+    int root = state->transfer.root, receiver = (root + 1) % link->size;
+    bool is_uniform = !link->remote && link->size > 1;
+    for (int rank = 0; rank < link->size && is_uniform; rank++)
+        is_uniform = rank == root ||
+                     !memcmp(answers[rank].words, answers[receiver].words, AM__BATCH_CHUNKS / 8);
+    state->stats.algorithm = is_uniform ? "direct" : link->size > 1 ? "relay" : "local";
+    return is_uniform ? broadcast_directly(state, receiver) : broadcast_by_chain(state);
+}
