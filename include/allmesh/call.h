@@ -1,4 +1,5 @@
-/* The general call: one description, which is either run, or posted and later waited for. */
+/* The general call. An am_call describes any collective, send or receive. am_run makes the call
+ * and blocks; am_post starts it and gives a request to wait for. */
 #ifndef ALLMESH_CALL_H
 #define ALLMESH_CALL_H
 
@@ -28,10 +29,10 @@ typedef struct am_stats {
     uint64_t number; /* among the communicator's collectives, or its sends and receives; from 1 */
     int participants;
     int peer;              /* the other end of a send or receive; otherwise -1 */
-    size_t steps;          /* headers and chunks published or read in place, one after another */
+    size_t steps;          /* that follow one another: header exchange rounds, then chunks */
     size_t bytes_sent;     /* payload, counted once for each rank that it went to */
     size_t bytes_received; /* payload from other ranks */
-    bool zero_copy;        /* buffers were read where they lie */
+    bool zero_copy;        /* ranks read each other's buffers directly */
 } am_stats;
 
 /* Fields that a kind does not use are ignored. A posted call is copied, its label too; the
@@ -71,16 +72,16 @@ AM_API am_status am_run(am_comm *comm, const am_call *call);
  * the thread that posted it tests or waits for anything. */
 AM_API am_status am_post(am_comm *comm, const am_call *call, am_request **request);
 
-/* Once these report that a request has finished, well or not, it is freed. */
+/* These free a request when they report that it has finished, whether or not it succeeded. */
 AM_API am_status am_test(am_request *request, bool *finished);
 AM_API am_status am_wait(am_request *request);
-/* Gives up, with no harm done, after `seconds` and at most a quarter more. */
+/* Returns after `seconds`, and at most a quarter more. An unfinished request stays valid. */
 AM_API am_status am_wait_for(am_request *request, double seconds, bool *finished);
 /* Waits for all, on any communicators, skipping NULLs. Returns the first failure in the array. */
 AM_API am_status am_wait_all(am_request *const *requests, size_t count);
 
-/* Of the last call that succeeded on this communicator. With a progress thread, of this thread's
- * last, if it has made one; am_error does likewise. */
+/* Describes the last call that succeeded on this communicator. With a progress thread, that is the
+ * calling thread's last call, if it has made one; the same goes for am_error. */
 AM_API am_status am_last_stats(const am_comm *comm, am_stats *stats);
 
 AM_API const char *am_kind_name(am_kind kind); /* "all_reduce", "invalid" */

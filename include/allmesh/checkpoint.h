@@ -4,7 +4,7 @@
 
 #include "split.h"
 
-/* Any threads may read from one checkpoint at once. Failures are told by am_error(NULL). */
+/* Several threads may read from one checkpoint at once. am_error(NULL) explains a failure. */
 typedef struct am_checkpoint am_checkpoint;
 
 /* Opens a .safetensors file, the .index.json of a sharded checkpoint, or a folder that holds one

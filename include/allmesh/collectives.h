@@ -1,8 +1,9 @@
-/* Blocking calls on flat buffers: short forms of am_run on one-dimensional tensors.
+/* Blocking calls on contiguous host buffers: short forms of am_run on one-dimensional tensors.
  *
- * `count` is the whole buffer for all-reduce, reduce and broadcast, otherwise one of N equal
- * pieces. In place: equal buffers are the same, or the smaller is this rank's piece of the larger.
- * Other overlap is an error. A buffer that only the root uses may be NULL elsewhere. */
+ * For all-reduce, reduce and broadcast, `count` is the number of elements in the whole buffer. For
+ * the others it is the number in one rank's piece. To work in place, pass the same buffer twice, or
+ * point the smaller buffer at this rank's piece of the larger. Any other overlap is an error. A
+ * buffer that only the root uses may be NULL on the other ranks. */
 #ifndef ALLMESH_COLLECTIVES_H
 #define ALLMESH_COLLECTIVES_H
 
@@ -27,8 +28,8 @@ AM_API am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t 
 AM_API am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, int root);
 AM_API am_status am_barrier(am_comm *comm);
 
-/* Matched by peer and tag (0 or more), in order within a tag. A send may block until its receive is
- * posted. A receive may name AM_ANY_SOURCE; am_last_stats then tells the sender. */
+/* Matched by peer and tag (0 or more), in order within a tag. A send may block until a receive has
+ * matched it. A receive may name AM_ANY_SOURCE; am_last_stats then tells the sender. */
 AM_API am_status am_send(am_comm *comm, const void *data, size_t count, am_dtype dtype, int peer,
                          int tag);
 AM_API am_status am_recv(am_comm *comm, void *data, size_t count, am_dtype dtype, int peer,

@@ -1,7 +1,7 @@
 /* Communicators: ordered groups of ranks.
  *
- * Any thread may use a communicator, one at a time; am_comm_abort alone may overlap other calls.
- * With a progress thread, any threads may run, post and wait at once. */
+ * Any thread may use a communicator, but only one at a time; only am_comm_abort may overlap other
+ * calls. With a progress thread, several threads may run, post and wait at once. */
 #ifndef ALLMESH_COMM_H
 #define ALLMESH_COMM_H
 
@@ -16,8 +16,8 @@
  * `out`, in rank order, and returns 0. It is called up to three times. */
 typedef int am_all_gather_function(const void *in, void *out, size_t bytes, void *context);
 
-/* Asked at least five times a second by each thread that sleeps in a call, with no lock
- * held. True ends the joining, or aborts the communicator: a way to heed Ctrl-C. */
+/* Each thread that sleeps in a call calls this at least five times a second, with no lock held.
+ * Returning true ends the joining, or aborts the communicator. Use it to react to Ctrl-C. */
 typedef bool am_interrupted_function(void *context);
 
 /* Zero in a field asks for its default, which for most is a setting in the environment. */
@@ -29,18 +29,18 @@ typedef struct am_options {
     const char *secret;   /* that ranks must share; default: ALLMESH_SECRET */
     double timeout;       /* seconds without progress; default: ALLMESH_TIMEOUT, or 600 */
     double join_timeout;  /* seconds to wait for all ranks to join; default: timeout */
-    double spin;          /* seconds to poll before yielding; default: brief, or none if crowded */
+    double spin;          /* seconds to spin in a wait; default: brief, or 0 if oversubscribed */
     size_t chunk_bytes;   /* the most that one step moves, 64 or more; rank 0's choice holds */
     bool progress_thread; /* advance posted calls in the background */
     bool always_copy;     /* never let peers read this rank's buffers directly */
     const char *link; /* "auto", "memory", "tcp", "ucx" or "memory,ucx"; default: ALLMESH_LINK */
     const char *interface;   /* to listen on, by name or address; default: ALLMESH_INTERFACE */
     const char *ports;       /* to listen on, as "5000-5015"; default: ALLMESH_PORTS */
-    const char *advertise;   /* host or host:port for peers to call; default: ALLMESH_ADVERTISE */
+    const char *advertise;   /* host or host:port to give peers; default: ALLMESH_ADVERTISE */
     const char *device_mode; /* see docs/devices.md; default: ALLMESH_DEVICE_MODE */
     am_all_gather_function *all_gather; /* to join through, instead of an address */
     am_interrupted_function *interrupted;
-    void *context; /* for those two; the second gets it for as long as any split lives */
+    void *context; /* for both functions; must outlive this communicator and its splits */
 } am_options;
 
 /* Joins this process to its job. NULL options: everything from the environment. */
@@ -63,7 +63,8 @@ AM_API void am_comm_destroy(am_comm *comm);
 /* Fails the calls in progress, and all later ones, on every rank. `reason` may be NULL. */
 AM_API void am_comm_abort(am_comm *comm, const char *reason);
 
-/* AM_OK, or the failure that has stuck to the communicator. Looks for dead ranks; never waits. */
+/* AM_OK, or the status with which the communicator has failed. Looks for dead ranks; never waits.
+ */
 AM_API am_status am_comm_check(am_comm *comm);
 
 /* How many ranks are known to have exited, to be unreachable, or to have caused a timeout. Writes
@@ -73,7 +74,8 @@ AM_API int am_comm_failed_ranks(am_comm *comm, int *ranks, int room);
 /* Collective among the survivors: makes a communicator of them, in the same order. Ranks that have
  * not called within `timeout` seconds (0: the communicator's) are left out. The survivors must be
  * a majority, unless all others have exited. `former_ranks` is optional, has room for
- * am_size(comm), and receives each new rank's old number. `comm` fails, and is still to destroy. */
+ * am_size(comm), and receives each new rank's old number. `comm` itself fails, and the caller must
+ * still destroy it. */
 AM_API am_status am_comm_shrink(am_comm *comm, double timeout, am_comm **shrunk, int *former_ranks);
 
 AM_API int am_rank(const am_comm *comm);

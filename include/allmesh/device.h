@@ -1,5 +1,5 @@
-/* Tensors in an accelerator's memory. Any call takes them, and by default passes them through
- * bounded host buffers; so ranks may sit on different kinds of device, or on none. */
+/* Tensors in an accelerator's memory. By default a call stages them: it copies them through
+ * bounded host buffers. So its ranks may be on different kinds of device, or on none. */
 #ifndef ALLMESH_DEVICE_H
 #define ALLMESH_DEVICE_H
 
@@ -20,8 +20,8 @@ typedef struct am_device_runs {
     size_t bytes, count;
 } am_device_runs;
 
-/* All that the library needs of a kind of device. Any threads may call these at once. Each returns
- * NULL, or else why it failed, in text that lasts until that thread's next call. */
+/* All that the library needs of a kind of device. Several threads may call these at once. Each
+ * returns NULL, or else why it failed, in text that lasts until that thread's next call. */
 typedef struct am_driver {
     size_t struct_size; /* sizeof(am_driver) */
     const char *name;   /* static, for messages */
@@ -35,7 +35,8 @@ typedef struct am_driver {
 
     /* Optional. Fills in all but info->device, or fails if there is no such device. */
     const char *(*describe)(void *context, int index, am_device_info *info);
-    /* Optional: host memory that suits the copies, kept for the process's life. NULL fails. */
+    /* Optional. Allocates host memory that suits the copies, such as pinned memory. It is never
+     * freed. Returns NULL on failure. */
     void *(*allocate_staging)(void *context, int index, size_t bytes);
 } am_driver;
 
@@ -44,8 +45,8 @@ AM_API am_status am_driver_register(const am_driver *driver, am_device_kind *kin
 
 AM_API am_status am_device_describe(am_device device, am_device_info *info);
 
-/* Collective, and once. If all ranks are on CUDA devices, calls on their tensors then go through
- * NCCL or from GPU to GPU, and return as soon as they are in order with their stream. */
+/* Collective; call it once for a communicator. If all ranks are on CUDA devices, calls on their
+ * tensors then go through NCCL or from GPU to GPU, and return as soon as they are enqueued. */
 AM_API am_status am_comm_bind(am_comm *comm, am_device device);
 
 /* What carries device tensors: "nccl", "peer" or "staging". */

@@ -1,5 +1,5 @@
 /* A whole mesh in one process. Its ranks are driven by the program's own threads, by the group's
- * workers, or all at once by one coordinating thread. Failures are told by am_error(NULL). */
+ * workers, or all at once by one coordinating thread. am_error(NULL) explains a failure. */
 #ifndef ALLMESH_GROUP_H
 #define ALLMESH_GROUP_H
 
@@ -28,7 +28,7 @@ AM_API bool am_group_is_closed(const am_group *group);
 /* Closes and frees, once no other thread uses the group or its communicators. NULL is fine. */
 AM_API void am_group_destroy(am_group *group);
 
-/* These answer after closing too. The mesh has no axis of 0. */
+/* These still work after closing. In the mesh, an axis that was given as 0 is 1. */
 AM_API const am_group_config *am_group_get_config(const am_group *group);
 AM_API const am_mesh *am_group_mesh(const am_group *group);
 AM_API int am_group_size(const am_group *group);
@@ -40,7 +40,7 @@ AM_API am_status am_group_place(am_group *group, int rank, const am_place **plac
 /* For each rank's thread: all-reduce in place over the rank's tensor-parallel group. */
 AM_API am_status am_group_all_reduce(am_group *group, int rank, const am_tensor *tensor, am_op op);
 
-/* Fails the communicators of every place, and those split from them, which releases all ranks.
+/* Fails the communicators of every place, and those split from them, so no rank is left waiting.
  * `reason` may be NULL. */
 AM_API void am_group_abort(am_group *group, const char *reason);
 

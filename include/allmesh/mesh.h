@@ -43,16 +43,16 @@ AM_API am_status am_mesh_members(const am_mesh *mesh, int rank, am_axis axis, in
 
 AM_API am_status am_mesh_stage(const am_mesh *mesh, int rank, am_stage *stage);
 
-/* The layers of the rank's stage. `split` may be NULL, and has one count or weight a stage. */
+/* The layers of the rank's stage. `split` may be NULL, and has a count or weight per stage. */
 AM_API am_status am_mesh_layers(const am_mesh *mesh, int rank, size_t layers, const am_split *split,
                                 am_range *range);
 
-/* As described, or else as read from this machine. */
+/* The rank's entry in mesh->described, or else what this machine says of its device. */
 AM_API am_status am_mesh_device(const am_mesh *mesh, int rank, am_device_info *info);
 
 /* One rank's state. The library makes it, and may add fields at its end. */
 typedef struct am_place {
-    const am_mesh *mesh; /* a copy, with no axis of 0 */
+    const am_mesh *mesh; /* a copy, in which an axis that was given as 0 is 1 */
     int rank;
     am_coords coords;
     am_stage stage;

@@ -14,8 +14,8 @@ typedef struct am_placement {
     am_placement_kind kind;
     int dim;
     am_split split;
-    /* The whole tensor's, along dim. Needed only between two splits of one dimension, and then on
-     * one side only; a split's counts tell it too. */
+    /* The whole tensor's length along dim. Needed only to go between two splits of one dimension,
+     * and only if neither split has counts. One of the two placements must then give it. */
     size_t length;
 } am_placement;
 

@@ -31,8 +31,8 @@ typedef struct am_comm am_comm;
 AM_API const char *am_status_name(am_status status); /* "AM_ERR_TIMEOUT" */
 AM_API const char *am_status_text(am_status status); /* "no progress until the deadline" */
 
-/* The communicator's last failure in words, or with NULL this thread's; "" if there was none.
- * The text stays valid until this thread's next call into the library. */
+/* The message of the communicator's last failure, or with NULL of this thread's; "" if there was
+ * none. The text stays valid until this thread's next call into the library. */
 AM_API const char *am_error(const am_comm *comm);
 
 #endif

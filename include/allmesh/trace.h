@@ -58,7 +58,7 @@ typedef struct am_trace_layer {
     size_t shared_count;
     const uint64_t *rows_sent, *bytes_sent; /* [from * ranks + to] */
     bool remote;                            /* some rank took part in an exchange */
-    double imbalance;                       /* of items in: the most over the mean */
+    double imbalance;                       /* the largest items_in, divided by their mean */
 } am_trace_layer;
 
 typedef struct am_trace_summary {
@@ -72,7 +72,7 @@ typedef struct am_trace_summary {
 
 typedef struct am_trace am_trace;
 
-/* Collective. Gives every rank the layers that have ended since the last taking. If ranks disagree
+/* Collective. Gives every rank the layers that have ended since the last take. If ranks disagree
  * about them, it gives AM_ERR_MISMATCH, and the communicator stays usable. */
 AM_API am_status am_trace_take(am_comm *comm, am_trace **trace);
 

@@ -1,10 +1,11 @@
 /* Broadcasting what is too large for one call: in bounded chunks, with progress, and resumably.
- * Counts are in elements; of a packed type, in blocks. */
+ * Counts are in elements, or in blocks for a packed type. */
 #ifndef ALLMESH_TRANSFER_H
 #define ALLMESH_TRANSFER_H
 
 #include "call.h"
 
+/* How a transfer is cut into chunks. */
 typedef struct am_plan {
     size_t elements;
     size_t width; /* bytes in an element */
@@ -26,8 +27,8 @@ typedef struct am_progress {
     size_t restored; /* of those, the elements that did not have to move to this rank */
 } am_progress;
 
-/* Stored forms, which every later release reads. Progress loads only for the plan it was made by.
- */
+/* Stored forms, which every later release can read. Stored progress loads only with the plan that
+ * it was stored with. */
 enum { AM_PLAN_STORED_BYTES = 48, AM_PROGRESS_STORED_BYTES = 64 };
 AM_API am_status am_plan_store(const am_plan *plan, unsigned char stored[AM_PLAN_STORED_BYTES]);
 AM_API am_status am_plan_load(const void *stored, size_t bytes, am_plan *plan);
@@ -55,7 +56,7 @@ typedef struct am_transfer {
     /* Compare digests with the root's, and move to each rank only the chunks that differ. */
     bool verify;
     size_t absent;  /* when verifying: elements at the end that this rank need not even look at */
-    bool bystander; /* this rank wants nothing */
+    bool bystander; /* this rank takes part, but receives nothing */
 
     /* Optional. Runs once at the start, and once after each chunk is in place. */
     am_status (*on_progress)(const am_progress *progress, void *context);
