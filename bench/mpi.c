@@ -33,19 +33,19 @@ static void fill_tables(void)
     ops[AM_XOR] = MPI_BXOR;
 }
 
-static void check_plan(const struct plan *plan)
+static void check_options(const struct bench_options *options)
 {
-    if (plan->ranks || plan->alloc || plan->chunk)
-        die(EXIT_USAGE, "-n, --threads, --alloc and --chunk are for allmesh alone");
-    if (plan->in_place && plan->collective->kind != AM_ALL_REDUCE)
+    if (options->ranks || options->alloc || options->chunk || options->algorithm)
+        die(EXIT_USAGE, "-n, --threads, --alloc, --chunk and --algorithm are for allmesh alone");
+    if (options->in_place && options->collective->kind != AM_ALL_REDUCE)
         die(EXIT_USAGE, "--in-place is for all_reduce alone here");
-    if (!types[plan->dtype])
-        die(EXIT_USAGE, "%s is not measured on MPI", am_dtype_name(plan->dtype));
-    if (plan->op && !ops[plan->op])
-        die(EXIT_USAGE, "MPI has no operation %s", am_op_name(plan->op));
-    for (int i = 0; i < plan->sizes.count; i++)
-        if (plan->sizes.bytes[i] > INT_MAX * am_dtype_size(plan->dtype))
-            die(EXIT_USAGE, "%zu bytes are too many for MPI's int counts", plan->sizes.bytes[i]);
+    if (!types[options->dtype])
+        die(EXIT_USAGE, "%s is not measured on MPI", am_dtype_name(options->dtype));
+    if (options->op && !ops[options->op])
+        die(EXIT_USAGE, "MPI has no operation %s", am_op_name(options->op));
+    for (int i = 0; i < options->sizes.count; i++)
+        if (options->sizes.bytes[i] > INT_MAX * am_dtype_size(options->dtype))
+            die(EXIT_USAGE, "%zu bytes are too many for MPI's int counts", options->sizes.bytes[i]);
 }
 
 /* Gathers whole pieces, then unpacks their rows into place. The input is dense, so packing it costs
@@ -112,16 +112,16 @@ static void run_call(void *context, const struct call *call)
 
 int main(int argc, char **argv)
 {
-    struct plan plan = plan_parse(argc, argv);
+    struct bench_options options = parse_bench_options(argc, argv);
     struct backend backend = {
         .name = "MPI", .run = run_call, .allocate = allocate_private, .release = release_private};
     fill_tables();
-    check_plan(&plan);
+    check_options(&options);
 
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &backend.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &backend.ranks);
-    measure(&plan, &backend);
+    measure(&options, &backend);
     MPI_Finalize();
     return EXIT_SUCCESS;
 }

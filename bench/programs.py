@@ -121,8 +121,8 @@ class Programs:
     def mpi_options(self, library: Library, ranks: int) -> list[str]:
         if library is Library.MPICH:
             return ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
-        crowded = ranks > allmesh_info(self.allmesh, ranks)["usable_cpus"]
-        settings = {**OPEN_MPI_SETTINGS[library], "mpi_yield_when_idle": str(int(crowded))}
+        oversubscribed = ranks > allmesh_info(self.allmesh, ranks)["usable_cpus"]
+        settings = {**OPEN_MPI_SETTINGS[library], "mpi_yield_when_idle": str(int(oversubscribed))}
         options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
         return options + [word for pair in settings.items() for word in ("--mca", *pair)]
 

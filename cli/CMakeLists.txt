@@ -12,7 +12,7 @@ target_link_libraries(allmesh_measure PUBLIC allmesh::static PkgConfig::JANSSON 
 file(GLOB part_sources CONFIGURE_DEPENDS launch/*.c report/*.c sync/*.c)
 add_library(allmesh_parts STATIC units.c ${part_sources})
 target_link_libraries(allmesh_parts PUBLIC allmesh_measure PkgConfig::HWLOC PkgConfig::XXHASH)
-# The launcher speaks the library's joining protocol, for ranks that exit before they join.
+# The launcher uses private code of the library, through bootstrap/launcher.h.
 target_include_directories(allmesh_parts PRIVATE ${PROJECT_SOURCE_DIR}/src)
 add_executable(allmesh_program main.c run.c info.c bench.c report.c sync.c)
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/report/page.html)

@@ -1,4 +1,4 @@
-/* allmesh as a back end of the measuring loop, on processes or threads. */
+/* allmesh as a backend of the measuring loop, on processes or threads. */
 #include <allmesh.h>
 #include <errno.h>
 #include <libgen.h>
@@ -10,7 +10,8 @@
 
 #include "commands.h"
 #include "console.h"
-#include "launch/cores.h"
+#include "launch/affinity.h"
+#include "launch/environment.h"
 #include "launch/launch.h"
 #include "measure/measure.h"
 
@@ -20,7 +21,7 @@ static void check(am_status status, const am_comm *comm)
         die(EXIT_FAILURE, "%s", am_error(comm));
 }
 
-/* The flat calls have no place for a factor. */
+/* The contiguous calls have no place for a factor. */
 static am_status run_scaled(am_comm *comm, const struct call *call)
 {
     size_t pieces = call->kind == AM_REDUCE_SCATTER ? (size_t)am_size(comm) : 1;
@@ -61,7 +62,7 @@ static am_status broadcast_in_chunks(am_comm *comm, const struct call *call)
     return am_broadcast_chunked(comm, &transfer);
 }
 
-static am_status run_flat(am_comm *comm, const struct call *call)
+static am_status run_contiguous(am_comm *comm, const struct call *call)
 {
     switch (call->kind) {
     case AM_ALL_REDUCE:
@@ -95,7 +96,7 @@ static am_status run_flat(am_comm *comm, const struct call *call)
 
 static void run_call(void *comm, const struct call *call)
 {
-    check(call->op == AM_SCALED_SUM ? run_scaled(comm, call) : run_flat(comm, call), comm);
+    check(call->op == AM_SCALED_SUM ? run_scaled(comm, call) : run_contiguous(comm, call), comm);
 }
 
 static const char *last_algorithm(void *comm)
@@ -117,7 +118,7 @@ static void release_shared(void *comm, void *memory)
     am_free(comm, memory);
 }
 
-static void measure_and_destroy(const struct plan *plan, am_comm *comm)
+static void measure_and_destroy(const struct bench_options *options, am_comm *comm)
 {
     struct backend backend = {
         .name = "allmesh",
@@ -126,43 +127,44 @@ static void measure_and_destroy(const struct plan *plan, am_comm *comm)
         .ranks = am_size(comm),
         .run = run_call,
         .algorithm = last_algorithm,
-        .allocate = plan->alloc ? allocate_shared : allocate_private,
-        .release = plan->alloc ? release_shared : release_private,
+        .allocate = options->alloc ? allocate_shared : allocate_private,
+        .release = options->alloc ? release_shared : release_private,
     };
-    measure(plan, &backend);
+    measure(options, &backend);
     am_comm_destroy(comm);
 }
 
 struct thread_rank {
     pthread_t thread;
-    const struct plan *plan;
-    const struct cores *cores;
+    const struct bench_options *options;
+    const struct cpu_shares *shares;
     am_comm *comm;
 };
 
 static void *be_thread_rank(void *argument)
 {
     const struct thread_rank *self = argument;
-    cores_bind_thread(self->cores, am_rank(self->comm));
-    measure_and_destroy(self->plan, self->comm);
+    bind_thread(self->shares, am_rank(self->comm));
+    measure_and_destroy(self->options, self->comm);
     return NULL;
 }
 
-static int bench_threads(const struct plan *plan)
+static int bench_threads(const struct bench_options *options)
 {
     static am_comm *comms[AM_MAX_RANKS];
     static struct thread_rank ranks[AM_MAX_RANKS];
-    struct cores cores = cores_divide(plan->bind ? plan->ranks : 0);
-    check(am_comm_init_threads(plan->ranks, NULL, comms), NULL);
-    for (int rank = 0; rank < plan->ranks; rank++) {
-        ranks[rank] = (struct thread_rank){.plan = plan, .cores = &cores, .comm = comms[rank]};
+    struct cpu_shares shares = divide_cpus(options->bind ? options->ranks : 0);
+    check(am_comm_init_threads(options->ranks, NULL, comms), NULL);
+    for (int rank = 0; rank < options->ranks; rank++) {
+        ranks[rank] =
+            (struct thread_rank){.options = options, .shares = &shares, .comm = comms[rank]};
         int error = pthread_create(&ranks[rank].thread, NULL, be_thread_rank, &ranks[rank]);
         if (error)
             die(EXIT_FAILURE, "cannot start a thread for rank %d: %s", rank, strerror(error));
     }
-    for (int rank = 0; rank < plan->ranks; rank++)
+    for (int rank = 0; rank < options->ranks; rank++)
         pthread_join(ranks[rank].thread, NULL);
-    cores_release(&cores);
+    free(shares.sets);
     return EXIT_SUCCESS;
 }
 
@@ -184,7 +186,7 @@ static _Noreturn void bench_cuda(char **argv)
 }
 
 /* Each rank is this program again, with the same arguments and --join to override -n. */
-static int bench_processes(const struct plan *plan, int argc, char **argv)
+static int bench_processes(const struct bench_options *options, int argc, char **argv)
 {
     char **command = allocated(calloc((size_t)argc + 3, sizeof *command));
     command[0] = own_path();
@@ -193,7 +195,7 @@ static int bench_processes(const struct plan *plan, int argc, char **argv)
     memcpy(command + 3, argv + 1, ((size_t)argc - 1) * sizeof *command);
 
     struct job job = {
-        .command = command, .ranks = plan->ranks, .bind = plan->bind, .grace = DEFAULT_GRACE};
+        .command = command, .ranks = options->ranks, .bind = options->bind, .grace = DEFAULT_GRACE};
     int status = launch(&job);
     free(command[0]);
     free(command);
@@ -202,15 +204,17 @@ static int bench_processes(const struct plan *plan, int argc, char **argv)
 
 int bench_command(int argc, char **argv)
 {
-    struct plan plan = plan_parse(argc, argv);
-    if (plan.cuda)
+    struct bench_options options = parse_bench_options(argc, argv);
+    if (options.algorithm)
+        export_algorithm(options.algorithm);
+    if (options.cuda)
         bench_cuda(argv);
-    if (plan.threads)
-        return bench_threads(&plan);
-    if (plan.ranks && !plan.join)
-        return bench_processes(&plan, argc, argv);
+    if (options.threads)
+        return bench_threads(&options);
+    if (options.ranks && !options.join)
+        return bench_processes(&options, argc, argv);
     am_comm *comm;
     check(am_comm_init(NULL, &comm), NULL);
-    measure_and_destroy(&plan, comm);
+    measure_and_destroy(&options, comm);
     return EXIT_SUCCESS;
 }

@@ -9,14 +9,14 @@
 
 #include "clock.h"
 #include "console.h"
-#include "measure/plan.h"
+#include "measure/options.h"
 
 enum { BATCHES = 5, MOST_GPU_RANKS = 128 };
 enum contender { ALLMESH, NCCL, COPY, CONTENDERS };
 
 #define CUDA(call) check_cuda(#call, call)
 
-static struct plan plan;
+static struct bench_options options;
 static __typeof__(ncclAllReduce)
     *nccl_all_reduce; /* NULL if NCCL is missing, or ranks share GPUs */
 static ncclComm_t nccl_comms[MOST_GPU_RANKS];
@@ -93,7 +93,7 @@ static double measure(const struct rank *self, enum contender contender)
 {
     verify(self, contender);
     double times[BATCHES];
-    long calls = 1 + (long)(plan.seconds / BATCHES / run_batch(self, contender, 2));
+    long calls = 1 + (long)(options.seconds / BATCHES / run_batch(self, contender, 2));
     for (int i = 0; i < BATCHES; i++)
         times[i] = run_batch(self, contender, calls);
     qsort(times, BATCHES, sizeof *times, compare);
@@ -106,15 +106,16 @@ static am_status be_rank(const am_place *place, void *unused)
     cudaStream_t stream;
     CUDA(cudaSetDevice(place->device.index));
     CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    for (int i = 0; i < plan.sizes.count; i++) {
-        size_t count = plan.sizes.bytes[i] / sizeof(float);
+    for (int i = 0; i < options.sizes.count; i++) {
+        size_t count = options.sizes.bytes[i] / sizeof(float);
         float *memory;
         CUDA(cudaMalloc((void **)&memory, 2 * (count + 1) * sizeof *memory));
-        struct rank self = {
-            place->world,
-            {sizeof(am_call), AM_ALL_REDUCE, AM_SUM, am_vector(memory, count, AM_F32),
-             am_vector(plan.in_place ? memory : memory + count, count, AM_F32), .stream = stream},
-            count};
+        struct rank self = {place->world,
+                            {sizeof(am_call), AM_ALL_REDUCE, AM_SUM,
+                             am_vector(memory, count, AM_F32),
+                             am_vector(options.in_place ? memory : memory + count, count, AM_F32),
+                             .stream = stream},
+                            count};
         self.call.in.device = self.call.out.device = place->device;
         for (enum contender contender = 0; contender < CONTENDERS; contender++) {
             double time = contender != NCCL || nccl_all_reduce ? measure(&self, contender) : 0;
@@ -140,28 +141,28 @@ static void report(const am_group *group, const char *gpu, bool on_one_gpu)
 {
     int ranks = am_group_size(group);
     json_t *rows = json_array();
-    if (!plan.json)
+    if (!options.json)
         printf("all_reduce of f32 on %d ranks, by %s; %s\n%12s %12s %12s %12s %s\n", ranks,
                am_group_backend(group), gpu, "bytes", "allmesh us", "NCCL us", "copy us",
                on_one_gpu ? "of the copy's rate" : "");
-    for (int i = 0; i < plan.sizes.count; i++) {
+    for (int i = 0; i < options.sizes.count; i++) {
         const double *own = seconds[i];
         double share = own[COPY] / own[ALLMESH] * (3 * ranks - 1) / 2;
         json_array_append_new(rows, json_pack("{sI sf so* sf so*}", "bytes",
-                                              (json_int_t)plan.sizes.bytes[i], "time_us",
+                                              (json_int_t)options.sizes.bytes[i], "time_us",
                                               own[ALLMESH] * 1e6, "nccl_us",
                                               nccl_all_reduce ? json_real(own[NCCL] * 1e6) : NULL,
                                               "copy_us", own[COPY] * 1e6, "share_of_copy_rate",
                                               on_one_gpu ? json_real(share) : NULL));
-        if (plan.json)
+        if (options.json)
             continue;
-        printf("%12zu %12.1f ", plan.sizes.bytes[i], own[ALLMESH] * 1e6);
+        printf("%12zu %12.1f ", options.sizes.bytes[i], own[ALLMESH] * 1e6);
         printf(nccl_all_reduce ? "%12.1f" : "           -", own[NCCL] * 1e6);
         printf(on_one_gpu ? " %12.1f %.0f%%\n" : " %12.1f\n", own[COPY] * 1e6, 100 * share);
     }
     json_t *all = json_pack("{si ss ss so}", "ranks", ranks, "backend", am_group_backend(group),
                             "gpu", gpu, "results", rows);
-    if (plan.json)
+    if (options.json)
         print_json(all);
     else
         json_decref(all);
@@ -174,10 +175,10 @@ int main(int argc, char **argv)
     am_device devices[MOST_GPU_RANKS];
     am_device_info first;
     am_group *group;
-    plan = plan_parse(argc, argv);
+    options = parse_bench_options(argc, argv);
     check(am_device_describe((am_device){AM_DEVICE_CUDA, 0}, &first));
     CUDA(cudaGetDeviceCount(&gpus));
-    int ranks = plan.ranks ? plan.ranks : gpus > 1 ? gpus : 2;
+    int ranks = options.ranks ? options.ranks : gpus > 1 ? gpus : 2;
     if (ranks > MOST_GPU_RANKS)
         die(EXIT_USAGE, "--device cuda takes up to %d ranks", MOST_GPU_RANKS);
     for (int rank = 0; rank < ranks; rank++)

@@ -1,5 +1,5 @@
-#ifndef CLI_CLOCK_H
-#define CLI_CLOCK_H
+/* Monotonic time in seconds. */
+#pragma once
 
 #include <time.h>
 
@@ -9,5 +9,3 @@ static inline double seconds_now(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
-
-#endif

@@ -1,11 +1,8 @@
 /* The subcommands. Each takes its own name as argv[0] and returns the exit status. */
-#ifndef CLI_COMMANDS_H
-#define CLI_COMMANDS_H
+#pragma once
 
 int run_command(int argc, char **argv);
 int bench_command(int argc, char **argv);
 int sync_command(int argc, char **argv);
 int report_command(int argc, char **argv);
 int info_command(int argc, char **argv);
-
-#endif

@@ -1,6 +1,5 @@
 /* What every command shares: reading arguments, printing, and giving up. */
-#ifndef CLI_CONSOLE_H
-#define CLI_CONSOLE_H
+#pragma once
 
 #include <getopt.h>
 #include <jansson.h>
@@ -35,5 +34,3 @@ bool parse_bind(const char *text);
 
 /* Ignores letter case, spaces, hyphens and underscores: "AllReduce" is "all_reduce". */
 bool is_word(const char *text, const char *word);
-
-#endif

@@ -1,11 +1,14 @@
 #include <allmesh.h>
+#include <errno.h>
+#include <hwloc.h>
+#include <hwloc/glibc-sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
 #include "console.h"
-#include "launch/cores.h"
+#include "launch/affinity.h"
 
 static const char help[] = "Usage: allmesh info [OPTION]...\n"
                            "Shows this build, and the part of the machine that it may use.\n\n"
@@ -40,39 +43,57 @@ static json_t *cpu_list(hwloc_const_cpuset_t cpus)
     return list;
 }
 
-static json_t *binding(const struct cores *cores)
+/* Cut down to this process's affinity mask. */
+static hwloc_topology_t load_own_topology(void)
 {
+    hwloc_topology_t topology;
+    hwloc_cpuset_t mask = allocated(hwloc_bitmap_alloc());
+    if (hwloc_topology_init(&topology) != 0 || hwloc_topology_load(topology) != 0 ||
+        hwloc_get_cpubind(topology, mask, HWLOC_CPUBIND_THREAD) != 0 ||
+        hwloc_topology_restrict(topology, mask, HWLOC_RESTRICT_FLAG_REMOVE_CPULESS) != 0)
+        die(EXIT_FAILURE, "cannot read the machine's topology: %s", strerror(errno));
+    hwloc_bitmap_free(mask);
+    return topology;
+}
+
+static json_t *binding(int ranks)
+{
+    struct cpu_shares shares = divide_cpus(ranks);
+    hwloc_cpuset_t cpus = allocated(hwloc_bitmap_alloc());
     json_t *lists = json_array();
-    for (int rank = 0; rank < cores->share_count; rank++)
-        json_array_append_new(lists, cpu_list(cores->shares[rank]));
+    for (int rank = 0; rank < shares.count; rank++) {
+        hwloc_cpuset_from_glibc_sched_affinity(NULL, cpus, &shares.sets[rank], sizeof *shares.sets);
+        json_array_append_new(lists, cpu_list(cpus));
+    }
+    hwloc_bitmap_free(cpus);
+    free(shares.sets);
     return lists;
 }
 
-static json_t *gather_facts(int ranks)
+static json_t *collect_info(int ranks)
 {
-    struct cores cores = cores_divide(ranks);
-    hwloc_topology_t topology = cores.topology;
+    hwloc_topology_t topology = load_own_topology();
     hwloc_obj_t package = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0);
     const char *model = package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL;
 
-    json_t *facts = json_object();
-    json_object_set_new(facts, "version", json_string(am_version()));
-    json_object_set_new(facts, "kernels", json_string(am_kernels()));
-    json_object_set_new(facts, "links", link_names());
-    json_object_set_new(facts, "processor", json_string(model ? model : "unknown"));
-    json_object_set_new(facts, "cpus", cpu_list(hwloc_topology_get_topology_cpuset(topology)));
-    json_object_set_new(facts, "usable_cpus", json_integer(am_usable_cpus()));
-    json_object_set_new(facts, "cores",
+    json_t *info = json_object();
+    json_object_set_new(info, "version", json_string(am_version()));
+    json_object_set_new(info, "kernels", json_string(am_kernels()));
+    json_object_set_new(info, "links", link_names());
+    json_object_set_new(info, "processor", json_string(model ? model : "unknown"));
+    json_object_set_new(info, "cpus", cpu_list(hwloc_topology_get_topology_cpuset(topology)));
+    json_object_set_new(info, "usable_cpus", json_integer(am_usable_cpus()));
+    json_object_set_new(info, "cores",
                         json_integer(hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE)));
-    json_object_set_new(facts, "numa_nodes",
+    json_object_set_new(info, "numa_nodes",
                         json_integer(hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE)));
     if (ranks)
-        json_object_set_new(facts, "binding", binding(&cores));
-    cores_release(&cores);
-    return facts;
+        json_object_set_new(info, "binding", binding(ranks));
+    hwloc_topology_destroy(topology);
+    return info;
 }
 
-static void print_fact(const char *name, const json_t *value)
+static void print_entry(const char *name, const json_t *value)
 {
     printf("%-12s", name);
     if (json_is_integer(value))
@@ -86,12 +107,12 @@ static void print_fact(const char *name, const json_t *value)
     putchar('\n');
 }
 
-static void print_text(json_t *facts)
+static void print_text(json_t *info)
 {
-    for (void *at = json_object_iter(facts); at; at = json_object_iter_next(facts, at))
-        print_fact(json_object_iter_key(at), json_object_iter_value(at));
+    for (void *at = json_object_iter(info); at; at = json_object_iter_next(info, at))
+        print_entry(json_object_iter_key(at), json_object_iter_value(at));
     flush_output();
-    json_decref(facts);
+    json_decref(info);
 }
 
 int info_command(int argc, char **argv)
@@ -105,6 +126,6 @@ int info_command(int argc, char **argv)
             print = print_json;
     }
     refuse_operands(argc, argv);
-    print(gather_facts(ranks));
+    print(collect_info(ranks));
     return EXIT_SUCCESS;
 }

@@ -43,19 +43,19 @@ int report_command(int argc, char **argv)
 
     struct records records = load_records(argv + optind, argc - optind, page);
     int slowest = assign_blame(&records);
-    struct tally tally = tally_layers(&records, slowest);
+    struct layer_totals totals = sum_layers(&records, slowest);
     if (page) {
-        json_t *fuller = summarise(&records, &tally, slowest, LAYERS_ON_PAGE);
+        json_t *fuller = summarise(&records, &totals, slowest, LAYERS_ON_PAGE);
         write_page(page, fuller, &records);
         json_decref(fuller);
     }
-    json_t *summary = summarise(&records, &tally, slowest, (size_t)top);
+    json_t *summary = summarise(&records, &totals, slowest, (size_t)top);
     if (as_json)
         print_json(json_incref(summary));
     else
         print_summary(summary);
     json_decref(summary);
-    free(tally.costs);
+    free(totals.costs);
     free_records(&records);
     return EXIT_SUCCESS;
 }

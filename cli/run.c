@@ -37,7 +37,7 @@ static void check_nodes(const struct job *job)
     if (job->node >= job->nodes)
         die(EXIT_USAGE, "--node-rank is %d, but must be less than --nodes, which is %d", job->node,
             job->nodes);
-    if (job->node > 0 && !job->meeting.port)
+    if (job->node > 0 && !job->address.port)
         die(EXIT_USAGE, "node %d needs node 0's host and port: --addr HOST:PORT", job->node);
     if (job->node > 0 && !has_secret())
         die(EXIT_USAGE,
@@ -58,7 +58,7 @@ int run_command(int argc, char **argv)
         else if (option == 'I')
             job.node = parse_integer("--node-rank", optarg, 0, AM_MAX_RANKS - 1);
         else if (option == 'A')
-            job.meeting = parse_meeting(optarg);
+            job.address = parse_address(optarg);
         else if (option == 'B')
             job.bind = parse_bind(optarg);
         else if (option == 'G')

@@ -34,7 +34,7 @@ enum { DEFAULT_CHUNK = 4 << 20, LARGEST_CHUNK = 1 << 30 };
 struct outcome {
     int rank;
     int writer; /* the rank that writes its DEST, or -1 */
-    struct trouble trouble;
+    struct first_error error;
 };
 
 struct job {
@@ -70,63 +70,62 @@ static am_status choose_writer(struct job *job, int *writer)
     if (sync->rank == 0 && getentropy(&token, sizeof token) != 0)
         die(EXIT_FAILURE, "cannot get random bytes");
     TRY(am_broadcast(sync->comm, &token, 1, AM_U64, 0));
-    bool claims =
-        sync->rank && !sync->trouble.text[0] &&
-        destination_open(destination, job->destination, &sync->manifest, &sync->trouble) &&
-        !destination->is_source;
+    bool claims = sync->rank && !sync->error.text[0] &&
+                  destination_open(destination, job->destination, &sync->manifest, &sync->error) &&
+                  !destination->is_source;
     if (claims && destination_claim(destination, token, sync->rank) && destination->writes)
         destination_has_room(destination);
     TRY(am_barrier(sync->comm));
-    *writer = claims && !sync->trouble.text[0] ? destination_writer(destination, token) : -1;
+    *writer = claims && !sync->error.text[0] ? destination_writer(destination, token) : -1;
     return AM_OK;
 }
 
 static void confirm_source(struct sync *sync)
 {
-    if (sync->rank == 0 && !sync->trouble.text[0])
-        manifest_confirm(&sync->manifest, sync->source, &sync->trouble);
+    if (sync->rank == 0 && !sync->error.text[0])
+        manifest_confirm(&sync->manifest, sync->source, &sync->error);
 }
 
 static am_status make_pass(struct job *job)
 {
     struct sync *sync = &job->sync;
     struct outcome own = {.rank = sync->rank, .writer = -1};
-    struct trouble listing = sync->rank ? (struct trouble){0} : sync->trouble;
+    struct first_error listing = sync->rank ? (struct first_error){0} : sync->error;
     TRY(manifest_share(&sync->manifest, sync->comm, &listing));
-    if (!listing.text[0] && manifest_check(&sync->manifest, &sync->trouble)) {
+    if (!listing.text[0] && manifest_check(&sync->manifest, &sync->error)) {
         TRY(choose_writer(job, &own.writer));
         am_status status = sync_files(sync);
         if (status != AM_OK && (status == AM_ERR_LEFT || am_comm_check(sync->comm) != AM_OK))
             return status;
         if (status != AM_OK) /* the cause is rank 0's, or that of a rank whose chunk was garbled */
-            troubled(&listing, "%s", am_error(sync->comm));
+            set_error(&listing, "%s", am_error(sync->comm));
     }
     confirm_source(sync);
-    own.trouble = sync->trouble;
+    own.error = sync->error;
     TRY(am_all_gather(sync->comm, &own, job->outcomes, sizeof own, AM_U8));
-    if (sync->rank && job->outcomes[0].trouble.text[0])
-        troubled(&sync->trouble, "on rank 0, %s", job->outcomes[0].trouble.text);
+    if (sync->rank && job->outcomes[0].error.text[0])
+        set_error(&sync->error, "on rank 0, %s", job->outcomes[0].error.text);
     else if (listing.text[0])
-        troubled(&sync->trouble, "%s", listing.text);
+        set_error(&sync->error, "%s", listing.text);
     return AM_OK;
 }
 
 /* Returns whether there is a communicator to go on with. */
 static bool regroup(struct sync *sync)
 {
-    struct trouble cause = {0};
-    troubled(&cause, "%s", am_error(sync->comm));
+    struct first_error cause = {0};
+    set_error(&cause, "%s", am_error(sync->comm));
     int former[AM_MAX_RANKS], size = am_size(sync->comm);
     am_comm *survivors;
     if (sync->rank == 0)
         complain("%s; waiting up to %g s for the other ranks to go on", cause.text, SHRINK_SECONDS);
     if (am_comm_shrink(sync->comm, SHRINK_SECONDS, &survivors, former) != AM_OK)
-        return troubled(&sync->trouble, "%s; %s", cause.text, am_error(sync->comm));
+        return set_error(&sync->error, "%s; %s", cause.text, am_error(sync->comm));
     am_comm_destroy(sync->comm);
     sync->comm = survivors;
     if (former[0] != 0)
-        return troubled(&sync->trouble, "rank 0, the source, is lost: %s", cause.text);
-    return am_size(survivors) < size || troubled(&sync->trouble, "%s", cause.text);
+        return set_error(&sync->error, "rank 0, the source, is lost: %s", cause.text);
+    return am_size(survivors) < size || set_error(&sync->error, "%s", cause.text);
 }
 
 static const struct outcome *outcome_of(const struct job *job, int rank)
@@ -141,9 +140,9 @@ static const struct outcome *outcome_of(const struct job *job, int rank)
 static const char *failure_of(const struct job *job, int rank)
 {
     const struct outcome *outcome = outcome_of(job, rank);
-    if (outcome && !outcome->trouble.text[0] && outcome->writer >= 0)
+    if (outcome && !outcome->error.text[0] && outcome->writer >= 0)
         outcome = outcome_of(job, outcome->writer);
-    return !outcome ? "it was lost" : outcome->trouble.text[0] ? outcome->trouble.text : NULL;
+    return !outcome ? "it was lost" : outcome->error.text[0] ? outcome->error.text : NULL;
 }
 
 /* Rank 0 fails for every receiver that did not finish, and a receiver for itself. */
@@ -151,24 +150,24 @@ static void judge(struct job *job)
 {
     struct sync *sync = &job->sync;
     if (sync->rank && failure_of(job, sync->rank))
-        troubled(&sync->trouble, "%s", failure_of(job, sync->rank));
-    if (sync->rank || sync->trouble.text[0])
+        set_error(&sync->error, "%s", failure_of(job, sync->rank));
+    if (sync->rank || sync->error.text[0])
         return;
     int failures = 0;
     for (int rank = 1; rank < sync->size; rank++)
         if (failure_of(job, rank) && ++failures)
             complain("rank %d did not finish: %s", rank, failure_of(job, rank));
     if (failures)
-        troubled(&sync->trouble,
-                 "%d of %d receivers did not finish; once that is mended, a rerun resumes",
-                 failures, sync->size - 1);
+        set_error(&sync->error,
+                  "%d of %d receivers did not finish; once that is mended, a rerun resumes",
+                  failures, sync->size - 1);
 }
 
 static void print_outcome(const struct sync *sync, bool as_json)
 {
-    bool complete = !sync->trouble.text[0];
+    bool complete = !sync->error.text[0];
     if (!complete)
-        complain("sync on rank %d: %s", sync->rank, sync->trouble.text);
+        complain("sync on rank %d: %s", sync->rank, sync->error.text);
     if (as_json) {
         json_t *line = json_pack("{s:i, s:I, s:I, s:b}", "rank", sync->rank, "bytes_total",
                                  (json_int_t)sync->manifest.payload, "bytes_received",
@@ -189,12 +188,12 @@ static void run_job(struct job *job)
 {
     struct sync *sync = &job->sync;
     if (sync->rank == 0)
-        manifest_scan(&sync->manifest, sync->source, &sync->trouble);
+        manifest_scan(&sync->manifest, sync->source, &sync->error);
     for (bool again = true; again;) {
         bool ended = make_pass(job) == AM_OK;
         if (ended)
             judge(job);
-        destination_close(&sync->destination, ended && !sync->trouble.text[0]);
+        destination_close(&sync->destination, ended && !sync->error.text[0]);
         again = !ended && regroup(sync);
         if (again)
             confirm_source(sync);
@@ -232,5 +231,5 @@ int sync_command(int argc, char **argv)
     am_comm_destroy(sync->comm);
     free(sync->manifest.entries);
     free(job.destination);
-    return sync->trouble.text[0] ? EXIT_FAILURE : EXIT_SUCCESS;
+    return sync->error.text[0] ? EXIT_FAILURE : EXIT_SUCCESS;
 }

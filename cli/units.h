@@ -1,6 +1,5 @@
 /* Amounts in the unit that suits them. */
-#ifndef CLI_UNITS_H
-#define CLI_UNITS_H
+#pragma once
 
 struct words {
     char text[24];
@@ -8,5 +7,3 @@ struct words {
 
 struct words bytes_text(double bytes);  /* "1.5 GiB" */
 struct words time_text(double seconds); /* "12.3 ms" */
-
-#endif

@@ -42,23 +42,36 @@ const char *export_secret(void)
     return getenv("ALLMESH_SECRET");
 }
 
+void export_algorithm(const char *name)
+{
+    struct am__text known = {0};
+    for (int i = 0; i < AM__ALGORITHM_NAMES; i++) {
+        if (is_word(name, am__algorithm_names[i])) {
+            export_text("ALLMESH_ALGORITHM", am__algorithm_names[i]);
+            return;
+        }
+        am__append(&known, "%s%s", i ? ", " : "", am__algorithm_names[i]);
+    }
+    die(EXIT_USAGE, "--algorithm needs one of %s, not \"%s\"", known.chars, name);
+}
+
 static void export_marker(const struct job *job)
 {
-    struct am__run_marker run = {job->node, job->nodes * job->ranks, job->meeting.port, ""};
-    snprintf(run.host, sizeof run.host, "%s", job->meeting.host);
+    struct am__run_marker run = {job->node, job->nodes * job->ranks, job->address.port, ""};
+    snprintf(run.host, sizeof run.host, "%s", job->address.host);
     export_text(AM__RUN_MARKER, am__format_run_marker(&run, (char[AM__RUN_MARKER_BYTES]){0}));
 }
 
 void export_job(const struct job *job)
 {
-    char address[ADDRESS_BYTES];
-    spell_meeting(&job->meeting, address);
-    export_text("ALLMESH_ADDR", address);
+    char text[ADDRESS_BYTES];
+    format_address(&job->address, text);
+    export_text("ALLMESH_ADDR", text);
     export_number("ALLMESH_SIZE", job->nodes * job->ranks);
     export_number("WORLD_SIZE", job->nodes * job->ranks);
     export_number("LOCAL_WORLD_SIZE", job->ranks);
-    export_text("MASTER_ADDR", job->meeting.host);
-    export_number("MASTER_PORT", job->meeting.port + 1);
+    export_text("MASTER_ADDR", job->address.host);
+    export_number("MASTER_PORT", job->address.port + 1);
     export_marker(job);
 }
 

@@ -1,6 +1,5 @@
 /* The variables from which a rank learns about its job: allmesh's own, and torchrun's. */
-#ifndef CLI_LAUNCH_ENVIRONMENT_H
-#define CLI_LAUNCH_ENVIRONMENT_H
+#pragma once
 
 #include "launch/launch.h"
 
@@ -10,7 +9,8 @@ bool has_secret(void);
 /* Returns the secret that it made, or NULL if there was one. */
 const char *export_secret(void);
 
+/* Makes the library use that algorithm. Dies if there is none of that name. */
+void export_algorithm(const char *name);
+
 void export_job(const struct job *job);
 void export_rank(const struct job *job, int local_rank);
-
-#endif

@@ -10,9 +10,9 @@
 
 #include "console.h"
 #include "launch/environment.h"
-#include "launch/invitation.h"
-#include "launch/keeper.h"
-#include "launch/orphans.h"
+#include "launch/join_command.h"
+#include "launch/reaper.h"
+#include "launch/supervisor.h"
 
 static sigset_t awaited_signals(void)
 {
@@ -32,11 +32,11 @@ static void relay(int pipe_end, const siginfo_t *info)
         complain("cannot forward signal %d: %s", message.number, strerror(errno));
 }
 
-/* Returns the keeper's wait status. */
-static int relay_until_exit(pid_t keeper, int pipe_end, const sigset_t *signals)
+/* Returns the supervisor's wait status. */
+static int relay_until_exit(pid_t supervisor, int pipe_end, const sigset_t *signals)
 {
     int status;
-    while (waitpid(keeper, &status, WNOHANG) != keeper) {
+    while (waitpid(supervisor, &status, WNOHANG) != supervisor) {
         siginfo_t info;
         if (sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD)
             relay(pipe_end, &info);
@@ -48,11 +48,11 @@ static void publish(struct job *job)
 {
     if (!job->nodes)
         job->nodes = 1;
-    complete_meeting(&job->meeting, job->nodes > 1);
+    complete_address(&job->address, job->nodes > 1);
     export_job(job);
     const char *secret = export_secret();
     if (job->nodes > 1 && job->node == 0)
-        print_invitation(job, secret);
+        print_join_command(job, secret);
 }
 
 int launch(struct job *job)
@@ -61,23 +61,24 @@ int launch(struct job *job)
     sigset_t signals = awaited_signals(), original_mask;
     sigprocmask(SIG_BLOCK, &signals, &original_mask);
     signal(SIGCHLD, SIG_DFL); /* an inherited SIG_IGN would discard exit statuses */
-    adopt_orphans();
+    become_subreaper();
 
     int ends[2];
-    pid_t keeper = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-    if (keeper < 0)
+    pid_t supervisor = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (supervisor < 0)
         die(EXIT_FAILURE, "cannot start the job: %s", strerror(errno));
-    if (keeper == 0) {
+    if (supervisor == 0) {
         close(ends[1]);
-        _exit(keep_job(job, ends[0], &original_mask));
+        _exit(supervise(job, ends[0], &original_mask));
     }
     /* The reading end stays open here too, so that a late relay raises no SIGPIPE. */
-    int status = relay_until_exit(keeper, ends[1], &signals);
+    int status = relay_until_exit(supervisor, ends[1], &signals);
     close(ends[0]);
     close(ends[1]);
     if (WIFSIGNALED(status)) {
         kill_descendants();
-        complain("the ranks' parent (pid %d) was killed by signal %d", keeper, WTERMSIG(status));
+        complain("the ranks' parent (pid %d) was killed by signal %d", supervisor,
+                 WTERMSIG(status));
     }
     return shell_status(status);
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "console.h"
-#include "launch/cores.h"
+#include "launch/affinity.h"
 #include "launch/environment.h"
 
 enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 }; /* as in a shell */
@@ -16,14 +16,14 @@ enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127 }; /* as in a shell */
 struct spawner {
     const struct job *job;
     const sigset_t *mask;
-    struct cores cores;
+    struct cpu_shares shares;
     pid_t pid;
 };
 
 /* Returns only on failure, with errno set. */
 static void become_rank(const struct spawner *parent, int rank)
 {
-    /* The last defence, for when launcher and keeper are killed together. */
+    /* The last defence, for when launcher and supervisor are killed together. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent->pid)
         _exit(EXIT_FAILURE);
@@ -31,7 +31,7 @@ static void become_rank(const struct spawner *parent, int rank)
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0)
         return;
     export_rank(parent->job, rank);
-    cores_bind_thread(&parent->cores, rank);
+    bind_thread(&parent->shares, rank);
     sigprocmask(SIG_SETMASK, parent->mask, NULL);
     execvp(parent->job->command[0], parent->job->command);
 }
@@ -58,8 +58,7 @@ static int spawn_rank(const struct spawner *spawner, int rank, pid_t *pid)
 int spawn_ranks(const struct job *job, const sigset_t *mask, pid_t *pids)
 {
     struct spawner spawner = {.job = job, .mask = mask, .pid = getpid()};
-    if (job->bind)
-        spawner.cores = cores_divide(job->ranks);
+    spawner.shares = divide_cpus(job->bind ? job->ranks : 0);
     int error = 0;
     for (int rank = 0; rank < job->ranks && !error; rank++) {
         error = spawn_rank(&spawner, rank, &pids[rank]);
@@ -67,8 +66,7 @@ int spawn_ranks(const struct job *job, const sigset_t *mask, pid_t *pids)
             complain("cannot run \"%s\" as rank %d: %s", job->command[0], rank_in_job(job, rank),
                      strerror(error));
     }
-    if (job->bind)
-        cores_release(&spawner.cores);
+    free(spawner.shares.sets);
     if (!error)
         return 0;
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;

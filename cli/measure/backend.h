@@ -1,12 +1,11 @@
 /* What the measuring loop needs from a library. A function that fails ends the process. */
-#ifndef CLI_MEASURE_BACKEND_H
-#define CLI_MEASURE_BACKEND_H
+#pragma once
 
 #include <allmesh.h>
 
 enum { ROOT = 0 };
 
-/* The arguments of one of allmesh's flat calls. A broadcast's buffer is `out`. */
+/* The arguments of one of allmesh's contiguous calls. A broadcast's buffer is `out`. */
 struct call {
     am_kind kind;
     void *in;
@@ -40,5 +39,3 @@ static inline int scale_factor(int rank)
 {
     return 1 + rank % 2;
 }
-
-#endif

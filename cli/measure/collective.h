@@ -1,6 +1,5 @@
 /* The calls that can be measured, and the shape of each one's buffers. */
-#ifndef CLI_MEASURE_COLLECTIVE_H
-#define CLI_MEASURE_COLLECTIVE_H
+#pragma once
 
 #include <allmesh.h>
 
@@ -26,5 +25,3 @@ const struct collective *find_collective(const char *name);
 bool has_pieces(const struct collective *collective);
 
 double bus_factor(const struct collective *collective, int ranks);
-
-#endif

@@ -56,11 +56,12 @@ static double time_calls_alone(struct workload *work, long calls)
 }
 
 /* Returns the slowest rank's seconds for the batch, and notes the algorithm in the result. */
-static double run_batch(const struct plan *plan, struct workload *work, struct result *result)
+static double run_batch(const struct bench_options *options, struct workload *work,
+                        struct result *result)
 {
     const struct backend *backend = work->backend;
-    double own_seconds = plan->end_to_end || work->bytes < TIMED_ALONE_BYTES
-                             ? time_together(work, result->calls, plan->end_to_end)
+    double own_seconds = options->end_to_end || work->bytes < TIMED_ALONE_BYTES
+                             ? time_together(work, result->calls, options->end_to_end)
                              : time_calls_alone(work, result->calls);
     if (backend->algorithm)
         result->algorithm = backend->algorithm(backend->context);
@@ -72,17 +73,18 @@ static double run_batch(const struct plan *plan, struct workload *work, struct r
 
 /* Warms up while it finds a batch length. Two long batches in a row are needed, since the first
  * call or a preemption can make one long. */
-static void size_batches(const struct plan *plan, struct workload *work, struct result *result)
+static void size_batches(const struct bench_options *options, struct workload *work,
+                         struct result *result)
 {
     double seconds = 0;
     result->calls = 1;
     for (int long_batches = 0; long_batches < 2;) {
-        seconds = run_batch(plan, work, result);
-        long_batches = seconds >= plan->seconds / MAX_BATCHES ? long_batches + 1 : 0;
+        seconds = run_batch(options, work, result);
+        long_batches = seconds >= options->seconds / MAX_BATCHES ? long_batches + 1 : 0;
         if (!long_batches)
             result->calls *= 2;
     }
-    result->batches = (int)fmin(fmax(plan->seconds / seconds, MIN_BATCHES), MAX_BATCHES);
+    result->batches = (int)fmin(fmax(options->seconds / seconds, MIN_BATCHES), MAX_BATCHES);
 }
 
 static int compare_doubles(const void *left, const void *right)
@@ -97,18 +99,18 @@ static double median(double *values, int count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-static struct result measure_size(const struct plan *plan, const struct backend *backend,
-                                  size_t bytes)
+static struct result measure_size(const struct bench_options *options,
+                                  const struct backend *backend, size_t bytes)
 {
     struct workload work;
-    workload_open(&work, plan, backend, bytes);
+    workload_open(&work, options, backend, bytes);
     struct result result = {.bytes = work.bytes};
-    size_batches(plan, &work, &result);
+    size_batches(options, &work, &result);
 
     double seconds[MAX_BATCHES];
     for (int batch = 0; batch < result.batches; batch++)
-        seconds[batch] = run_batch(plan, &work, &result);
-    int trips = plan->collective->kind == AM_SEND ? 2 : 1;
+        seconds[batch] = run_batch(options, &work, &result);
+    int trips = options->collective->kind == AM_SEND ? 2 : 1;
     result.seconds = median(seconds, result.batches) / (double)result.calls / trips;
 
     barrier(backend); /* so that nothing is reported until every rank has checked its output */
@@ -117,23 +119,23 @@ static struct result measure_size(const struct plan *plan, const struct backend 
 }
 
 /* A hypervisor may wake two idle CPUs on one core, and takes some time to move them apart. */
-static void wake_cpus(const struct plan *plan, const struct backend *backend)
+static void wake_cpus(const struct bench_options *options, const struct backend *backend)
 {
     double start = seconds_now();
-    while (slowest(backend, seconds_now() - start) < fmin(10 * plan->seconds, 0.25))
+    while (slowest(backend, seconds_now() - start) < fmin(10 * options->seconds, 0.25))
         continue;
 }
 
-void measure(const struct plan *plan, const struct backend *backend)
+void measure(const struct bench_options *options, const struct backend *backend)
 {
-    plan_check_ranks(plan, backend->ranks);
+    check_rank_count(options, backend->ranks);
     bool reports = backend->rank == ROOT;
-    struct report report = {.plan = plan, .backend = backend};
+    struct report report = {.options = options, .backend = backend};
     if (reports)
         report_begin(&report);
-    wake_cpus(plan, backend);
-    for (int i = 0; i < plan->sizes.count; i++) {
-        struct result result = measure_size(plan, backend, plan->sizes.bytes[i]);
+    wake_cpus(options, backend);
+    for (int i = 0; i < options->sizes.count; i++) {
+        struct result result = measure_size(options, backend, options->sizes.bytes[i]);
         if (reports)
             report_add(&report, &result);
     }

@@ -1,11 +1,8 @@
 /* The measuring loop, the same for allmesh and for the libraries that it is compared with. */
-#ifndef CLI_MEASURE_MEASURE_H
-#define CLI_MEASURE_MEASURE_H
+#pragma once
 
 #include "measure/backend.h"
-#include "measure/plan.h"
+#include "measure/options.h"
 
 /* Every rank calls this. Rank 0 prints the results. */
-void measure(const struct plan *plan, const struct backend *backend);
-
-#endif
+void measure(const struct bench_options *options, const struct backend *backend);

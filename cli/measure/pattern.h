@@ -1,8 +1,7 @@
 /* The data. An input repeats its rank's short pattern from a phase that moves with each call, so
  * writing or checking a buffer touches little other memory. Reductions are worked out here, apart
  * from the library, on small whole numbers that give the same result in any order. */
-#ifndef CLI_MEASURE_PATTERN_H
-#define CLI_MEASURE_PATTERN_H
+#pragma once
 
 #include <allmesh.h>
 
@@ -28,5 +27,3 @@ void pattern_write(const struct pattern *pattern, size_t phase, char *buffer, si
 /* The offset of the first byte that differs, or `bytes`. */
 size_t pattern_compare(const struct pattern *pattern, size_t phase, const char *buffer,
                        size_t bytes);
-
-#endif

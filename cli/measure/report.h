@@ -1,11 +1,10 @@
 /* Results as a table that grows row by row, or as one JSON object at the end. */
-#ifndef CLI_MEASURE_REPORT_H
-#define CLI_MEASURE_REPORT_H
+#pragma once
 
 #include <jansson.h>
 
 #include "measure/backend.h"
-#include "measure/plan.h"
+#include "measure/options.h"
 
 struct result {
     size_t bytes;
@@ -16,7 +15,7 @@ struct result {
 };
 
 struct report {
-    const struct plan *plan;
+    const struct bench_options *options;
     const struct backend *backend;
     json_t *rows;
 };
@@ -24,5 +23,3 @@ struct report {
 void report_begin(struct report *report);
 void report_add(struct report *report, const struct result *result);
 void report_end(struct report *report);
-
-#endif

@@ -1,5 +1,5 @@
-#ifndef CLI_MEASURE_SIZES_H
-#define CLI_MEASURE_SIZES_H
+/* Reads the sizes to measure, such as "4MiB", "8,1K" or "8..64M". */
+#pragma once
 
 #include <stddef.h>
 
@@ -16,5 +16,3 @@ size_t parse_size(const char *text);
 /* Reads sizes and ranges between commas: "8, 1K..1M, 1.5 GiB". A range multiplies by `factor`.
  * Dies on bad text. */
 struct sizes parse_sizes(const char *text, int factor);
-
-#endif

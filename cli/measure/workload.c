@@ -60,32 +60,33 @@ static void work_out_expected(struct workload *work, const struct recipe *recipe
                         collective->source == FROM_PARTNER ? work->call.peer : ROOT);
 }
 
-void workload_open(struct workload *work, const struct plan *plan, const struct backend *backend,
-                   size_t bytes)
+void workload_open(struct workload *work, const struct bench_options *options,
+                   const struct backend *backend, size_t bytes)
 {
-    const struct collective *collective = plan->collective;
-    size_t unit = am_dtype_size(plan->dtype) * (has_pieces(collective) ? backend->ranks : 1);
-    size_t columns = plan->inner / am_dtype_size(plan->dtype), granule = columns ? columns : 1;
+    const struct collective *collective = options->collective;
+    size_t unit = am_dtype_size(options->dtype) * (has_pieces(collective) ? backend->ranks : 1);
+    size_t columns = options->inner / am_dtype_size(options->dtype),
+           granule = columns ? columns : 1;
     size_t count = (bytes + unit * granule - 1) / (unit * granule) * granule;
     *work = (struct workload){
         .collective = collective,
         .backend = backend,
         .call = {.kind = collective->kind,
                  .count = count,
-                 .dtype = plan->dtype,
-                 .op = plan->op,
+                 .dtype = options->dtype,
+                 .op = options->op,
                  .peer = backend->rank ^ 1,
                  .columns = columns,
-                 .budget = plan->chunk},
+                 .budget = options->chunk},
         .bytes = count * unit,
     };
     work->in_bytes = extent_bytes(work, collective->in);
-    if (plan->in_place || collective->kind == AM_BROADCAST)
+    if (options->in_place || collective->kind == AM_BROADCAST)
         allocate_in_place(work);
     else
         allocate_apart(work);
 
-    struct recipe recipe = {plan->dtype, plan->op, backend->ranks};
+    struct recipe recipe = {options->dtype, options->op, backend->ranks};
     pattern_of_rank(&work->own, &recipe, backend->rank);
     work_out_expected(work, &recipe);
 }

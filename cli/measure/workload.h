@@ -1,10 +1,9 @@
 /* One rank's buffers for one size, and the three things that a program does with them. */
-#ifndef CLI_MEASURE_WORKLOAD_H
-#define CLI_MEASURE_WORKLOAD_H
+#pragma once
 
 #include "measure/backend.h"
+#include "measure/options.h"
 #include "measure/pattern.h"
-#include "measure/plan.h"
 
 struct workload {
     const struct collective *collective;
@@ -24,12 +23,10 @@ struct workload {
     size_t offset;
 };
 
-void workload_open(struct workload *work, const struct plan *plan, const struct backend *backend,
-                   size_t bytes);
+void workload_open(struct workload *work, const struct bench_options *options,
+                   const struct backend *backend, size_t bytes);
 void workload_close(struct workload *work);
 
 void workload_produce(struct workload *work); /* rewrites the input with new data */
 void workload_call(const struct workload *work);
 void workload_consume(const struct workload *work); /* reads the output; dies if it is wrong */
-
-#endif

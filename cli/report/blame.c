@@ -17,8 +17,8 @@ static int compare_collectives(const void *one, const void *other)
 
 /* A member of the communicator that never came to the call; or failing that, a rank that was lost;
  * or one with no trace. */
-static int absentee(const struct records *records, const bool *members, struct call **calls,
-                    size_t count)
+static int missing_rank(const struct records *records, const bool *members, struct call **calls,
+                        size_t count)
 {
     bool came[AM_MAX_RANKS] = {0};
     int lost = NOBODY, traceless = NOBODY;
@@ -28,7 +28,7 @@ static int absentee(const struct records *records, const bool *members, struct c
         if (members[rank] && !came[rank])
             return rank;
         lost = records->ranks[rank].is_lost && !came[rank] ? rank : lost;
-        traceless = records->ranks[rank].facts ? traceless : rank;
+        traceless = records->ranks[rank].metadata ? traceless : rank;
     }
     return lost != NOBODY ? lost : traceless;
 }
@@ -44,7 +44,7 @@ static void find_last(const struct records *records, const bool *members, struct
         failed |= calls[i]->failed;
     }
     int awaited = count >= (size_t)last->participants ? last->span.rank
-                  : failed                            ? absentee(records, members, calls, count)
+                  : failed                            ? missing_rank(records, members, calls, count)
                                                       : NOBODY;
     for (size_t i = 0; i < count; i++)
         calls[i]->awaited = awaited;

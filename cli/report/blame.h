@@ -1,10 +1,7 @@
-/* Who waited for whom. */
-#ifndef CLI_REPORT_BLAME_H
-#define CLI_REPORT_BLAME_H
+/* Finds, from the traces of all ranks, which rank each call waited for, and so the slowest rank. */
+#pragma once
 
 #include "report/records.h"
 
 /* Sets each call's `awaited` and each rank's `blame`. Returns the most blamed rank, or NOBODY. */
 int assign_blame(struct records *records);
-
-#endif

@@ -88,7 +88,7 @@ static void number_by_repetition(struct layer **layers, size_t count, uint64_t *
 }
 
 /* A run is the layers that ranks made together. */
-static size_t count_runs(struct tally *tally, struct layer **layers, size_t count,
+static size_t count_runs(struct layer_totals *totals, struct layer **layers, size_t count,
                          const struct layer *very_first)
 {
     size_t runs = 0;
@@ -104,11 +104,11 @@ static size_t count_runs(struct tally *tally, struct layer **layers, size_t coun
             is_first |= layers[at] == very_first;
         }
         uint64_t peak = is_first && in > out ? in : out;
-        tally->peak_items = peak > tally->peak_items ? peak : tally->peak_items;
-        tally->collectives += collectives;
-        tally->remote_layers += remote;
+        totals->peak_items = peak > totals->peak_items ? peak : totals->peak_items;
+        totals->collectives += collectives;
+        totals->remote_layers += remote;
     }
-    tally->layers += runs;
+    totals->layers += runs;
     return runs;
 }
 
@@ -188,7 +188,7 @@ static double excess_outside_layers(const struct records *records, int suspect)
     if (suspect == NOBODY || !records->marked || records->dropped_layers || records->dropped_calls)
         return 0;
     for (int rank = 0; rank < records->size; rank++)
-        if (rank != suspect && records->ranks[rank].facts)
+        if (rank != suspect && records->ranks[rank].metadata)
             others[count++] = compute_outside_layers(&records->ranks[rank]);
     return excess_over(compute_outside_layers(&records->ranks[suspect]), others, count);
 }
@@ -198,7 +198,7 @@ static int compare_costs(const void *one, const void *other)
     return COMPARE(total_of(other), total_of(one));
 }
 
-struct tally tally_layers(struct records *records, int suspect)
+struct layer_totals sum_layers(struct records *records, int suspect)
 {
     struct layer **layers = NULL, *very_first = NULL;
     size_t count = 0;
@@ -211,11 +211,11 @@ struct tally tally_layers(struct records *records, int suspect)
         if (rank->layers && (!very_first || rank->layers->span.start < very_first->span.start))
             very_first = rank->layers;
     }
-    struct tally tally = {.excess_outside = excess_outside_layers(records, suspect)};
+    struct layer_totals totals = {.excess_outside = excess_outside_layers(records, suspect)};
     struct share shares[AM_MAX_RANKS] = {0};
     uint64_t repetitions[AM_MAX_RANKS] = {0};
     if (!layers)
-        return tally;
+        return totals;
     qsort(layers, count, sizeof(struct layer *), compare_layers);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && compare_places(layers[first], layers[end]) == 0)
@@ -223,11 +223,11 @@ struct tally tally_layers(struct records *records, int suspect)
         if (records->marked && !records->dropped_layers)
             number_by_repetition(layers + first, end - first, repetitions);
         struct cost cost = cost_of(layers + first, end - first, shares, suspect);
-        cost.runs = count_runs(&tally, layers + first, end - first, very_first);
-        *APPEND(tally.costs, tally.cost_count) = cost;
+        cost.runs = count_runs(&totals, layers + first, end - first, very_first);
+        *APPEND(totals.costs, totals.cost_count) = cost;
     }
-    if (tally.costs)
-        qsort(tally.costs, tally.cost_count, sizeof *tally.costs, compare_costs);
+    if (totals.costs)
+        qsort(totals.costs, totals.cost_count, sizeof *totals.costs, compare_costs);
     free(layers);
-    return tally;
+    return totals;
 }

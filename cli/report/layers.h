@@ -1,6 +1,6 @@
-/* Adding up the layers of all ranks. */
-#ifndef CLI_REPORT_LAYERS_H
-#define CLI_REPORT_LAYERS_H
+/* Adds up the time and traffic of each layer of a model, as marked in the traces, over all ranks.
+ */
+#pragma once
 
 #include "report/records.h"
 
@@ -18,7 +18,7 @@ struct cost {
     bool is_alone; /* only one rank ran it */
 };
 
-struct tally {
+struct layer_totals {
     size_t layers, remote_layers;
     uint64_t collectives, peak_items;
     struct cost *costs; /* the costliest first */
@@ -27,11 +27,9 @@ struct tally {
 };
 
 /* Makes layers of the calls if none were marked. `suspect` may be NOBODY. */
-struct tally tally_layers(struct records *records, int suspect);
+struct layer_totals sum_layers(struct records *records, int suspect);
 
 static inline double total_of(const struct cost *cost)
 {
     return cost->compute + cost->waiting + cost->transfer;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads a trace file event by event, as its whole tree would take ten times its size in memory.
  * Every failure ends the process, and names the file. */
-#ifndef CLI_REPORT_READER_H
-#define CLI_REPORT_READER_H
+#pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -28,5 +27,3 @@ struct reader {
 void open_reader(struct reader *reader, const char *path);
 json_t *next_event(struct reader *reader); /* NULL after the last */
 void close_reader(struct reader *reader);
-
-#endif

@@ -83,7 +83,7 @@ static bool take_rank(struct records *records, int number, json_t *args)
                     "dropped_calls", &calls, "dropped_layers", &layers, "bytes_sent", &bytes,
                     "rows_sent", &rows))
         return false;
-    rank->facts = json_incref(args);
+    rank->metadata = json_incref(args);
     rank->has_dropped_calls = calls;
     records->dropped_calls += calls;
     records->dropped_layers += layers;
@@ -107,7 +107,7 @@ static bool take_event(struct records *records, json_t *event, const bool *known
         return true;
     if (!is_call && strcmp(category, "layer") != 0)
         return strcmp(name, "allmesh_rank") != 0 ||
-               (!records->ranks[span.rank].facts && take_rank(records, span.rank, args));
+               (!records->ranks[span.rank].metadata && take_rank(records, span.rank, args));
     if (json_unpack(event, "{s:F, s:F, s:{s:F}}", "ts", &span.start, "dur", &span.end, "args",
                     "waiting_us", &span.waiting))
         return false;
@@ -119,7 +119,7 @@ static void take_events(struct records *records, struct reader *reader)
 {
     bool known_before[AM_MAX_RANKS];
     for (int rank = 0; rank < records->size; rank++)
-        known_before[rank] = records->ranks[rank].facts;
+        known_before[rank] = records->ranks[rank].metadata;
     for (json_t *event; (event = next_event(reader)); json_decref(event))
         if (!take_event(records, event, known_before))
             die(EXIT_FAILURE, "%s is damaged: event %zu is none that allmesh writes", reader->path,
@@ -160,14 +160,14 @@ static void put_in_order(struct records *records)
 {
     bool any = false;
     for (struct rank *rank = records->ranks; rank < records->ranks + records->size; rank++) {
-        if (!rank->facts && (rank->calls || rank->layers))
+        if (!rank->metadata && (rank->calls || rank->layers))
             die(EXIT_FAILURE, "the trace is damaged: it has events of rank %d, but not its totals",
                 (int)(rank - records->ranks));
         if (rank->calls)
             qsort(rank->calls, rank->call_count, sizeof *rank->calls, compare_starts);
         if (rank->layers)
             qsort(rank->layers, rank->layer_count, sizeof *rank->layers, compare_starts);
-        any |= rank->facts != NULL;
+        any |= rank->metadata != NULL;
     }
     if (!any)
         die(EXIT_FAILURE, "the trace holds no rank");
@@ -176,12 +176,12 @@ static void put_in_order(struct records *records)
 static void find_lost(struct records *records)
 {
     for (struct rank *rank = records->ranks; rank < records->ranks + records->size; rank++) {
-        const json_t *lost = json_object_get(rank->facts, "lost");
+        const json_t *lost = json_object_get(rank->metadata, "lost");
         for (size_t i = 0; i < json_array_size(lost); i++) {
             json_int_t other = json_integer_value(json_array_get(lost, i));
             if (other >= 0 && other < records->size)
                 records->ranks[other].is_lost =
-                    !json_object_get(records->ranks[other].facts, "failure");
+                    !json_object_get(records->ranks[other].metadata, "failure");
         }
     }
 }
@@ -215,7 +215,7 @@ struct records load_records(char *const *paths, int path_count, const char *page
 void free_records(struct records *records)
 {
     for (struct rank *rank = records->ranks; rank < records->ranks + records->size; rank++) {
-        json_decref(rank->facts);
+        json_decref(rank->metadata);
         free(rank->calls);
         free(rank->layers);
     }

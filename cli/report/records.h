@@ -1,6 +1,5 @@
 /* What a job's trace files hold. Times are microseconds by the job's clock. */
-#ifndef CLI_REPORT_RECORDS_H
-#define CLI_REPORT_RECORDS_H
+#pragma once
 
 #include <allmesh.h>
 #include <jansson.h>
@@ -40,7 +39,7 @@ struct layer {
 };
 
 struct rank {
-    json_t *facts; /* NULL if the rank left no trace */
+    json_t *metadata; /* NULL if the rank left no trace */
     struct span span;
     double transfer;
     bool has_dropped_calls;
@@ -72,5 +71,3 @@ const char *intern(struct records *records, const char *text);
 void *room_for_one_more(void *array, size_t count, size_t width);
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
-#endif

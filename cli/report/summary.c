@@ -41,24 +41,25 @@ static json_t *describe_last_call(const struct rank *rank)
 
 static json_t *describe_rank(const struct rank *rank, int number)
 {
-    json_t *facts = rank->facts;
-    if (!facts)
+    json_t *metadata = rank->metadata;
+    if (!metadata)
         return json_pack("{s:i, s:b, s:f}", "rank", number, "traced", false, "waited_for_s",
                          seconds(rank->blame));
-    return json_pack(
-        "{s:i, s:b, s:O, s:f, s:f, s:f, s:f, s:O, s:O, s:o, s:O?}", "rank", number, "traced", true,
-        "host", json_object_get(facts, "host"), "compute_s",
-        seconds(compute_in(&rank->span, rank->transfer)), "waiting_s", seconds(rank->span.waiting),
-        "transfer_s", seconds(rank->transfer), "waited_for_s", seconds(rank->blame), "bytes_sent",
-        json_object_get(facts, "bytes_sent"), "rows_sent", json_object_get(facts, "rows_sent"),
-        "last_call", describe_last_call(rank), "failure", json_object_get(facts, "failure"));
+    return json_pack("{s:i, s:b, s:O, s:f, s:f, s:f, s:f, s:O, s:O, s:o, s:O?}", "rank", number,
+                     "traced", true, "host", json_object_get(metadata, "host"), "compute_s",
+                     seconds(compute_in(&rank->span, rank->transfer)), "waiting_s",
+                     seconds(rank->span.waiting), "transfer_s", seconds(rank->transfer),
+                     "waited_for_s", seconds(rank->blame), "bytes_sent",
+                     json_object_get(metadata, "bytes_sent"), "rows_sent",
+                     json_object_get(metadata, "rows_sent"), "last_call", describe_last_call(rank),
+                     "failure", json_object_get(metadata, "failure"));
 }
 
 static uint64_t rows_exchanged(const struct records *records)
 {
     uint64_t rows = 0;
     for (int from = 0; from < records->size; from++) {
-        const json_t *sent = json_object_get(records->ranks[from].facts, "rows_sent");
+        const json_t *sent = json_object_get(records->ranks[from].metadata, "rows_sent");
         for (int to = 0; to < records->size; to++)
             rows += to == from ? 0 : (uint64_t)json_integer_value(json_array_get(sent, (size_t)to));
     }
@@ -66,26 +67,27 @@ static uint64_t rows_exchanged(const struct records *records)
 }
 
 /* Where the slowest rank fell furthest behind; NULL if that was in no layer. */
-static const struct cost *worst_layer(const struct tally *tally)
+static const struct cost *worst_layer(const struct layer_totals *totals)
 {
     const struct cost *worst = NULL;
-    for (size_t i = 0; i < tally->cost_count; i++)
-        if (tally->costs[i].excess > (worst ? worst->excess : fmax(tally->excess_outside, 0)))
-            worst = &tally->costs[i];
+    for (size_t i = 0; i < totals->cost_count; i++)
+        if (totals->costs[i].excess > (worst ? worst->excess : fmax(totals->excess_outside, 0)))
+            worst = &totals->costs[i];
     return worst;
 }
 
-static json_t *place_of_delay(const struct records *records, const struct tally *tally, int slowest)
+static json_t *place_of_delay(const struct records *records, const struct layer_totals *totals,
+                              int slowest)
 {
-    const struct cost *worst = worst_layer(tally);
-    if (!records->ranks[slowest].facts)
+    const struct cost *worst = worst_layer(totals);
+    if (!records->ranks[slowest].metadata)
         return json_string(", which left no trace");
-    if (!worst && tally->excess_outside <= 0)
+    if (!worst && totals->excess_outside <= 0)
         return json_string("");
     json_t *title = worst ? title_of(records, worst) : json_string("any layer");
     json_t *place =
         json_sprintf(", which %s most time, %s, %s %s", worst && worst->is_alone ? "spent" : "lost",
-                     time_text(seconds(worst ? worst->excess : tally->excess_outside)).text,
+                     time_text(seconds(worst ? worst->excess : totals->excess_outside)).text,
                      !worst            ? "outside"
                      : records->marked ? "in layer"
                                        : "before",
@@ -106,7 +108,8 @@ static double explained_share(const struct records *records)
     return records->dropped_calls && kept < all ? kept / all : 1;
 }
 
-static json_t *verdict(const struct records *records, const struct tally *tally, int slowest)
+static json_t *verdict(const struct records *records, const struct layer_totals *totals,
+                       int slowest)
 {
     char opening[128] = "The";
     if (slowest == NOBODY)
@@ -117,7 +120,7 @@ static json_t *verdict(const struct records *records, const struct tally *tally,
         snprintf(opening, sizeof opening,
                  "In the latest calls, which hold %.0f%% of all waiting, the",
                  100 * explained_share(records));
-    json_t *place = place_of_delay(records, tally, slowest);
+    json_t *place = place_of_delay(records, totals, slowest);
     json_t *sentence = json_sprintf("%s other ranks waited %s in all for rank %d%s.", opening,
                                     time_text(seconds(records->ranks[slowest].blame)).text, slowest,
                                     json_string_value(place));
@@ -125,7 +128,7 @@ static json_t *verdict(const struct records *records, const struct tally *tally,
     return sentence;
 }
 
-json_t *summarise(const struct records *records, const struct tally *tally, int slowest,
+json_t *summarise(const struct records *records, const struct layer_totals *totals, int slowest,
                   size_t most_layers)
 {
     json_t *ranks = json_array(), *costs = json_array();
@@ -134,19 +137,19 @@ json_t *summarise(const struct records *records, const struct tally *tally, int 
         json_array_append_new(ranks, describe_rank(&records->ranks[rank], rank));
         end = fmax(end, records->ranks[rank].span.end);
     }
-    for (size_t i = 0; i < tally->cost_count && i < most_layers; i++)
-        json_array_append_new(costs, describe_cost(records, &tally->costs[i]));
-    const struct cost *worst = worst_layer(tally);
+    for (size_t i = 0; i < totals->cost_count && i < most_layers; i++)
+        json_array_append_new(costs, describe_cost(records, &totals->costs[i]));
+    const struct cost *worst = worst_layer(totals);
     return allocated(json_pack(
         "{s:i, s:o, s:o?, s:o?, s:f, s:b, s:I, s:I, s:I, s:I, s:I, s:o?, s:I, s:I, s:f, s:o, s:o}",
-        "version", REPORT_VERSION, "verdict", verdict(records, tally, slowest), "slowest_rank",
+        "version", REPORT_VERSION, "verdict", verdict(records, totals, slowest), "slowest_rank",
         slowest == NOBODY ? NULL : json_integer(slowest), "slowest_layer",
         worst ? describe_cost(records, worst) : NULL, "seconds", seconds(end), "marked",
-        records->marked, "layers", (json_int_t)tally->layers, "local_layers",
-        (json_int_t)(tally->layers - tally->remote_layers), "remote_layers",
-        (json_int_t)tally->remote_layers, "collectives", (json_int_t)tally->collectives,
+        records->marked, "layers", (json_int_t)totals->layers, "local_layers",
+        (json_int_t)(totals->layers - totals->remote_layers), "remote_layers",
+        (json_int_t)totals->remote_layers, "collectives", (json_int_t)totals->collectives,
         "rows_exchanged", (json_int_t)rows_exchanged(records), "peak_items",
-        records->marked ? json_integer((json_int_t)tally->peak_items) : NULL, "dropped_calls",
+        records->marked ? json_integer((json_int_t)totals->peak_items) : NULL, "dropped_calls",
         (json_int_t)records->dropped_calls, "dropped_layers", (json_int_t)records->dropped_layers,
         "explained_share", explained_share(records), "ranks", ranks, "costliest_layers", costs));
 }

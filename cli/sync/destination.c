@@ -12,7 +12,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "sync/original.h"
+#include "sync/source_guard.h"
 #include "units.h"
 
 #define FOLDER (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
@@ -28,7 +28,7 @@ static const struct entry *source_of(const struct destination *destination)
 static bool is_source(const struct destination *destination)
 {
     if (!*destination->file_name &&
-        !is_original_of(source_of(destination), destination->folder, "."))
+        !is_source_entry(source_of(destination), destination->folder, "."))
         return false;
     struct stat status;
     for (const struct entry *entry = NULL; (entry = manifest_next(destination->manifest, entry));) {
@@ -40,25 +40,24 @@ static bool is_source(const struct destination *destination)
     return true;
 }
 
-/* A file that is its own original is right already, and will be left alone. */
-static bool spares_source(struct destination *destination, const struct originals *originals)
+/* A file that is SOURCE's own is right already, and will be left alone. */
+static bool spares_source(struct destination *destination, const struct source_guard *guard)
 {
-    if (lies_in_original(originals, destination->folder))
-        return troubled(destination->trouble, "%s lies within SOURCE", destination->path);
+    if (lies_in_source(guard, destination->folder))
+        return set_error(destination->error, "%s lies within SOURCE", destination->path);
     const struct entry *entry = *destination->file_name ? NULL : source_of(destination);
-    while (!destination->trouble->text[0] &&
-           (entry = manifest_next(destination->manifest, entry))) {
+    while (!destination->error->text[0] && (entry = manifest_next(destination->manifest, entry))) {
         const char *name;
         int parent = destination_parent(destination, entry, false, &name);
         if (parent < 0)
             continue;
-        if (is_original(originals, parent, name) &&
-            !(S_ISREG(entry->mode) && is_original_of(entry, parent, name)))
-            troubled(destination->trouble, "%s/%s lies within SOURCE", destination->path,
-                     entry->name);
+        if (belongs_to_source(guard, parent, name) &&
+            !(S_ISREG(entry->mode) && is_source_entry(entry, parent, name)))
+            set_error(destination->error, "%s/%s lies within SOURCE", destination->path,
+                      entry->name);
         close(parent);
     }
-    return !destination->trouble->text[0];
+    return !destination->error->text[0];
 }
 
 /* As cp does, a file goes into DEST if that is a folder. */
@@ -74,7 +73,7 @@ static bool split_path(struct destination *destination, const char *path)
     else
         length = (int)(name - path);
     if (length >= PATH_MAX || strlen(name) > NAME_MAX)
-        return troubled(destination->trouble, "the name of DEST is too long");
+        return set_error(destination->error, "the name of DEST is too long");
     snprintf(destination->path, PATH_MAX, "%.*s", length ? length : 1, length ? path : ".");
     snprintf(destination->file_name, sizeof destination->file_name, "%s", name);
     snprintf(destination->staging_name, sizeof destination->staging_name,
@@ -82,45 +81,45 @@ static bool split_path(struct destination *destination, const char *path)
     return true;
 }
 
-static bool make_path(struct destination *destination, const struct originals *originals)
+static bool make_path(struct destination *destination, const struct source_guard *guard)
 {
     char path[PATH_MAX], *rest = memcpy(path, destination->path, sizeof path);
     int at = open(*path == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
     for (const char *name; at >= 0 && (name = strsep(&rest, "/"));) {
         int next = openat(at, *name ? name : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (next < 0 && errno == ENOENT && lies_in_original(originals, at))
-            troubled(destination->trouble, "%s lies within SOURCE", destination->path);
+        if (next < 0 && errno == ENOENT && lies_in_source(guard, at))
+            set_error(destination->error, "%s lies within SOURCE", destination->path);
         else if (next < 0 && errno == ENOENT && (mkdirat(at, name, 0777) == 0 || errno == EEXIST))
             next = openat(at, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (next < 0)
-            troubled_by_errno(destination->trouble, "cannot make the folder %s", destination->path);
+            set_error_errno(destination->error, "cannot make the folder %s", destination->path);
         close(at);
         at = next;
     }
     destination->folder = at < 0 ? -1 : openat(at, ".", FOLDER);
     if (destination->folder < 0)
-        troubled_by_errno(destination->trouble, "cannot open %s", destination->path);
+        set_error_errno(destination->error, "cannot open %s", destination->path);
     if (at >= 0)
         close(at);
     return destination->folder >= 0;
 }
 
 bool destination_open(struct destination *destination, const char *path,
-                      const struct manifest *manifest, struct trouble *trouble)
+                      const struct manifest *manifest, struct first_error *error)
 {
     *destination = (struct destination){
-        .manifest = manifest, .trouble = trouble, .folder = -1, .staging = -1, .lock = -1};
-    struct originals originals = originals_of(manifest);
-    bool is_open = split_path(destination, path) && make_path(destination, &originals);
+        .manifest = manifest, .error = error, .folder = -1, .staging = -1, .lock = -1};
+    struct source_guard guard = source_guard_create(manifest);
+    bool is_open = split_path(destination, path) && make_path(destination, &guard);
     destination->is_source = is_open && is_source(destination);
-    bool may_write = is_open && !destination->is_source && spares_source(destination, &originals);
-    free(originals.entries);
+    bool may_write = is_open && !destination->is_source && spares_source(destination, &guard);
+    free(guard.entries);
     if (!may_write)
         return destination->is_source;
     if ((mkdirat(destination->folder, destination->staging_name, 0700) != 0 && errno != EEXIST) ||
         (destination->staging =
              openat(destination->folder, destination->staging_name, FOLDER | O_NOFOLLOW)) < 0)
-        return troubled_by_errno(trouble, "cannot write in %s", destination->path);
+        return set_error_errno(error, "cannot write in %s", destination->path);
     return true;
 }
 
@@ -138,21 +137,21 @@ bool destination_claim(struct destination *destination, uint64_t token, int rank
     snprintf(number, sizeof number, "%d", rank);
     if (mkdirat(destination->staging, claim_name(token, name), 0700) != 0)
         return errno == EEXIST ||
-               troubled_by_errno(destination->trouble, "cannot write in %s", destination->path);
+               set_error_errno(destination->error, "cannot write in %s", destination->path);
     destination->lock =
         openat(destination->staging, LOCK_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (destination->lock < 0)
-        return troubled_by_errno(destination->trouble, "cannot write in %s", destination->path);
+        return set_error_errno(destination->error, "cannot write in %s", destination->path);
     if (flock(destination->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         unlinkat(destination->staging, name, AT_REMOVEDIR);
-        return troubled(destination->trouble, "another sync, or a stopped rank, is writing to %s",
-                        destination->path);
+        return set_error(destination->error, "another sync, or a stopped rank, is writing to %s",
+                         destination->path);
     }
     destination->writes = true;
     return (ftruncate(destination->lock, 0) == 0 &&
             dprintf(destination->lock, "%" PRIx64 " %s\n", token, number) > 0 &&
             fsync(destination->lock) == 0) ||
-           troubled_by_errno(destination->trouble, "cannot write in %s", destination->path);
+           set_error_errno(destination->error, "cannot write in %s", destination->path);
 }
 
 int destination_writer(struct destination *destination, uint64_t token)
@@ -164,8 +163,8 @@ int destination_writer(struct destination *destination, uint64_t token)
     if (lock >= 0)
         close(lock);
     if (!known)
-        troubled(destination->trouble, "another rank shares %s, and could not write there",
-                 destination->path);
+        set_error(destination->error, "another rank shares %s, and could not write there",
+                  destination->path);
     return known ? (int)strtol(rest, NULL, 10) : -1;
 }
 
@@ -207,8 +206,8 @@ int destination_parent(struct destination *destination, const struct entry *entr
         int next = component ? openat(at, component, FOLDER | O_NOFOLLOW) : -1;
         free(component);
         if (next < 0 && (to_make || errno != ENOENT))
-            troubled_by_errno(destination->trouble, "%s/%.*s must be a folder, and no link",
-                              destination->path, (int)(slash - entry->name), entry->name);
+            set_error_errno(destination->error, "%s/%.*s must be a folder, and no link",
+                            destination->path, (int)(slash - entry->name), entry->name);
         close(at);
         at = next;
     }
@@ -228,11 +227,11 @@ bool destination_has_room_for(struct destination *destination, uint64_t bytes)
         return true;
     uint64_t free_bytes = (geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize;
     return bytes <= free_bytes ||
-           troubled(destination->trouble,
-                    "no space left on the disk of %s: %s are needed, and %s are free; unfinished "
-                    "files wait in its %s, which may be deleted",
-                    destination->path, bytes_text((double)bytes).text,
-                    bytes_text((double)free_bytes).text, destination->staging_name);
+           set_error(destination->error,
+                     "no space left on the disk of %s: %s are needed, and %s are free; unfinished "
+                     "files wait in its %s, which may be deleted",
+                     destination->path, bytes_text((double)bytes).text,
+                     bytes_text((double)free_bytes).text, destination->staging_name);
 }
 
 static int64_t size_at(int folder, const char *name)
@@ -263,5 +262,5 @@ bool destination_has_room(struct destination *destination)
         peak = grown + size - held > peak ? grown + size - held : peak;
         grown += size - held - old;
     }
-    return !destination->trouble->text[0] && destination_has_room_for(destination, (uint64_t)peak);
+    return !destination->error->text[0] && destination_has_room_for(destination, (uint64_t)peak);
 }

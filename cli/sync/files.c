@@ -6,15 +6,15 @@
 #include <unistd.h>
 
 #include "console.h"
-#include "sync/arrival.h"
-#include "sync/meter.h"
+#include "sync/incoming_file.h"
+#include "sync/progress_bar.h"
 
 struct departure {
     struct sync *sync;
     const struct entry *entry;
     char *path;
     int file;
-    struct meter *meter;
+    struct progress_bar *bar;
     uint64_t earlier; /* bytes of the files before it */
 };
 
@@ -24,7 +24,7 @@ static am_status check_unchanged(struct departure *departure)
     if (departure->file >= 0 && fstat(departure->file, &status) == 0 &&
         same_stamp(stamp_of(&status), departure->entry->stamp))
         return AM_OK;
-    troubled(&departure->sync->trouble, "%s changed under way", departure->path);
+    set_error(&departure->sync->error, "%s changed under way", departure->path);
     return AM_ERR_SYSTEM;
 }
 
@@ -32,15 +32,15 @@ static am_status read_source(void *chunk, am_range bytes, void *context)
 {
     struct departure *departure = context;
     if (read_range(departure->file, chunk, bytes) < 0)
-        troubled_by_errno(&departure->sync->trouble, "cannot read %s", departure->path);
-    return departure->sync->trouble.text[0] ? AM_ERR_SYSTEM : check_unchanged(departure);
+        set_error_errno(&departure->sync->error, "cannot read %s", departure->path);
+    return departure->sync->error.text[0] ? AM_ERR_SYSTEM : check_unchanged(departure);
 }
 
 /* It also runs after the last chunk, so no rank keeps a file that changed at any time. */
 static am_status watch_source(const am_progress *progress, void *context)
 {
     struct departure *departure = context;
-    meter_update(departure->meter, departure->earlier + progress->elements);
+    progress_bar_update(departure->bar, departure->earlier + progress->elements);
     return check_unchanged(departure);
 }
 
@@ -54,15 +54,15 @@ static am_transfer transfer_of(const struct sync *sync, const struct entry *entr
                          .verify = true};
 }
 
-static am_status send_file(struct sync *sync, const struct entry *entry, struct meter *meter)
+static am_status send_file(struct sync *sync, const struct entry *entry, struct progress_bar *bar)
 {
-    struct departure departure = {sync, entry, .meter = meter, .earlier = meter->done};
+    struct departure departure = {sync, entry, .bar = bar, .earlier = bar->done};
     bool is_whole_source = entry == manifest_next(&sync->manifest, NULL);
     if (asprintf(&departure.path, is_whole_source ? "%s" : "%s/%s", sync->source, entry->name) < 0)
         allocated(NULL);
     departure.file = open(departure.path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (departure.file < 0)
-        troubled_by_errno(&sync->trouble, "cannot read %s", departure.path);
+        set_error_errno(&sync->error, "cannot read %s", departure.path);
     am_transfer transfer = transfer_of(sync, entry);
     transfer.read = read_source;
     transfer.on_progress = watch_source;
@@ -76,12 +76,12 @@ static am_status send_file(struct sync *sync, const struct entry *entry, struct 
 
 struct reception {
     struct sync *sync;
-    struct arrival arrival;
+    struct incoming_file incoming;
 };
 
 static am_status read_held(void *chunk, am_range bytes, void *context)
 {
-    arrival_read(&((struct reception *)context)->arrival, chunk, bytes);
+    incoming_read(&((struct reception *)context)->incoming, chunk, bytes);
     return AM_OK;
 }
 
@@ -89,47 +89,47 @@ static am_status write_received(const void *chunk, am_range bytes, void *context
 {
     struct reception *reception = context;
     reception->sync->received += bytes.length;
-    arrival_write(&reception->arrival, chunk, bytes);
+    incoming_write(&reception->incoming, chunk, bytes);
     return AM_OK;
 }
 
 static am_status receive_file(struct sync *sync, const struct entry *entry)
 {
     struct reception reception = {.sync = sync};
-    struct arrival *arrival = &reception.arrival;
+    struct incoming_file *incoming = &reception.incoming;
     am_transfer transfer = transfer_of(sync, entry);
-    bool writes = sync->destination.writes && !sync->trouble.text[0];
+    bool writes = sync->destination.writes && !sync->error.text[0];
     if (writes) {
-        arrival_open(arrival, &sync->destination, entry);
-        transfer.absent =
-            transfer.count - (arrival->old_bytes > arrival->partial_bytes ? arrival->old_bytes
-                                                                          : arrival->partial_bytes);
+        incoming_open(incoming, &sync->destination, entry);
+        transfer.absent = transfer.count - (incoming->old_bytes > incoming->partial_bytes
+                                                ? incoming->old_bytes
+                                                : incoming->partial_bytes);
         transfer.read = read_held;
         transfer.write = write_received;
         transfer.context = &reception;
     }
-    transfer.bystander = !writes || sync->trouble.text[0];
+    transfer.bystander = !writes || sync->error.text[0];
     am_status status = am_broadcast_chunked(sync->comm, &transfer);
     if (writes)
-        arrival_close(arrival, status == AM_OK);
+        incoming_close(incoming, status == AM_OK);
     return status;
 }
 
 am_status sync_files(struct sync *sync)
 {
-    struct meter meter = meter_start(sync->manifest.payload);
+    struct progress_bar bar = progress_bar_start(sync->manifest.payload);
     const struct entry *top = manifest_next(&sync->manifest, NULL);
     am_status status = AM_OK;
     for (const struct entry *entry = top; entry && status == AM_OK;
          entry = manifest_next(&sync->manifest, entry)) {
         if (S_ISREG(entry->mode))
-            status = sync->rank ? receive_file(sync, entry) : send_file(sync, entry, &meter);
-        else if (entry != top && sync->destination.writes && !sync->trouble.text[0])
+            status = sync->rank ? receive_file(sync, entry) : send_file(sync, entry, &bar);
+        else if (entry != top && sync->destination.writes && !sync->error.text[0])
             make_folder(&sync->destination, entry);
     }
     if (status == AM_OK && sync->destination.writes)
         flush_folders(&sync->destination);
     if (sync->rank == 0)
-        meter_finish(&meter);
+        progress_bar_finish(&bar);
     return status;
 }

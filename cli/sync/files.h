@@ -1,6 +1,5 @@
 /* One pass over the manifest, which sends each file to the ranks that write. */
-#ifndef CLI_SYNC_FILES_H
-#define CLI_SYNC_FILES_H
+#pragma once
 
 #include "sync/destination.h"
 
@@ -10,12 +9,10 @@ struct sync {
     const char *source;
     struct manifest manifest;
     struct destination destination;
-    struct trouble trouble;
+    struct first_error error;
     uint64_t received;
 };
 
-/* Fails with the communicator, or with trouble on rank 0. A receiver's trouble stops only itself.
+/* Fails with the communicator, or with rank 0's error. A receiver's error stops only itself.
  */
 am_status sync_files(struct sync *sync);
-
-#endif

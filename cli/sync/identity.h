@@ -1,6 +1,5 @@
 /* Recognising SOURCE's own files and folders on a receiver, which may share its disk. */
-#ifndef CLI_SYNC_IDENTITY_H
-#define CLI_SYNC_IDENTITY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -25,5 +24,3 @@ bool same_stamp(struct stamp a, struct stamp b);
 struct volume volume_of(int descriptor);
 
 bool same_file(struct stamp a, struct volume of_a, struct stamp b, struct volume of_b);
-
-#endif

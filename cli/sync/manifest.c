@@ -38,19 +38,19 @@ static void add_entry(struct manifest *manifest, size_t *room, const char *name,
     manifest->bytes = end;
 }
 
-static bool check_found(const FTSENT *found, struct trouble *trouble)
+static bool check_found(const FTSENT *found, struct first_error *error)
 {
     errno = found->fts_errno;
     if (found->fts_info == FTS_DC)
-        return troubled(trouble, "%s leads back to a folder above it", found->fts_path);
+        return set_error(error, "%s leads back to a folder above it", found->fts_path);
     if (found->fts_info == FTS_SLNONE)
-        return troubled(trouble, "%s is a link to nothing", found->fts_path);
+        return set_error(error, "%s is a link to nothing", found->fts_path);
     if (found->fts_info == FTS_DEFAULT)
-        return troubled(trouble, "%s is neither a file nor a folder", found->fts_path);
+        return set_error(error, "%s is neither a file nor a folder", found->fts_path);
     if ((found->fts_info == FTS_F || found->fts_info == FTS_D) &&
         faccessat(AT_FDCWD, found->fts_path, R_OK, AT_EACCESS) == 0)
         return true;
-    return troubled_by_errno(trouble, "cannot read %s", found->fts_path);
+    return set_error_errno(error, "cannot read %s", found->fts_path);
 }
 
 static int compare_names(const FTSENT **one, const FTSENT **other)
@@ -58,60 +58,60 @@ static int compare_names(const FTSENT **one, const FTSENT **other)
     return strcmp((*one)->fts_name, (*other)->fts_name);
 }
 
-bool manifest_scan(struct manifest *manifest, const char *source, struct trouble *trouble)
+bool manifest_scan(struct manifest *manifest, const char *source, struct first_error *error)
 {
     FTS *walk = fts_open((char *[]){(char *)source, NULL}, FTS_LOGICAL, compare_names);
     if (!walk)
-        return troubled_by_errno(trouble, "cannot read %s", source);
+        return set_error_errno(error, "cannot read %s", source);
     size_t room = 0;
     struct volume volume = {0};
-    for (FTSENT *found; !trouble->text[0] && (found = fts_read(walk));) {
+    for (FTSENT *found; !error->text[0] && (found = fts_read(walk));) {
         bool inside = found->fts_level > FTS_ROOTLEVEL;
         const char *name = inside ? found->fts_path + strlen(source) : found->fts_name;
         if (inside && strncmp(found->fts_name, STAGING, strlen(STAGING)) == 0)
             fts_set(walk, found, FTS_SKIP);
-        else if (found->fts_info != FTS_DP && check_found(found, trouble))
+        else if (found->fts_info != FTS_DP && check_found(found, error))
             add_entry(manifest, &room, name + strspn(name, "/"), found, &volume);
         if (manifest->bytes > MOST_MANIFEST_BYTES)
-            troubled(trouble, "%s has too many files: their list passes 1 GiB", source);
+            set_error(error, "%s has too many files: their list passes 1 GiB", source);
     }
     fts_close(walk);
-    return !trouble->text[0];
+    return !error->text[0];
 }
 
-bool manifest_confirm(const struct manifest *manifest, const char *source, struct trouble *trouble)
+bool manifest_confirm(const struct manifest *manifest, const char *source,
+                      struct first_error *error)
 {
     struct manifest fresh = {0};
-    manifest_scan(&fresh, source, trouble);
-    for (const struct entry *was = NULL, *is = NULL; !trouble->text[0];) {
+    manifest_scan(&fresh, source, error);
+    for (const struct entry *was = NULL, *is = NULL; !error->text[0];) {
         was = manifest_next(manifest, was);
         is = manifest_next(&fresh, is);
         if (!was && !is)
             break;
         if (!was || !is || strcmp(was->name, is->name) != 0)
-            troubled(trouble, "%s changed under way: files have come or gone", source);
+            set_error(error, "%s changed under way: files have come or gone", source);
         else if (was->mode != is->mode || (S_ISREG(is->mode) && !same_stamp(was->stamp, is->stamp)))
-            troubled(trouble, "%s changed under way, in %s", source, is->name);
+            set_error(error, "%s changed under way, in %s", source, is->name);
     }
     free(fresh.entries);
-    return !trouble->text[0];
+    return !error->text[0];
 }
 
-am_status manifest_share(struct manifest *manifest, am_comm *comm, struct trouble *trouble)
+am_status manifest_share(struct manifest *manifest, am_comm *comm, struct first_error *error)
 {
     struct {
         uint64_t version, bytes, chunk;
-        struct trouble trouble;
-    } heading = {MANIFEST_VERSION, manifest->bytes, manifest->chunk, *trouble};
+        struct first_error error;
+    } heading = {MANIFEST_VERSION, manifest->bytes, manifest->chunk, *error};
     am_status status = am_broadcast(comm, &heading, sizeof heading, AM_U8, 0);
     if (status != AM_OK)
         return status;
-    if (heading.trouble.text[0])
-        troubled(trouble, "on rank 0, %.*s", (int)sizeof heading.trouble.text,
-                 heading.trouble.text);
+    if (heading.error.text[0])
+        set_error(error, "on rank 0, %.*s", (int)sizeof heading.error.text, heading.error.text);
     else if (heading.version != MANIFEST_VERSION || heading.bytes > MOST_MANIFEST_BYTES)
         die(EXIT_FAILURE, "rank 0 runs another version of allmesh sync");
-    if (trouble->text[0])
+    if (error->text[0])
         return AM_OK;
     manifest->bytes = heading.bytes;
     manifest->chunk = heading.chunk;
@@ -146,7 +146,7 @@ static bool is_sound(const struct manifest *manifest, const struct entry *entry)
     return S_ISDIR(first->mode) && stays_inside(entry->name);
 }
 
-bool manifest_check(struct manifest *manifest, struct trouble *trouble)
+bool manifest_check(struct manifest *manifest, struct first_error *error)
 {
     bool sound = manifest->bytes && manifest->chunk;
     manifest->payload = 0;
@@ -155,8 +155,8 @@ bool manifest_check(struct manifest *manifest, struct trouble *trouble)
         manifest->payload += sound && S_ISREG(entry->mode) ? entry->stamp.size : 0;
     }
     return sound ||
-           troubled(trouble,
-                    "rank 0's list of files is garbled, or has a name that leads out of DEST");
+           set_error(error,
+                     "rank 0's list of files is garbled, or has a name that leads out of DEST");
 }
 
 const struct entry *manifest_next(const struct manifest *manifest, const struct entry *entry)

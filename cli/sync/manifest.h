@@ -1,11 +1,10 @@
 /* The list of what SOURCE holds, which rank 0 makes and sends to all. */
-#ifndef CLI_SYNC_MANIFEST_H
-#define CLI_SYNC_MANIFEST_H
+#pragma once
 
 #include <allmesh.h>
 
+#include "sync/first_error.h"
 #include "sync/identity.h"
-#include "sync/trouble.h"
 
 /* Where unfinished files wait: this in a folder's DEST, and this with a suffix beside a file's. */
 #define STAGING ".allmesh-partial"
@@ -27,18 +26,17 @@ struct manifest {
 };
 
 /* Follows symbolic links. */
-bool manifest_scan(struct manifest *manifest, const char *source, struct trouble *trouble);
+bool manifest_scan(struct manifest *manifest, const char *source, struct first_error *error);
 
-/* Scans again, and has trouble if a file has come, gone or changed. */
-bool manifest_confirm(const struct manifest *manifest, const char *source, struct trouble *trouble);
+/* Scans again, and sets an error if a file has come, gone or changed. */
+bool manifest_confirm(const struct manifest *manifest, const char *source,
+                      struct first_error *error);
 
-/* Collective. If rank 0 has trouble, the others get its text. */
-am_status manifest_share(struct manifest *manifest, am_comm *comm, struct trouble *trouble);
+/* Collective. If rank 0 has an error, the others get its text. */
+am_status manifest_share(struct manifest *manifest, am_comm *comm, struct first_error *error);
 
 /* Checks that the entries are well-formed and that no name leads out of DEST; sets `payload`. */
-bool manifest_check(struct manifest *manifest, struct trouble *trouble);
+bool manifest_check(struct manifest *manifest, struct first_error *error);
 
 /* The entry after another, or with NULL the first. */
 const struct entry *manifest_next(const struct manifest *manifest, const struct entry *entry);
-
-#endif

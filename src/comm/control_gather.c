@@ -1,9 +1,9 @@
 #include "comm/control_gather.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "comm/request.h"
+#include "util/outcome.h"
 
 am_status am__control_gather(struct am__control_gather *gather, am_status status)
 {
@@ -19,9 +19,7 @@ am_status am__control_gather(struct am__control_gather *gather, am_status status
     else if (status == AM_ERR_ARGUMENT && !gather->lenient)
         am__task_set_error(&task, status);
 
-    gather->own.status = status;
-    snprintf(gather->own.error, sizeof gather->own.error, "%s",
-             status == AM_OK ? "" : am__last_error());
+    am__outcome_set(&gather->own, status);
     am_dtype answer = AM_OPAQUE(sizeof gather->own);
     task.call = (am_call){.kind = AM_ALL_GATHER,
                           .timeout = gather->timeout,
@@ -29,10 +27,9 @@ am_status am__control_gather(struct am__control_gather *gather, am_status status
                           .out = am_vector(gather->answers, ranks, answer)};
     AM__TRY(am__run(comm, &task));
     gather->number = task.stats.number;
-    for (size_t rank = 0; gather->answers && rank < ranks; rank++)
-        if (gather->answers[rank].status != AM_OK)
+    for (int rank = 0; gather->answers && rank < comm->link.size; rank++)
+        if ((status = am__outcome_of_rank(&gather->answers[rank], rank)) != AM_OK)
             return am__record_error(comm,
-                                    am__fail(gather->answers[rank].status, "%s: on rank %zu, %s",
-                                             gather->purpose, rank, gather->answers[rank].error));
+                                    am__fail(status, "%s: %s", gather->purpose, am__last_error()));
     return AM_OK;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "allmesh/info.h"
 #include "os/cpu.h"
 #include "os/thread.h"
 #include "util/error.h"
@@ -68,7 +69,7 @@ am_status am__workers_start(int count, bool pinned, struct am__workers **workers
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work, NULL);
     pthread_cond_init(&pool->finished, NULL);
-    pinned = pinned && am__divide_cpus(count, shares);
+    pinned = pinned && count <= am_usable_cpus() && am__divide_cpus(count, shares);
     am_status status = AM_OK;
     while (pool->count < count && status == AM_OK)
         status = start_worker(pool, pinned ? &shares[pool->count] : NULL);

@@ -1,18 +1,22 @@
 #include "os/cpu.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "allmesh/info.h"
 #include "os/cgroup.h"
 #include "util/compiler.h"
+#include "util/parse.h"
 
 enum { PATH_BYTES = 1024 };
 
-void am__read_numbers(const char *folder, const char *name, long numbers[2])
+/* Up to two numbers from the start of a file; what is missing or is a word reads as 0. */
+static void read_numbers(const char *folder, const char *name, long numbers[2])
 {
     char path[2 * PATH_BYTES], line[64], *rest;
     snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -31,9 +35,9 @@ static long cpus_in(const char *folder, bool unified, const void *unused)
 {
     (void)unused;
     long quota[2], period[2];
-    am__read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
+    read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
     if (quota[0] > 0 && !unified) {
-        am__read_numbers(folder, "cpu.cfs_period_us", period);
+        read_numbers(folder, "cpu.cfs_period_us", period);
         quota[1] = period[0];
     }
     return quota[0] > 0 && quota[1] > 0 ? (quota[0] + quota[1] - 1) / quota[1] : LONG_MAX;
@@ -80,7 +84,7 @@ int am_usable_cpus(void)
 static size_t cache_bytes(const char *index, size_t typical)
 {
     long kibibytes[2];
-    am__read_numbers("/sys/devices/system/cpu/cpu0/cache", index, kibibytes);
+    read_numbers("/sys/devices/system/cpu/cpu0/cache", index, kibibytes);
     return kibibytes[0] > 0 ? (size_t)kibibytes[0] << 10 : typical;
 }
 
@@ -102,4 +106,93 @@ bool am__has_chiplets(void)
 #else
     return false;
 #endif
+}
+
+void am__processor_name(char *name, size_t room)
+{
+    /* On aarch64 the kernel tells no model, so the architecture stands in. */
+    struct utsname system;
+    uname(&system);
+    snprintf(name, room, "%s", system.machine);
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        const char *colon = strchr(line, ':');
+        if (colon && strncmp(line, "model name", strlen("model name")) == 0) {
+            size_t length;
+            const char *model = am__trim(colon + 1, &length);
+            snprintf(name, room, "%.*s", (int)length, model);
+            break;
+        }
+    }
+    fclose(file);
+}
+
+static struct am__cpu_location locate(int cpu)
+{
+    char folder[64], pattern[80];
+    snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%d", cpu);
+    snprintf(pattern, sizeof pattern, "%s/node*/cpulist", folder);
+    glob_t node = {0};
+    const char *lists[] = {"topology/core_siblings_list",
+                           glob(pattern, 0, NULL, &node) == 0 ? node.gl_pathv[0] + strlen(folder)
+                                                              : "",
+                           "cache/index3/shared_cpu_list", "cache/index2/shared_cpu_list",
+                           "topology/thread_siblings_list"};
+    struct am__cpu_location location = {.domains[AM__CPU_LEVELS - 1] = cpu};
+    for (size_t level = 0; level < AM__COUNT(lists); level++) {
+        long first[2];
+        read_numbers(folder, lists[level], first);
+        location.domains[level] = (int)first[0];
+    }
+    globfree(&node);
+    return location;
+}
+
+static int compare_locations(const void *one, const void *other)
+{
+    const int *a = one, *b = other;
+    int level = 0;
+    while (level < AM__CPU_LEVELS - 1 && a[level] == b[level])
+        level++;
+    return a[level] - b[level];
+}
+
+/* As hwloc_distrib, which a core that needs only libc cannot call. Each domain of a level gets
+ * parts in proportion to its CPUs. One that gets none joins the share before it. */
+static void divide(const struct am__cpu_location *cpus, int count, int level, int parts,
+                   cpu_set_t *shares)
+{
+    for (int start = 0, end = 0; start < count; start = end) {
+        while (end < count && cpus[end].domains[level] == cpus[start].domains[level])
+            end++;
+        int first = (start * parts + count - 1) / count, last = (end * parts - 1) / count;
+        if (last > first)
+            divide(cpus + start, end - start, level + 1, last - first + 1, shares + first);
+        else
+            for (int i = start; i < end; i++)
+                CPU_SET(cpus[i].domains[AM__CPU_LEVELS - 1], &shares[last]);
+    }
+}
+
+void am__divide_locations(struct am__cpu_location *cpus, int count, int parts, cpu_set_t *shares)
+{
+    qsort(cpus, (size_t)count, sizeof *cpus, compare_locations);
+    memset(shares, 0, (size_t)parts * sizeof *shares);
+    divide(cpus, count, 0, parts, shares);
+}
+
+bool am__divide_cpus(int parts, cpu_set_t *shares)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || parts > CPU_COUNT(&allowed))
+        return false;
+    struct am__cpu_location cpus[CPU_SETSIZE];
+    int count = 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed))
+            cpus[count++] = locate(cpu);
+    am__divide_locations(cpus, count, parts, shares);
+    return true;
 }

@@ -1,4 +1,4 @@
-/* The CPUs and caches that this process may use. */
+/* The CPUs that this process may use, their caches, and how to divide them among ranks. */
 #pragma once
 
 #include <sched.h>
@@ -26,8 +26,15 @@ bool am__has_chiplets(void);
 
 void am__processor_name(char *name, size_t room);
 
-/* Gives each part neighbouring CPUs of this thread's, by package and core; false if too few. */
+/* Divides this thread's affinity mask into disjoint shares; false if it has too few CPUs. Shares
+ * follow packages, NUMA nodes, caches and cores, and neighbouring shares lie close together. */
 bool am__divide_cpus(int parts, cpu_set_t *shares);
 
-/* Up to two numbers from the start of a file; what is missing or is a word reads as 0. */
-void am__read_numbers(const char *folder, const char *name, long numbers[2]);
+/* The lowest CPU of its package, NUMA node, level 3 cache, level 2 cache and core; then itself. */
+enum { AM__CPU_LEVELS = 6 };
+struct am__cpu_location {
+    int domains[AM__CPU_LEVELS];
+};
+
+/* The arithmetic of that, for at least as many CPUs as parts. It sorts them. */
+void am__divide_locations(struct am__cpu_location *cpus, int count, int parts, cpu_set_t *shares);

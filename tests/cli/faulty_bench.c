@@ -18,13 +18,13 @@ static void run_call(void *fault, const struct call *call)
 
 int main(int argc, char **argv)
 {
-    struct plan plan = plan_parse(argc - 1, argv + 1);
+    struct bench_options options = parse_bench_options(argc - 1, argv + 1);
     struct backend backend = {.name = "faulty",
                               .context = argv[1],
                               .ranks = 1,
                               .run = run_call,
                               .allocate = allocate_private,
                               .release = release_private};
-    measure(&plan, &backend);
+    measure(&options, &backend);
     return 0;
 }

@@ -19,7 +19,7 @@ int main(int argc, char **argv)
     am_comm *comm;
     am_status status = am_comm_init(NULL, &comm);
     if (status == AM_OK)
-        status = manifest_share(&manifest, comm, &(struct trouble){0});
+        status = manifest_share(&manifest, comm, &(struct first_error){0});
     am_comm_destroy(comm);
     free(manifest.entries);
     return status != AM_OK;

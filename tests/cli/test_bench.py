@@ -124,3 +124,30 @@ def test_a_wrong_result_is_caught(fault: str, element: int) -> None:
     assert done.returncode == 1
     assert f"wrong result on rank 0, first at element {element}\n" in done.stderr
     assert "verified" not in done.stdout
+
+
+@pytest.mark.parametrize("mode", [[], ["--threads"]])
+@pytest.mark.parametrize(
+    ("collective", "forced", "ran"),
+    [
+        ("all_reduce", "auto", "one-shot"),
+        ("all_reduce", "Two_Shot", "two-shot"),
+        ("all_reduce", "halving", "halving"),
+        ("all_gather", "ring", "ring"),
+        ("all_reduce", "ring", "one-shot"),  # the ring cannot reduce
+    ],
+)
+def test_the_column_shows_whether_a_forced_algorithm_ran(
+    collective: str, forced: str, ran: str, mode: list[str]
+) -> None:
+    report = bench(collective, "-n", "3", "--sizes", "12,96", "--algorithm", forced, *mode)
+    assert [row["algorithm"] for row in report["results"]] == [ran, ran]
+
+
+def test_an_unknown_algorithm_is_refused_once() -> None:
+    done = allmesh("bench", "-n", "3", "--algorithm", "tree")
+    assert (done.returncode, done.stdout) == (2, "")
+    (line,) = done.stderr.splitlines()
+    assert "--algorithm" in line
+    assert "two-shot" in line
+    assert '"tree"' in line

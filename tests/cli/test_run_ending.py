@@ -20,7 +20,7 @@ from program import (
     state,
 )
 
-# Prints the keeper's pid, its own, a child's, and that of a daemon in a session of its own.
+# Prints the supervisor's pid, its own, a child's, and that of a daemon in a session of its own.
 FAMILY = (
     "sleep 600 & daemon=$(setsid sleep 600 >/dev/null & echo $!); echo $PPID $$ $! $daemon; "
     "if [ $RANK = 0 ]; then read line; exit $line; else wait; fi"
@@ -66,16 +66,16 @@ def test_survivors_may_report_and_the_first_failure_counts(jobs: Jobs, options: 
 
 def test_the_first_failure_counts_when_both_are_found_at_once(jobs: Jobs) -> None:
     launcher = jobs.start("-n", "2", "sh", "-c", "echo $RANK $$ $PPID; exec sleep 600")
-    (_, zero, keeper), (_, one, _) = sorted(
+    (_, zero, supervisor), (_, one, _) = sorted(
         [int(word) for word in line.split()] for line in read_lines(launcher, 2)
     )
-    os.kill(keeper, signal.SIGSTOP)
-    assert eventually(lambda: state(keeper) == "T")
+    os.kill(supervisor, signal.SIGSTOP)
+    assert eventually(lambda: state(supervisor) == "T")
     os.kill(one, signal.SIGKILL)
     assert eventually(lambda: not is_running(one))
     os.kill(zero, signal.SIGTERM)
     assert eventually(lambda: not is_running(zero))
-    os.kill(keeper, signal.SIGCONT)
+    os.kill(supervisor, signal.SIGCONT)
     assert launcher.wait(PATIENCE) == 128 + signal.SIGKILL
 
 
@@ -160,12 +160,12 @@ def test_nothing_outlives_the_job(jobs: Jobs, ranks: int, status: int) -> None:
     assert not any(map(is_running, pids))
 
 
-@pytest.mark.parametrize("victim", ["launcher", "group", "keeper"])
+@pytest.mark.parametrize("victim", ["launcher", "group", "supervisor"])
 def test_nothing_outlives_a_sigkill(jobs: Jobs, victim: str) -> None:
     launcher, pids = start_family(jobs, 2)
-    keeper = pids[0]
-    assert eventually(lambda: os.getpgid(keeper) == keeper)
-    target = {"launcher": launcher.pid, "group": -launcher.pid, "keeper": keeper}[victim]
+    supervisor = pids[0]
+    assert eventually(lambda: os.getpgid(supervisor) == supervisor)
+    target = {"launcher": launcher.pid, "group": -launcher.pid, "supervisor": supervisor}[victim]
     os.kill(target, signal.SIGKILL)
-    assert launcher.wait(PATIENCE) == (137 if victim == "keeper" else -signal.SIGKILL)
+    assert launcher.wait(PATIENCE) == (137 if victim == "supervisor" else -signal.SIGKILL)
     assert eventually(lambda: not any(map(is_running, pids)))

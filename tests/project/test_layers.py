@@ -20,9 +20,7 @@ LAYERS = [
     ["mesh", "transfer", "checkpoint"],
 ]
 # These still include a higher layer.
-UNMOVED = {
-}
-LAUNCHER = {"bootstrap", "os"}
+UNMOVED = {}
 HEIGHT = {folder: height for height, layer in enumerate(LAYERS) for folder in layer}
 SOURCE = ROOT / "src"
 FOLDERS = sorted(path.name for path in SOURCE.iterdir() if path.is_dir())
@@ -49,8 +47,9 @@ def test_a_layer_includes_only_lower_ones(folder):
 
 @pytest.mark.parametrize("folder", ["include", "cli", "python", "examples", "bench"])
 def test_users_see_only_the_public_headers(folder):
-    """`allmesh run` alone may use the joining code, to speak for a rank that never joined."""
+    """The launcher alone may use private code, through one header."""
+    launcher = SOURCE / "bootstrap/launcher.h"
     shared = {
-        pair for pair in private_includes(ROOT / "cli/launch") if pair[1].parts[0] in LAUNCHER
+        pair for pair in private_includes(ROOT / "cli/launch") if SOURCE / pair[1] == launcher
     }
     assert set(private_includes(ROOT / folder)) <= (shared if folder == "cli" else set())

@@ -1,14 +1,13 @@
 /* One file on its way into DEST. What this rank holds of it is a partial file's whole chunks, and
  * beyond those the older version's. The partial file grows from its start, with no holes, and
  * only once something differs; when whole and flushed it takes the older version's place. */
-#ifndef CLI_SYNC_ARRIVAL_H
-#define CLI_SYNC_ARRIVAL_H
+#pragma once
 
 #include <sys/types.h>
 
 #include "sync/destination.h"
 
-struct arrival {
+struct incoming_file {
     struct destination *destination;
     const struct entry *entry;
     const char *name;
@@ -18,12 +17,12 @@ struct arrival {
     uint64_t old_bytes, partial_bytes; /* that count */
 };
 
-/* After trouble these do nothing, so that the rank can still pass chunks on. */
-void arrival_open(struct arrival *arrival, struct destination *destination,
-                  const struct entry *entry);
-void arrival_read(struct arrival *arrival, void *chunk, am_range bytes);
-void arrival_write(struct arrival *arrival, const void *chunk, am_range bytes);
-void arrival_close(struct arrival *arrival, bool whole);
+/* After an error these do nothing, so that the rank can still pass chunks on. */
+void incoming_open(struct incoming_file *incoming, struct destination *destination,
+                   const struct entry *entry);
+void incoming_read(struct incoming_file *incoming, void *chunk, am_range bytes);
+void incoming_write(struct incoming_file *incoming, const void *chunk, am_range bytes);
+void incoming_close(struct incoming_file *incoming, bool whole);
 
 void make_folder(struct destination *destination, const struct entry *entry);
 
@@ -32,5 +31,3 @@ void flush_folders(struct destination *destination);
 
 /* Reads until the range or the file ends. Returns the bytes read, or -1. */
 ssize_t read_range(int file, void *to, am_range bytes);
-
-#endif

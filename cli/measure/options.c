@@ -1,4 +1,4 @@
-#include "measure/plan.h"
+#include "measure/options.h"
 
 #include "console.h"
 
@@ -14,6 +14,7 @@ static const char help[] =
     "  -f, --factor N     from one size in a range to the next (default 2)\n"
     "  -d, --type TYPE    f32 (default), bf16, f16, i64, ...\n"
     "  -o, --op OP        sum (default), mean, max, ...\n"
+    "      --algorithm A  force an algorithm, such as two-shot or ring, wherever it can run\n"
     "      --device KIND  cpu (default), or cuda: threads on GPUs, beside NCCL and a plain copy\n"
     "      --alloc        take the buffers from am_alloc\n"
     "      --in-place     use one buffer for input and output\n"
@@ -24,7 +25,7 @@ static const char help[] =
     "      --json         print one JSON object\n"
     "  -h, --help         show this\n";
 
-static const struct option options[] = {
+static const struct option long_options[] = {
     {"ranks", required_argument, NULL, 'n'},
     {"threads", no_argument, NULL, 'T'},
     {"bind", required_argument, NULL, 'B'},
@@ -39,15 +40,16 @@ static const struct option options[] = {
     {"json", no_argument, NULL, 'J'},
     {"inner", required_argument, NULL, 'N'},
     {"chunk", required_argument, NULL, 'C'},
+    {"algorithm", required_argument, NULL, 'L'},
     {"device", required_argument, NULL, 'D'},
     {"join", no_argument, NULL, 'R'}, /* unlisted: given to the ranks that -n starts */
     {"help", no_argument, NULL, 'h'},
     {0},
 };
 
-/* A plan whose sizes are still text, since --factor may follow --sizes. */
+/* Options whose sizes are still text, since --factor may follow --sizes. */
 struct draft {
-    struct plan plan;
+    struct bench_options options;
     const char *sizes;
     int factor;
 };
@@ -75,33 +77,35 @@ static bool parse_device(const char *text)
 
 static void take_option(struct draft *draft, int option)
 {
-    struct plan *plan = &draft->plan;
-    plan->threads |= option == 'T';
-    plan->alloc |= option == 'A';
-    plan->in_place |= option == 'I';
-    plan->end_to_end |= option == 'E';
-    plan->json |= option == 'J';
-    plan->join |= option == 'R';
+    struct bench_options *options = &draft->options;
+    options->threads |= option == 'T';
+    options->alloc |= option == 'A';
+    options->in_place |= option == 'I';
+    options->end_to_end |= option == 'E';
+    options->json |= option == 'J';
+    options->join |= option == 'R';
     if (option == 'n')
-        plan->ranks = parse_ranks(optarg);
+        options->ranks = parse_ranks(optarg);
     else if (option == 'B')
-        plan->bind = parse_bind(optarg);
+        options->bind = parse_bind(optarg);
     else if (option == 'D')
-        plan->cuda = parse_device(optarg);
+        options->cuda = parse_device(optarg);
+    else if (option == 'L')
+        options->algorithm = optarg;
     else if (option == 's')
         draft->sizes = optarg;
     else if (option == 'N')
-        plan->inner = parse_bytes("--inner", optarg);
+        options->inner = parse_bytes("--inner", optarg);
     else if (option == 'C')
-        plan->chunk = parse_bytes("--chunk", optarg);
+        options->chunk = parse_bytes("--chunk", optarg);
     else if (option == 'f')
         draft->factor = parse_integer("--factor", optarg, 2, 1 << 20);
     else if (option == 'd')
-        check_argument(am_dtype_parse(optarg, &plan->dtype));
+        check_argument(am_dtype_parse(optarg, &options->dtype));
     else if (option == 'o')
-        check_argument(am_op_parse(optarg, &plan->op));
+        check_argument(am_op_parse(optarg, &options->op));
     else if (option == 't')
-        plan->seconds = parse_seconds("--time", optarg);
+        options->seconds = parse_seconds("--time", optarg);
 }
 
 /* Asks the library now, so that a bad pair is reported once and not by every rank. */
@@ -116,60 +120,62 @@ static void check_reduction(am_dtype dtype, am_op op)
         die(EXIT_USAGE, "%s is not defined on %s elements", am_op_name(op), am_dtype_name(dtype));
 }
 
-static void check_inner(const struct plan *plan)
+static void check_inner(const struct bench_options *options)
 {
-    if (plan->collective->kind != AM_ALL_GATHER || plan->in_place)
+    if (options->collective->kind != AM_ALL_GATHER || options->in_place)
         die(EXIT_USAGE, "--inner is for all_gather alone, and has no --in-place form");
-    if (plan->inner % am_dtype_size(plan->dtype))
+    if (options->inner % am_dtype_size(options->dtype))
         die(EXIT_USAGE, "--inner needs whole %s elements, not %zu bytes",
-            am_dtype_name(plan->dtype), plan->inner);
+            am_dtype_name(options->dtype), options->inner);
 }
 
-static void check_combination(const struct plan *plan)
+static void check_combination(const struct bench_options *options)
 {
-    const struct collective *collective = plan->collective;
+    const struct collective *collective = options->collective;
     if (collective->source == FROM_REDUCTION)
-        check_reduction(plan->dtype, plan->op);
-    else if (plan->op)
+        check_reduction(options->dtype, options->op);
+    else if (options->op)
         die(EXIT_USAGE, "%s does not reduce, so it takes no --op", collective->name);
-    if (plan->in_place && (collective->kind == AM_SEND || collective->kind == AM_BARRIER))
+    if (options->in_place && (collective->kind == AM_SEND || collective->kind == AM_BARRIER))
         die(EXIT_USAGE, "%s has no --in-place form", collective->name);
-    if (plan->inner)
-        check_inner(plan);
-    if (plan->chunk && collective->kind != AM_BROADCAST)
+    if (options->inner)
+        check_inner(options);
+    if (options->chunk && collective->kind != AM_BROADCAST)
         die(EXIT_USAGE, "--chunk is for broadcast alone");
-    if (plan->cuda && (collective->kind != AM_ALL_REDUCE || plan->op != AM_SUM ||
-                       plan->dtype != AM_F32 || plan->alloc || plan->end_to_end))
+    if (options->cuda && (collective->kind != AM_ALL_REDUCE || options->op != AM_SUM ||
+                          options->dtype != AM_F32 || options->alloc || options->end_to_end))
         die(EXIT_USAGE,
             "--device cuda times the f32 sum all_reduce alone, with no --alloc or --end-to-end");
-    if (plan->threads && !plan->ranks)
+    if (options->cuda && options->algorithm)
+        die(EXIT_USAGE, "--algorithm is for --device cpu alone");
+    if (options->threads && !options->ranks)
         die(EXIT_USAGE, "--threads needs the number of ranks: -n N");
-    if (plan->ranks)
-        plan_check_ranks(plan, plan->ranks);
+    if (options->ranks)
+        check_rank_count(options, options->ranks);
 }
 
-struct plan plan_parse(int argc, char **argv)
+struct bench_options parse_bench_options(int argc, char **argv)
 {
-    struct draft draft = {.plan = {.dtype = AM_F32, .seconds = 0.1, .bind = true},
+    struct draft draft = {.options = {.dtype = AM_F32, .seconds = 0.1, .bind = true},
                           .sizes = "8,1K,16K,256K,4M,64M",
                           .factor = 2};
-    for (int option; (option = next_option(argc, argv, "n:s:f:d:o:t:h", options, help)) != -1;)
+    for (int option; (option = next_option(argc, argv, "n:s:f:d:o:t:h", long_options, help)) != -1;)
         take_option(&draft, option);
 
-    struct plan plan = draft.plan;
-    plan.collective = find_collective(optind < argc ? argv[optind++] : "all_reduce");
+    struct bench_options options = draft.options;
+    options.collective = find_collective(optind < argc ? argv[optind++] : "all_reduce");
     refuse_operands(argc, argv);
-    plan.sizes = parse_sizes(draft.sizes, draft.factor);
-    if (plan.collective->kind == AM_BARRIER)
-        plan.sizes = (struct sizes){.count = 1};
-    if (plan.collective->source == FROM_REDUCTION && !plan.op)
-        plan.op = AM_SUM;
-    check_combination(&plan);
-    return plan;
+    options.sizes = parse_sizes(draft.sizes, draft.factor);
+    if (options.collective->kind == AM_BARRIER)
+        options.sizes = (struct sizes){.count = 1};
+    if (options.collective->source == FROM_REDUCTION && !options.op)
+        options.op = AM_SUM;
+    check_combination(&options);
+    return options;
 }
 
-void plan_check_ranks(const struct plan *plan, int ranks)
+void check_rank_count(const struct bench_options *options, int ranks)
 {
-    if (plan->collective->kind == AM_SEND && ranks % 2)
+    if (options->collective->kind == AM_SEND && ranks % 2)
         die(EXIT_USAGE, "ping_pong needs an even number of ranks, not %d", ranks);
 }

@@ -1,4 +1,4 @@
-#include "launch/orphans.h"
+#include "launch/reaper.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-void adopt_orphans(void)
+void become_subreaper(void)
 {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }

@@ -1,4 +1,4 @@
-#include "launch/meeting.h"
+#include "launch/job_address.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -32,27 +32,27 @@ static bool is_ipv6(const char *host)
            (!host[length] || is_name(host + length + 1));
 }
 
-struct meeting parse_meeting(char *text)
+struct job_address parse_address(char *text)
 {
     text += strspn(text, " \t");
     for (size_t length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
         text[--length] = '\0';
-    struct meeting meeting = {0};
+    struct job_address address = {0};
     bool bracketed = *text == '[';
     const char *host = text + bracketed, *end = strchrnul(host, bracketed ? ']' : ':');
     const char *rest = end + (bracketed && *end);
-    snprintf(meeting.host, sizeof meeting.host, "%.*s", (int)(end - host), host);
-    bool good_host = bracketed ? *end && is_ipv6(meeting.host) : is_name(meeting.host);
+    snprintf(address.host, sizeof address.host, "%.*s", (int)(end - host), host);
+    bool good_host = bracketed ? *end && is_ipv6(address.host) : is_name(address.host);
     if (!good_host || end - host >= HOST_BYTES ||
         (*rest && (*rest != ':' || strchr(rest + 1, ':'))))
         die(EXIT_USAGE, "--addr needs HOST:PORT, such as node-a:7000 or [::1]:7000, not \"%s\"",
             text);
-    if (strcmp(meeting.host, "0.0.0.0") == 0 || strcmp(meeting.host, "::") == 0)
+    if (strcmp(address.host, "0.0.0.0") == 0 || strcmp(address.host, "::") == 0)
         die(EXIT_USAGE, "--addr needs an address at which the others reach node 0, not \"%s\"",
             text);
     if (*rest)
-        meeting.port = parse_integer("the port in --addr", rest + 1, 1, LAST_PORT);
-    return meeting;
+        address.port = parse_integer("the port in --addr", rest + 1, 1, LAST_PORT);
+    return address;
 }
 
 /* Port 0 takes any that is free. The socket does not listen, and allows reuse, so a rank can still
@@ -95,19 +95,19 @@ static int hold_port_before_a_free_one(in_addr_t host)
     die(EXIT_FAILURE, "cannot find a free port: %s", strerror(errno));
 }
 
-void complete_meeting(struct meeting *meeting, bool across_nodes)
+void complete_address(struct job_address *address, bool across_nodes)
 {
-    if (!*meeting->host && !across_nodes)
-        strcpy(meeting->host, LOOPBACK);
-    if (!*meeting->host && (gethostname(meeting->host, HOST_BYTES) != 0 || !is_name(meeting->host)))
+    if (!*address->host && !across_nodes)
+        strcpy(address->host, LOOPBACK);
+    if (!*address->host && (gethostname(address->host, HOST_BYTES) != 0 || !is_name(address->host)))
         die(EXIT_FAILURE, "this host has no usable name: give --addr HOST:PORT");
-    bool on_loopback = strcmp(meeting->host, LOOPBACK) == 0;
-    if (!meeting->port)
-        meeting->port = hold_port_before_a_free_one(on_loopback ? INADDR_LOOPBACK : INADDR_ANY);
+    bool on_loopback = strcmp(address->host, LOOPBACK) == 0;
+    if (!address->port)
+        address->port = hold_port_before_a_free_one(on_loopback ? INADDR_LOOPBACK : INADDR_ANY);
 }
 
-void spell_meeting(const struct meeting *meeting, char address[ADDRESS_BYTES])
+void format_address(const struct job_address *address, char text[ADDRESS_BYTES])
 {
-    snprintf(address, ADDRESS_BYTES, strchr(meeting->host, ':') ? "[%s]:%d" : "%s:%d",
-             meeting->host, meeting->port);
+    snprintf(text, ADDRESS_BYTES, strchr(address->host, ':') ? "[%s]:%d" : "%s:%d", address->host,
+             address->port);
 }

@@ -1,11 +1,10 @@
-/* What to measure, as the command line gives it. */
-#ifndef CLI_MEASURE_PLAN_H
-#define CLI_MEASURE_PLAN_H
+/* The command line of `allmesh bench`, and of the programs that time other libraries alike. */
+#pragma once
 
 #include "measure/collective.h"
 #include "measure/sizes.h"
 
-struct plan {
+struct bench_options {
     const struct collective *collective;
     am_dtype dtype;
     am_op op; /* 0 if the collective does not reduce */
@@ -24,10 +23,9 @@ struct plan {
     bool alloc;
     bool bind;
     bool cuda;
+    const char *algorithm; /* to force; or NULL */
 };
 
 /* These die with a usage error. */
-struct plan plan_parse(int argc, char **argv);
-void plan_check_ranks(const struct plan *plan, int ranks);
-
-#endif
+struct bench_options parse_bench_options(int argc, char **argv);
+void check_rank_count(const struct bench_options *options, int ranks);

@@ -1,4 +1,4 @@
-#include "launch/invitation.h"
+#include "launch/join_command.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -44,11 +44,11 @@ static void put_word(FILE *line, const char *word)
 
 static void put_command(FILE *line, const struct job *job)
 {
-    char address[ADDRESS_BYTES];
-    spell_meeting(&job->meeting, address);
+    char text[ADDRESS_BYTES];
+    format_address(&job->address, text);
     put_word(line, program_invocation_name);
     fprintf(line, " run --nodes %d --node-rank 1 --addr", job->nodes);
-    put_word(line, address);
+    put_word(line, text);
     fprintf(line, " -n %d", job->ranks);
     if (!job->bind)
         fputs(" --bind none", line);
@@ -61,7 +61,7 @@ static void put_command(FILE *line, const struct job *job)
         put_word(line, *word);
 }
 
-void print_invitation(const struct job *job, const char *secret)
+void print_join_command(const struct job *job, const char *secret)
 {
     const char *condition = secret ? "" : ", with ALLMESH_SECRET set as it is here";
     if (job->nodes == 2)

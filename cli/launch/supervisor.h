@@ -1,6 +1,6 @@
-/* The ranks' parent: it watches them, signals them, and cleans up after them. */
-#ifndef CLI_LAUNCH_KEEPER_H
-#define CLI_LAUNCH_KEEPER_H
+/* The supervisor: the child of the launcher that is the ranks' parent. It starts them, forwards
+ * signals to them, ends the others when one fails, and kills whatever they leave behind. */
+#pragma once
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -13,11 +13,9 @@ struct relayed_signal {
 };
 
 /* Reads relayed signals from `launcher`. Returns the job's exit status. */
-int keep_job(const struct job *job, int launcher, const sigset_t *rank_mask);
+int supervise(const struct job *job, int launcher, const sigset_t *rank_mask);
 
 static inline int shell_status(int wait_status)
 {
     return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
-
-#endif
