@@ -22,7 +22,7 @@ enum am__device_mode {
 /* A range of a view's bytes. */
 struct am__view_range {
     struct am__view view;
-    size_t start, end;
+    size_t start, length;
 };
 
 /* One rank's part in a device op. It sends outgoing[r] to rank r, and receives incoming[r] from it.

@@ -17,5 +17,5 @@ static inline void am__whole_range(struct am__view_range *range, struct am__layo
 {
     layout->staging = NULL; /* the backend addresses it directly */
     am__view_of(&range->view, layout);
-    range->end = layout->bytes;
+    range->length = layout->bytes;
 }

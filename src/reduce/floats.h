@@ -75,7 +75,7 @@ AM__ALWAYS_INLINE vec widen_minifloat(struct format format, vec packed, int piec
 }
 
 /* Rounds to nearest even. A NaN gives some NaN. */
-AM__ALWAYS_INLINE vec narrow_minifloat(struct format format, vec wide, int piece)
+AM__ALWAYS_INLINE vec round_minifloat(struct format format, vec wide, int piece)
 {
     int bits = 8 * format.width, bias = exponent_bias(format);
     int dropped = F32_MANTISSA_BITS - format.mantissa_bits;
@@ -118,7 +118,7 @@ AM__ALWAYS_INLINE vec interleave_halves(vec even, vec odd, bool upper)
 
 /* Rounds to nearest even, both pieces at once. Arithmetic leaves only quiet NaNs, and their upper
  * halves are NaNs too. AVX-512's own conversion would flush subnormals. */
-AM__ALWAYS_INLINE vec narrow_bf16(vec even, vec odd)
+AM__ALWAYS_INLINE vec round_bf16(vec even, vec odd)
 {
     vec kept = interleave_halves(even, odd, true), dropped = interleave_halves(even, odd, false);
     vec past_half = (dropped | (kept & splat(2, 1))) ^ splat(2, 0x8000);
@@ -145,7 +145,7 @@ AM__ALWAYS_INLINE vec widen_f16(vec packed, int piece)
 #endif
 }
 
-AM__ALWAYS_INLINE vec narrow_f16(vec first, vec second)
+AM__ALWAYS_INLINE vec round_f16(vec first, vec second)
 {
 #if defined(KERNELS_AVX512)
     __m256i low, high; /* GCC's intrinsic cannot suppress exceptions */
@@ -158,6 +158,6 @@ AM__ALWAYS_INLINE vec narrow_f16(vec first, vec second)
 #elif defined(KERNELS_NEON)
     return (vec)vcvt_high_f16_f32(vcvt_f16_f32((float32x4_t)first), (float32x4_t)second);
 #else
-    return narrow_minifloat(FORMAT_F16, first, 0) | narrow_minifloat(FORMAT_F16, second, 1);
+    return round_minifloat(FORMAT_F16, first, 0) | round_minifloat(FORMAT_F16, second, 1);
 #endif
 }

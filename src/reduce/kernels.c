@@ -1,6 +1,6 @@
 /* Every kernel. Built once for each instruction set; KERNELS names that set's table. */
-#include "reduce/stages.h"
 #include "reduce/tree.h"
+#include "reduce/widen_round.h"
 
 #define REDUCER(name, loop, ...)                                                                  \
     static void name(const struct am__reduction *reduction, const void *const *inputs, void *out, \
@@ -15,37 +15,38 @@
     REDUCER(type##_##op##_blocks, reduce_blocks, family, AM_##type, AM_##op, width)       \
     REDUCER(type##_##op##_any, reduce_any, family, AM_##type, AM_##op, width)
 
-#define STAGE(stage, family, type, op, width)                                                    \
-    static void type##_##op##_##stage(int parts, double factor, const void *from, void *to,      \
-                                      size_t bytes)                                              \
+#define CONVERSION(conversion, family, type, op, width)                                          \
+    static void type##_##op##_##conversion(int parts, double factor, const void *from, void *to, \
+                                           size_t bytes)                                         \
     {                                                                                            \
-        stage((struct rule){family, AM_##type, AM_##op, width}, parts, factor, from, to, bytes); \
+        conversion((struct rule){family, AM_##type, AM_##op, width}, parts, factor, from, to,    \
+                   bytes);                                                                       \
     }
 
-#define STAGES(...) STAGE(lift, __VA_ARGS__) STAGE(lower, __VA_ARGS__)
+#define CONVERSIONS(...) CONVERSION(widen, __VA_ARGS__) CONVERSION(round_partials, __VA_ARGS__)
 
-#define FLOAT_KERNELS(type, width)                         \
-    STAGES(FLOAT_ARITHMETIC, type, SUM, width)             \
-    STAGES(FLOAT_ARITHMETIC, type, MEAN, width)            \
-    STAGE(lift, FLOAT_ARITHMETIC, type, SCALED_SUM, width) \
-    KERNEL(FLOAT_ARITHMETIC, type, SUM, width)             \
-    KERNEL(FLOAT_ARITHMETIC, type, MEAN, width)            \
-    KERNEL(FLOAT_ARITHMETIC, type, PROD, width)            \
-    KERNEL(FLOAT_ARITHMETIC, type, SCALED_SUM, width)      \
-    KERNEL(FLOAT_ORDER, type, MIN, width)                  \
+#define FLOAT_KERNELS(type, width)                               \
+    CONVERSIONS(FLOAT_ARITHMETIC, type, SUM, width)              \
+    CONVERSIONS(FLOAT_ARITHMETIC, type, MEAN, width)             \
+    CONVERSION(widen, FLOAT_ARITHMETIC, type, SCALED_SUM, width) \
+    KERNEL(FLOAT_ARITHMETIC, type, SUM, width)                   \
+    KERNEL(FLOAT_ARITHMETIC, type, MEAN, width)                  \
+    KERNEL(FLOAT_ARITHMETIC, type, PROD, width)                  \
+    KERNEL(FLOAT_ARITHMETIC, type, SCALED_SUM, width)            \
+    KERNEL(FLOAT_ORDER, type, MIN, width)                        \
     KERNEL(FLOAT_ORDER, type, MAX, width)
 
 /* Wrapping sums and products have the same bits with or without a sign. */
-#define INTEGER_KERNELS(bits)                   \
-    STAGES(UNSIGNED, U##bits, MEAN, (bits) / 8) \
-    STAGES(SIGNED, I##bits, MEAN, (bits) / 8)   \
-    KERNEL(UNSIGNED, U##bits, SUM, (bits) / 8)  \
-    KERNEL(UNSIGNED, U##bits, PROD, (bits) / 8) \
-    KERNEL(UNSIGNED, U##bits, MEAN, (bits) / 8) \
-    KERNEL(UNSIGNED, U##bits, MIN, (bits) / 8)  \
-    KERNEL(UNSIGNED, U##bits, MAX, (bits) / 8)  \
-    KERNEL(SIGNED, I##bits, MEAN, (bits) / 8)   \
-    KERNEL(SIGNED, I##bits, MIN, (bits) / 8)    \
+#define INTEGER_KERNELS(bits)                        \
+    CONVERSIONS(UNSIGNED, U##bits, MEAN, (bits) / 8) \
+    CONVERSIONS(SIGNED, I##bits, MEAN, (bits) / 8)   \
+    KERNEL(UNSIGNED, U##bits, SUM, (bits) / 8)       \
+    KERNEL(UNSIGNED, U##bits, PROD, (bits) / 8)      \
+    KERNEL(UNSIGNED, U##bits, MEAN, (bits) / 8)      \
+    KERNEL(UNSIGNED, U##bits, MIN, (bits) / 8)       \
+    KERNEL(UNSIGNED, U##bits, MAX, (bits) / 8)       \
+    KERNEL(SIGNED, I##bits, MEAN, (bits) / 8)        \
+    KERNEL(SIGNED, I##bits, MIN, (bits) / 8)         \
     KERNEL(SIGNED, I##bits, MAX, (bits) / 8)
 
 #define BITWISE_KERNELS(family, type) \
@@ -89,11 +90,13 @@ BITWISE_KERNELS(TRUTH, BOOL)
                    ENTRY(MEAN, type##_MEAN, AM__NEEDS_DEFAULT_MODE), ORDER_ENTRIES(type), \
                    BITWISE_ENTRIES(U8)}
 
-#define MEAN_STAGES(type) [AM_##type][AM_MEAN] = {type##_MEAN_lift, type##_MEAN_lower}
-#define FLOAT_STAGES(type)                                                         \
-    MEAN_STAGES(type), [AM_##type][AM_SUM] = {type##_SUM_lift, type##_SUM_lower},  \
-                       [AM_##type][AM_PROD] = {type##_SUM_lift, type##_SUM_lower}, \
-                       [AM_##type][AM_SCALED_SUM] = {type##_SCALED_SUM_lift, type##_SUM_lower}
+#define MEAN_CONVERSIONS(type) \
+    [AM_##type][AM_MEAN] = {type##_MEAN_widen, type##_MEAN_round_partials}
+#define FLOAT_CONVERSIONS(type)                                               \
+    MEAN_CONVERSIONS(type),                                                   \
+        [AM_##type][AM_SUM] = {type##_SUM_widen, type##_SUM_round_partials},  \
+        [AM_##type][AM_PROD] = {type##_SUM_widen, type##_SUM_round_partials}, \
+        [AM_##type][AM_SCALED_SUM] = {type##_SCALED_SUM_widen, type##_SUM_round_partials}
 
 const struct am__kernels KERNELS = {
     .of =
@@ -116,8 +119,9 @@ const struct am__kernels KERNELS = {
                          EXACT_ENTRY(PROD, BOOL_AND), EXACT_ENTRY(MIN, BOOL_AND),
                          BITWISE_ENTRIES(BOOL)},
         },
-    .stages = {FLOAT_STAGES(F16), FLOAT_STAGES(BF16), FLOAT_STAGES(F32), FLOAT_STAGES(F64),
-               FLOAT_STAGES(F8_E4M3), FLOAT_STAGES(F8_E5M2), MEAN_STAGES(I8), MEAN_STAGES(I16),
-               MEAN_STAGES(I32), MEAN_STAGES(I64), MEAN_STAGES(U8), MEAN_STAGES(U16),
-               MEAN_STAGES(U32), MEAN_STAGES(U64)},
+    .conversions = {FLOAT_CONVERSIONS(F16), FLOAT_CONVERSIONS(BF16), FLOAT_CONVERSIONS(F32),
+                    FLOAT_CONVERSIONS(F64), FLOAT_CONVERSIONS(F8_E4M3), FLOAT_CONVERSIONS(F8_E5M2),
+                    MEAN_CONVERSIONS(I8), MEAN_CONVERSIONS(I16), MEAN_CONVERSIONS(I32),
+                    MEAN_CONVERSIONS(I64), MEAN_CONVERSIONS(U8), MEAN_CONVERSIONS(U16),
+                    MEAN_CONVERSIONS(U32), MEAN_CONVERSIONS(U64)},
 };

@@ -1,12 +1,12 @@
-/* What kernels.c gives the dispatch, once for each instruction set. */
+/* The table of reduction kernels. kernels.c fills one for each instruction set; reduce.c picks. */
 #pragma once
 
 #include "reduce/reduce.h"
 
 enum {
-    AM__TINY_BYTES = 16,  /* the narrowest vector */
-    AM__STAGE_BYTES = 64, /* the widest */
-    AM__BLOCK_BYTES = 256 /* four of the widest */
+    AM__TINY_BYTES = 16,       /* the narrowest vector */
+    AM__CONVERSION_BYTES = 64, /* the widest */
+    AM__BLOCK_BYTES = 256      /* four of the widest */
 };
 
 /* Reduces the bytes from..to of the buffers. */
@@ -23,21 +23,23 @@ struct am__kernel {
     enum am__mode_need need;
 };
 
-/* `bytes` counts elements of the type itself, and is a multiple of AM__STAGE_BYTES. Needs the
+/* `bytes` counts elements of the type itself, and is a multiple of AM__CONVERSION_BYTES. Needs the
  * default floating-point mode. */
-typedef void am__stage_kernel(int parts, double factor, const void *from, void *to, size_t bytes);
+typedef void am__conversion_kernel(int parts, double factor, const void *from, void *to,
+                                   size_t bytes);
 
-struct am__stages {
-    am__stage_kernel *lift, *lower;
+struct am__conversions {
+    am__conversion_kernel *widen, *round_partials;
 };
 
 struct am__kernels {
     struct am__kernel of[AM_BOOL + 1][AM_SCALED_SUM + 1];
-    struct am__stages stages[AM_BOOL + 1][AM_SCALED_SUM + 1]; /* where partials are not plain */
+    struct am__conversions conversions[AM_BOOL + 1]
+                                      [AM_SCALED_SUM + 1]; /* where partials are not plain */
 };
 
 /* From the set in use. */
-const struct am__stages *am__stages_for(const struct am__reduction *reduction);
+const struct am__conversions *am__conversions_for(const struct am__reduction *reduction);
 
 extern const struct am__kernels am__kernels_avx512, am__kernels_avx2, am__kernels_neon,
     am__kernels_portable;

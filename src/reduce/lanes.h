@@ -2,7 +2,7 @@
  * 4 bytes for elements of 1 or 2 bytes, and 8 for elements of 4. */
 #pragma once
 
-#include "reduce/access.h"
+#include "reduce/load_store.h"
 
 #if defined(KERNELS_AVX512)
 

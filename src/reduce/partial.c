@@ -10,13 +10,6 @@
 
 enum { MOST_GROWTH = 4 }; /* of an element into its partial */
 
-struct stage {
-    am__stage_kernel *kernel;
-    int parts;
-    double factor;
-    size_t width, from_width, to_width;
-};
-
 bool am__partials_are_plain(const struct am__reduction *reduction)
 {
     if (reduction->op == AM_SCALED_SUM)
@@ -54,28 +47,31 @@ void am__merge(const struct am__reduction *reduction, const void *one, const voi
     am__reduce(&pair, (const void *[]){one, other}, out, count);
 }
 
-/* The kernels take whole vectors, so the last few elements go through padded copies. */
-static void convert(const struct stage *stage, const char *from, char *to, size_t count)
+static void convert(const struct am__reduction *reduction, bool widens, double factor,
+                    const char *from, char *to, size_t count)
 {
-    size_t bytes = count * stage->width & -(size_t)AM__STAGE_BYTES;
-    size_t done = bytes >> __builtin_ctzl(stage->width);
-    stage->kernel(stage->parts, stage->factor, from, to, bytes);
-    if (done == count)
+    size_t width = am__width(reduction->dtype), partial_width = am__partial_width(reduction);
+    if (am__partials_are_plain(reduction)) {
+        if (count)
+            memcpy(to, from, count * width);
         return;
-    char padded[MOST_GROWTH * AM__STAGE_BYTES] = {0}, result[sizeof padded];
-    memcpy(padded, from + done * stage->from_width, (count - done) * stage->from_width);
-    stage->kernel(stage->parts, stage->factor, padded, result, AM__STAGE_BYTES);
-    memcpy(to + done * stage->to_width, result, (count - done) * stage->to_width);
-}
-
-static void convert_in_default_mode(const struct stage *stage, const void *from, void *to,
-                                    size_t count)
-{
+    }
+    const struct am__conversions *kernels = am__conversions_for(reduction);
+    am__conversion_kernel *kernel = widens ? kernels->widen : kernels->round_partials;
+    size_t from_width = widens ? width : partial_width, to_width = widens ? partial_width : width;
+    size_t bytes = count * width & -(size_t)AM__CONVERSION_BYTES,
+           done = bytes >> __builtin_ctzl(width);
     uint64_t callers_mode = float_mode();
     bool differs = (callers_mode & ~(uint64_t)FLOAT_STATUS_FLAGS) != DEFAULT_FLOAT_MODE;
     if (differs)
         set_float_mode(DEFAULT_FLOAT_MODE);
-    convert(stage, from, to, count);
+    kernel(reduction->parts, factor, from, to, bytes);
+    if (done < count) { /* the kernels take whole vectors, so the rest goes through padded copies */
+        char padded[MOST_GROWTH * AM__CONVERSION_BYTES] = {0}, result[sizeof padded];
+        memcpy(padded, from + done * from_width, (count - done) * from_width);
+        kernel(reduction->parts, factor, padded, result, AM__CONVERSION_BYTES);
+        memcpy(to + done * to_width, result, (count - done) * to_width);
+    }
     if (differs)
         set_float_mode(callers_mode);
 }
@@ -83,30 +79,11 @@ static void convert_in_default_mode(const struct stage *stage, const void *from,
 void am__widen(const struct am__reduction *reduction, double factor, const void *in, void *partial,
                size_t count)
 {
-    size_t width = am__width(reduction->dtype);
-    if (!am__partials_are_plain(reduction)) {
-        struct stage stage = {
-            am__stages_for(reduction)->lift, reduction->parts, factor, width, width,
-            am__partial_width(reduction)};
-        convert_in_default_mode(&stage, in, partial, count);
-    } else if (count) {
-        memcpy(partial, in, count * width);
-    }
+    convert(reduction, true, factor, in, partial, count);
 }
 
 void am__round_partials(const struct am__reduction *reduction, const void *partial, void *out,
                         size_t count)
 {
-    size_t width = am__width(reduction->dtype);
-    if (!am__partials_are_plain(reduction)) {
-        struct stage stage = {am__stages_for(reduction)->lower,
-                              reduction->parts,
-                              1,
-                              width,
-                              am__partial_width(reduction),
-                              width};
-        convert_in_default_mode(&stage, partial, out, count);
-    } else if (count) {
-        memcpy(out, partial, count * width);
-    }
+    convert(reduction, false, 1, partial, out, count);
 }

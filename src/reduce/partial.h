@@ -1,7 +1,7 @@
-/* A reduction in stages, for trees that span hosts: lift each rank's input to a partial, merge
- * partials up the fixed tree, and lower the root. That gives am__reduce's very bits, for 2 or more
- * parts. Nothing needs alignment. In every function reduction->parts is the number of ranks in
- * the whole tree, and reduction->factors is not read. */
+/* A reduction whose tree spans hosts: widen each rank's input to a partial (an unrounded node of
+ * the tree), merge partials up the fixed tree, and round the root. For 2 or more parts that
+ * gives the same bits as am__reduce. Nothing needs alignment. In every function reduction->parts
+ * is the number of ranks in the whole tree, and reduction->factors is not read. */
 #pragma once
 
 #include "reduce/reduce.h"
@@ -11,7 +11,7 @@ enum { AM__WIDEST_PARTIAL = 16 };
 /* Bytes in one element of a partial: a power of two, and at least the type's width. */
 size_t am__partial_width(const struct am__reduction *reduction);
 
-/* Whether lifting and lowering only copy, so that a caller may skip them. */
+/* Whether widening and rounding only copy, so that a caller may skip them. */
 bool am__partials_are_plain(const struct am__reduction *reduction);
 
 /* `factor` is this rank's, for AM_SCALED_SUM. The buffers do not overlap. */

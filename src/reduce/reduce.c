@@ -95,9 +95,9 @@ static inline const struct am__kernel *kernel_for(const struct am__reduction *re
     return &current_set()->kernels->of[reduction->dtype][reduction->op];
 }
 
-const struct am__stages *am__stages_for(const struct am__reduction *reduction)
+const struct am__conversions *am__conversions_for(const struct am__reduction *reduction)
 {
-    return &current_set()->kernels->stages[reduction->dtype][reduction->op];
+    return &current_set()->kernels->conversions[reduction->dtype][reduction->op];
 }
 
 /* A store across two cache lines costs as much as two, so long runs start on a line of `out`. */

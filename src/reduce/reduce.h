@@ -1,4 +1,5 @@
-/* The reduction that every algorithm ends in, on the best kernels that this CPU runs. */
+/* Reducing buffers element by element, on the best kernels that this CPU runs. The parts, one
+ * for each rank, are always combined in the same pairwise tree, so the result's bits never vary. */
 #pragma once
 
 #include "allmesh/dtype.h"

@@ -1,5 +1,5 @@
-/* What each type and operation does to vectors. A vector of elements enters the tree as one or
- * more pieces, pieces of different parts combine, and the root's pieces leave as one vector. */
+/* What each type and operation does to SIMD vectors. A vector of elements widens to one or more
+ * vectors, its pieces, as a leaf of the tree. The root's pieces are rounded back to one vector. */
 #pragma once
 
 #include "allmesh/dtype.h"
@@ -42,7 +42,7 @@ AM__ALWAYS_INLINE int pieces(struct rule rule)
 }
 
 /* The ordered integer that loses to every other. Mapped back to a float, it is a NaN. */
-AM__ALWAYS_INLINE vec loser(struct rule rule)
+AM__ALWAYS_INLINE vec order_identity(struct rule rule)
 {
     return splat(rule.width, sign_bit(rule.width) - (rule.op == AM_MIN));
 }
@@ -54,7 +54,7 @@ AM__ALWAYS_INLINE vec flip_for_order(struct rule rule, vec x)
     return flips ? x ^ splat(rule.width, sign_bit(rule.width)) : x;
 }
 
-AM__ALWAYS_INLINE vec enter_arithmetic(struct rule rule, vec packed, int piece, double factor)
+AM__ALWAYS_INLINE vec to_leaf_arithmetic(struct rule rule, vec packed, int piece, double factor)
 {
     vec wide = rule.dtype == AM_F16    ? widen_f16(packed, piece)
                : rule.dtype == AM_BF16 ? widen_bf16(packed, piece)
@@ -66,12 +66,12 @@ AM__ALWAYS_INLINE vec enter_arithmetic(struct rule rule, vec packed, int piece, 
 }
 
 /* Only float means and scaled sums use `factor`. */
-AM__ALWAYS_INLINE vec enter(struct rule rule, vec packed, int piece, double factor)
+AM__ALWAYS_INLINE vec to_leaf(struct rule rule, vec packed, int piece, double factor)
 {
     if (rule.family == FLOAT_ARITHMETIC)
-        return enter_arithmetic(rule, packed, piece, factor);
+        return to_leaf_arithmetic(rule, packed, piece, factor);
     if (rule.family == FLOAT_ORDER)
-        return if_nan(format_of(rule.dtype), packed, loser(rule),
+        return if_nan(format_of(rule.dtype), packed, order_identity(rule),
                       flip_negatives(format_of(rule.dtype), packed));
     if (rule.family == TRUTH)
         return (vec)((u8s)packed != 0);
@@ -110,7 +110,7 @@ AM__ALWAYS_INLINE double mean_factor(int parts)
     return 0x1p-16 * (1 << (__builtin_clz((unsigned)parts - 1) - 16));
 }
 
-AM__ALWAYS_INLINE vec leave_arithmetic(struct rule rule, vec *root, int parts)
+AM__ALWAYS_INLINE vec from_root_arithmetic(struct rule rule, vec *root, int parts)
 {
     if (rule.op == AM_MEAN && (parts & (parts - 1))) {
         vec divisor = float_splat(rule.width, parts * mean_factor(parts));
@@ -119,21 +119,21 @@ AM__ALWAYS_INLINE vec leave_arithmetic(struct rule rule, vec *root, int parts)
             root[i] = float_divide(rule.width, root[i], divisor);
     }
     if (rule.dtype == AM_BF16)
-        return narrow_bf16(root[0], root[1]);
-    vec packed = rule.dtype == AM_F16 ? narrow_f16(root[0], root[1]) : root[0];
+        return round_bf16(root[0], root[1]);
+    vec packed = rule.dtype == AM_F16 ? round_f16(root[0], root[1]) : root[0];
     if (rule.width == 1) {
         packed = (vec){0};
         UNROLLED
         for (int i = 0; i < 4; i++)
-            packed |= narrow_minifloat(format_of(rule.dtype), root[i], i);
+            packed |= round_minifloat(format_of(rule.dtype), root[i], i);
     }
     return with_one_nan(format_of(rule.dtype), packed);
 }
 
-AM__ALWAYS_INLINE vec leave(struct rule rule, vec *root, int parts)
+AM__ALWAYS_INLINE vec from_root(struct rule rule, vec *root, int parts)
 {
     if (rule.family == FLOAT_ARITHMETIC)
-        return leave_arithmetic(rule, root, parts);
+        return from_root_arithmetic(rule, root, parts);
     if (rule.family == FLOAT_ORDER)
         return with_one_nan(format_of(rule.dtype), flip_negatives(format_of(rule.dtype), root[0]));
     if (rule.family == TRUTH)

@@ -5,8 +5,8 @@
  * the right. That is the tree of pairing neighbours level by level and carrying an odd one up. */
 #pragma once
 
-#include "reduce/access.h"
 #include "reduce/kernels.h"
+#include "reduce/load_store.h"
 #include "reduce/rules.h"
 
 enum {
@@ -38,7 +38,7 @@ AM__ALWAYS_INLINE void read_leaf(struct rule rule, struct source source, int par
     if (VECTOR_BYTES > 16 && rule.dtype == AM_F16 && pieces(rule) == 2 && stretch.vectors > 1) {
         UNROLLED
         for (int i = 0; i < 2 * stretch.vectors; i++)
-            node[i] = enter(rule, load_half(from + i * VECTOR_BYTES / 2), 0, factor);
+            node[i] = to_leaf(rule, load_half(from + i * VECTOR_BYTES / 2), 0, factor);
         return;
     }
     UNROLLED
@@ -46,7 +46,7 @@ AM__ALWAYS_INLINE void read_leaf(struct rule rule, struct source source, int par
         vec packed = load(from + i * VECTOR_BYTES, stretch.bytes, rule.width);
         UNROLLED
         for (int piece = 0; piece < pieces(rule); piece++)
-            *node++ = enter(rule, packed, piece, factor);
+            *node++ = to_leaf(rule, packed, piece, factor);
     }
 }
 
@@ -95,7 +95,7 @@ AM__ALWAYS_INLINE void write_root(struct rule rule, int parts, struct stretch st
     UNROLLED
     for (int i = 0; i < stretch.vectors; i++)
         store(out + stretch.at + i * VECTOR_BYTES, stretch.bytes, rule.width,
-              leave(rule, root + i * pieces(rule), parts));
+              from_root(rule, root + i * pieces(rule), parts));
 }
 
 /* With no loop and no stack, this needs no stack frame either. */

@@ -100,7 +100,7 @@ static size_t random_size(struct rng *rng, size_t at)
     return am__min(am__min(bytes, FLOOD - at), NOISE - at % NOISE);
 }
 
-/* Small parcels follow large ones, and the owner now spins and now sleeps. */
+/* Small messages follow large ones, and the owner now spins and now sleeps. */
 static void *flood(void *argument)
 {
     struct end *end = argument;

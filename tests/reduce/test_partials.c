@@ -24,7 +24,7 @@ static void lift_in_two(const struct am__reduction *reduction, int part, unsigne
 }
 
 /* Into result + 1. The partials lie at every misalignment, with a guard byte after each. */
-static void reduce_in_stages(struct am__reduction reduction, size_t count)
+static void reduce_by_partials(struct am__reduction reduction, size_t count)
 {
     reduction.factors = NULL;
     size_t stride = count * am__partial_width(&reduction) + 1;
@@ -58,11 +58,11 @@ static void check_sets(const struct am__reduction *reduction, size_t count, uint
         memset(result, GUARD, bytes + 2);
         set_float_mode(mode);
         uint64_t before = float_mode();
-        reduce_in_stages(*reduction, count);
+        reduce_by_partials(*reduction, count);
         uint64_t changes = float_mode() ^ before;
         set_float_mode(DEFAULT_FLOAT_MODE);
         CHECK_EQUAL(changes & ~(uint64_t)FLOAT_STATUS_FLAGS, 0);
-        compare(reduction, bytes, "in stages");
+        compare(reduction, bytes, "by partials");
         am__reduce(reduction, inputs, result + 1, count);
         compare(reduction, bytes, "at once");
     }

@@ -7,8 +7,8 @@ enum { SHARE_GRAIN = 256 }; /* so that aligned buffers have aligned shares */
 
 static void narrow(struct am__view_range *range, am_range share)
 {
-    range->start = range->end ? share.start : 0;
-    range->end = range->end ? share.start + share.length : 0;
+    range->start = range->length ? share.start : 0;
+    range->length = range->length ? share.length : 0;
 }
 
 static void describe_ranges(struct am__op_desc *desc, const struct am__coll_args *args, int rank)
@@ -32,11 +32,6 @@ static void describe_ranges(struct am__op_desc *desc, const struct am__coll_args
     }
 }
 
-static size_t length_of(const struct am__view_range *range)
-{
-    return range->end - range->start;
-}
-
 void am__describe_collective_op(struct am__device_op *op, const struct am__coll_args *args)
 {
     struct am__op_desc *desc = &op->desc;
@@ -50,14 +45,14 @@ void am__describe_collective_op(struct am__device_op *op, const struct am__coll_
     for (int rank = 0; rank < args->size; rank++)
         describe_ranges(desc, args, rank);
 
-    size_t reduced = desc->op ? length_of(&desc->outgoing[args->rank]) : 0;
+    size_t reduced = desc->op ? desc->outgoing[args->rank].length : 0;
     for (int peer = 0; peer < args->size; peer++) {
         if (peer == args->rank)
             continue;
         bool gets_result =
             desc->kind == AM_ALL_REDUCE || (desc->kind == AM_REDUCE && peer == desc->root);
-        am__count_sent(task, peer, length_of(&desc->outgoing[peer]) + (gets_result ? reduced : 0));
-        task->stats.bytes_received += length_of(&desc->incoming[peer]) + reduced;
+        am__count_sent(task, peer, desc->outgoing[peer].length + (gets_result ? reduced : 0));
+        task->stats.bytes_received += desc->incoming[peer].length + reduced;
     }
 }
 

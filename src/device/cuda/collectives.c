@@ -192,6 +192,7 @@ const char *enqueue_collective(struct communicator *comm, struct am__op_desc *de
     const struct am__view_range *from = &desc->outgoing[comm->config.rank],
                                 *to = &desc->incoming[comm->config.rank];
     if (!reduces && !desc->in_place)
-        TRY(copy(comm, &(struct copy){to->view, from->view, 0, 0, am__min(from->end, to->end)}));
+        TRY(copy(comm,
+                 &(struct copy){to->view, from->view, 0, 0, am__min(from->length, to->length)}));
     return comm->transport->release ? comm->transport->release(comm) : NULL;
 }

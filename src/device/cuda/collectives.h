@@ -13,8 +13,7 @@ const char *enqueue_collective(struct communicator *comm, struct am__op_desc *de
 /* The bytes in a chunk of a range, from `at` on. */
 static inline size_t bytes_at(const struct am__view_range *range, size_t at, size_t chunk)
 {
-    size_t length = range->end - range->start;
-    return at < length ? am__min(length - at, chunk) : 0;
+    return at < range->length ? am__min(range->length - at, chunk) : 0;
 }
 
 /* NULL unless the range is contiguous. */

@@ -155,7 +155,7 @@ void abort_ops(void *subject)
 {
     struct communicator *comm = subject;
     if (comm->transport && comm->transport->abort)
-        comm->transport->abort(comm);
+        comm->transport->abort(comm); /* a failure has been reported already */
 }
 
 const char *close_comm(void *subject)

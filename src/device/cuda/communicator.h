@@ -34,7 +34,7 @@ struct transport {
     /* Optional: puts the op on the stream in the transport's own way, if it has one. */
     const char *(*reduce_inexactly)(struct communicator *comm, struct am__op_desc *desc,
                                     bool *done);
-    void (*abort)(struct communicator *comm);        /* optional */
+    const char *(*abort)(struct communicator *comm); /* optional */
     const char *(*check)(struct communicator *comm); /* optional */
     /* Takes the scratch with it if others may still read that. */
     const char *(*close)(struct communicator *comm);

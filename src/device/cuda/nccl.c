@@ -106,7 +106,7 @@ static const char *end_group(struct communicator *comm, const char *why)
     return await_enqueued(comm);
 }
 
-static const char *abort_handle(struct communicator *comm)
+static const char *abort_nccl(struct communicator *comm)
 {
     ncclComm_t handle = handle_of(comm);
     if (!handle)
@@ -115,22 +115,17 @@ static const char *abort_handle(struct communicator *comm)
     return NCCL(CommAbort, handle);
 }
 
-static void abort_nccl(struct communicator *comm)
-{
-    abort_handle(comm); /* a failure has been reported already */
-}
-
 /* Finalizing sends what the GPU has handed over but the network has yet to carry. */
 static const char *close_nccl(struct communicator *comm)
 {
     ncclResult_t result = ncclInProgress;
     if (!handle_of(comm) || NCCL(CommFinalize, handle_of(comm)))
-        return abort_handle(comm);
+        return abort_nccl(comm);
     for (int i = 0;
          i < FINALIZING_MILLISECONDS && !query_state(comm, &result) && result == ncclInProgress;
          i++)
         usleep(1000);
-    return result == ncclSuccess ? NCCL(CommDestroy, handle_of(comm)) : abort_handle(comm);
+    return result == ncclSuccess ? NCCL(CommDestroy, handle_of(comm)) : abort_nccl(comm);
 }
 
 /* NCCL_HOSTID makes NCCL take one GPU's processes for different hosts. */
@@ -186,7 +181,7 @@ static const char *open_nccl(struct communicator *comm, const char **refusal)
     if (all_can)
         return NULL;
     *refusal = *refusal ? *refusal : "NCCL has refused another rank";
-    return abort_handle(comm);
+    return abort_nccl(comm);
 }
 
 /* Every rank names the roots in the same order. */

@@ -1,15 +1,15 @@
-/* The UCX module: starting and stopping. */
+/* The UCX module's entry point (see transport/fabric.h): starting and stopping the UCX worker. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "os/clock.h"
-#include "transport/ucx/manners.h"
+#include "transport/ucx/active_message.h"
+#include "transport/ucx/connection.h"
+#include "transport/ucx/environment_guard.h"
 #include "transport/ucx/peer.h"
-#include "transport/ucx/stream.h"
 #include "transport/ucx/transports.h"
-#include "transport/ucx/wire.h"
 
 #define LONGEST_STOP (100 * AM__MILLISECOND)
 
@@ -38,7 +38,7 @@ static ucs_status_t create_worker(struct worker *worker)
     ucs_status_t status = ucp_worker_create(worker->context, &parameters, &worker->handle);
     if (status == UCS_OK)
         status = ucp_worker_get_efd(worker->handle, &worker->events);
-    return status == UCS_OK ? wire_listen(worker) : status;
+    return status == UCS_OK ? set_message_handler(worker) : status;
 }
 
 /* This and the next give NULL, or what went wrong. UCX's shared memory is left out: it does not
@@ -64,28 +64,16 @@ static const char *write_address(const struct worker *worker, char *address)
 static const char *set_up(struct worker *worker, char *address, const char *warnings)
 {
     ucs_status_t status = create_context(worker);
-    const char *fault =
+    const char *why =
         status == UCS_OK ? check_transports(worker->context, warnings) : ucs_status_string(status);
-    if (fault)
-        return fault;
+    if (why)
+        return why;
     status = create_worker(worker);
-    fault = status == UCS_OK ? write_address(worker, address) : ucs_status_string(status);
-    if (fault)
-        return fault;
+    why = status == UCS_OK ? write_address(worker, address) : ucs_status_string(status);
+    if (why)
+        return why;
     int error = worker_start_thread(worker);
     return error ? strerror(error) : NULL;
-}
-
-/* UCX starts a thread too, and neither may take the program's signals. */
-static const char *set_up_without_signals(struct worker *worker, char *address,
-                                          const char *warnings)
-{
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    const char *fault = set_up(worker, address, warnings);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    return fault;
 }
 
 static struct worker *allocate_worker(void)
@@ -95,10 +83,10 @@ static struct worker *allocate_worker(void)
         return NULL;
     pthread_mutex_init(&worker->lock, NULL);
     pool_init(&worker->pool);
-    am__list_init(&worker->flying);
+    am__list_init(&worker->in_flight);
     am__list_init(&worker->peers);
     for (int bucket = 0; bucket < BUCKETS; bucket++)
-        am__list_init(&worker->channels[bucket]);
+        am__list_init(&worker->connections[bucket]);
     return worker;
 }
 
@@ -110,9 +98,9 @@ static void free_worker(struct worker *worker)
     if (worker->context)
         ucp_cleanup(worker->context);
     for (int bucket = 0; bucket < BUCKETS; bucket++)
-        AM__EACH (node, &worker->channels[bucket])
-            channel_destroy(AM__ITEM(node, struct channel, node));
-    parcels_free(&worker->flying);
+        AM__EACH (node, &worker->connections[bucket])
+            connection_destroy(AM__ITEM(node, struct connection, node));
+    buffers_free(&worker->in_flight);
     pool_clear(&worker->pool);
     pthread_mutex_destroy(&worker->lock);
     free(worker);
@@ -124,12 +112,15 @@ static void *start(char address[AM__FABRIC_ADDRESS_BYTES], char error[AM__FABRIC
     reserve_standard_streams();
     struct worker *worker = allocate_worker();
     collect_warnings(warnings, sizeof warnings);
-    const char *fault =
-        worker ? set_up_without_signals(worker, address, warnings) : "out of memory";
+    sigset_t all, callers; /* UCX starts a thread too, and neither may take the program's signals */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
+    const char *why = worker ? set_up(worker, address, warnings) : "out of memory";
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
     collect_warnings(NULL, 0);
-    if (!fault)
+    if (!why)
         return worker;
-    snprintf(error, AM__FABRIC_ERROR_BYTES, "%.80s%.175s", fault, warnings);
+    snprintf(error, AM__FABRIC_ERROR_BYTES, "%.80s%.175s", why, warnings);
     if (worker)
         free_worker(worker);
     return NULL;
@@ -138,10 +129,10 @@ static void *start(char address[AM__FABRIC_ADDRESS_BYTES], char error[AM__FABRIC
 static void stop(void *fabric)
 {
     struct worker *worker = fabric;
-    worker_halt_thread(worker);
+    worker_stop_thread(worker);
     peers_close(worker);
     int64_t deadline = am__now() + LONGEST_STOP;
-    while ((ucp_worker_progress(worker->handle) || !am__list_empty(&worker->flying)) &&
+    while ((ucp_worker_progress(worker->handle) || !am__list_empty(&worker->in_flight)) &&
            am__now() < deadline)
         continue;
     free_worker(worker);

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "transport/ucx/channel.h"
-#include "transport/ucx/manners.h"
+#include "transport/ucx/connection.h"
+#include "transport/ucx/environment_guard.h"
 #include "transport/ucx/transports.h"
 
 static void note_failure(struct peer *peer, ucs_status_t status, const char *warnings)
@@ -16,16 +16,16 @@ static void note_failure(struct peer *peer, ucs_status_t status, const char *war
                  devices ? devices : "", warnings);
 }
 
-static void on_failure(void *argument, ucp_ep_h endpoint, ucs_status_t status)
+static void on_failure(void *argument, ucp_ep_h ep, ucs_status_t status)
 {
-    (void)endpoint;
+    (void)ep;
     struct peer *peer = argument;
     note_failure(peer, status, "");
     for (int bucket = 0; bucket < BUCKETS; bucket++)
-        AM__EACH (node, &peer->worker->channels[bucket]) {
-            struct channel *channel = AM__ITEM(node, struct channel, node);
-            if (channel->peer == peer)
-                channel_end(channel);
+        AM__EACH (node, &peer->worker->connections[bucket]) {
+            struct connection *connection = AM__ITEM(node, struct connection, node);
+            if (connection->peer == peer)
+                connection_end(connection);
         }
 }
 
@@ -41,13 +41,13 @@ static void connect_to(struct peer *peer)
     };
     char warnings[AM__FABRIC_ERROR_BYTES] = "";
     collect_warnings(warnings, sizeof warnings);
-    ucs_status_t status = ucp_ep_create(peer->worker->handle, &parameters, &peer->endpoint);
+    ucs_status_t status = ucp_ep_create(peer->worker->handle, &parameters, &peer->ep);
     collect_warnings(NULL, 0);
     if (status == UCS_OK)
-        append_transports(peer->endpoint, peer->transport, sizeof peer->transport);
+        append_transports(peer->ep, peer->transport, sizeof peer->transport);
     else
         note_failure(peer, status, warnings);
-    worker_stir(peer->worker);
+    worker_notify(peer->worker);
 }
 
 static struct peer *find_peer(struct worker *worker, const void *address)
@@ -90,7 +90,7 @@ void peers_close(struct worker *worker)
                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
     AM__EACH (node, &worker->peers) {
         struct peer *peer = AM__ITEM(node, struct peer, node);
-        void *request = peer->endpoint ? ucp_ep_close_nbx(peer->endpoint, &force) : NULL;
+        void *request = peer->ep ? ucp_ep_close_nbx(peer->ep, &force) : NULL;
         if (UCS_PTR_IS_PTR(request))
             ucp_request_free(request);
         free(peer);

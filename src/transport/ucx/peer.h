@@ -1,4 +1,5 @@
-/* One UCX endpoint for each peer process, which its streams share until the fabric stops. */
+/* One UCX endpoint for each peer process, shared by all connections to it until the module
+ * stops. */
 #pragma once
 
 #include "transport/fabric.h"
@@ -8,7 +9,7 @@ struct peer {
     struct am__node node;
     struct worker *worker;
     const void *address;
-    ucp_ep_h endpoint; /* NULL if it could not be made */
+    ucp_ep_h ep; /* NULL if it could not be made */
     char transport[128];
     char failure[AM__FABRIC_ERROR_BYTES]; /* empty until it fails, and then final */
 };

@@ -1,10 +1,13 @@
-#include "transport/ucx/stream.h"
-
+/* The am__stream functions of a UCX connection.
+ *
+ * Bytes have settled when they are in the other process's memory. So when the TCP connection on
+ * which the two ends met ends, nothing that matters is in flight, and no closing message is
+ * needed. */
 #include <string.h>
 
 #include "os/clock.h"
+#include "transport/ucx/active_message.h"
 #include "transport/ucx/peer.h"
-#include "transport/ucx/wire.h"
 
 enum { CREDIT_WORTH_GIVING = WINDOW / 4, MOST_LAST_POLLS = 64 };
 
@@ -13,41 +16,42 @@ struct cursor {
     size_t at;
 };
 
-static struct channel *lock(struct am__stream *stream)
+static struct connection *lock(struct am__stream *stream)
 {
-    struct channel *channel = AM__ITEM(stream, struct channel, stream);
-    pthread_mutex_lock(&channel->worker->lock);
-    return channel;
+    struct connection *connection = AM__ITEM(stream, struct connection, stream);
+    pthread_mutex_lock(&connection->worker->lock);
+    return connection;
 }
 
-static void unlock(const struct channel *channel)
+static void unlock(const struct connection *connection)
 {
-    pthread_mutex_unlock(&channel->worker->lock);
+    pthread_mutex_unlock(&connection->worker->lock);
 }
 
-/* A look at the line is a system call, so a spinning owner makes one in each tick of the clock. */
-static bool line_has_ended(struct channel *channel)
+/* A look at the TCP connection is a system call, so a spinning owner makes one in each tick of the
+ * clock. */
+static bool tcp_has_ended(struct connection *connection)
 {
     int64_t now = am__coarse_now();
-    if (now == channel->line_checked)
+    if (now == connection->tcp_checked)
         return false;
-    channel->line_checked = now;
+    connection->tcp_checked = now;
     char ignored[64];
-    struct am__stream *line = channel->end.line;
-    return line->ops->receive(line, ignored, sizeof ignored) == AM__ENDED;
+    struct am__stream *tcp = connection->end.line;
+    return tcp->ops->receive(tcp, ignored, sizeof ignored) == AM__ENDED;
 }
 
-/* When the line ends, what has reached this host is still taken, settled or not. */
-static void look_for_news(struct channel *channel)
+/* When the TCP connection ends, what has reached this host is still taken, settled or not. */
+static void progress(struct connection *connection)
 {
-    if (channel->ended)
+    if (connection->ended)
         return;
-    worker_poll(channel->worker);
-    if (!line_has_ended(channel))
+    worker_progress(connection->worker);
+    if (!tcp_has_ended(connection))
         return;
-    for (int polls = 0; polls < MOST_LAST_POLLS && worker_poll(channel->worker);)
+    for (int polls = 0; polls < MOST_LAST_POLLS && worker_progress(connection->worker);)
         polls++;
-    channel_end(channel);
+    connection_end(connection);
 }
 
 static void gather(struct cursor *from, char *to, size_t bytes)
@@ -64,19 +68,11 @@ static void gather(struct cursor *from, char *to, size_t bytes)
     }
 }
 
-static void send_parcel(struct channel *channel, struct cursor *from, size_t bytes)
+static bool find_room(struct connection *connection, size_t bytes)
 {
-    struct parcel *parcel = parcel_take(&channel->worker->pool, bytes);
-    if (parcel)
-        gather(from, parcel->data, bytes);
-    wire_send_data(channel, parcel);
-}
-
-static bool find_room(struct channel *channel, size_t bytes)
-{
-    if (!channel_has_room(channel, bytes))
-        look_for_news(channel);
-    return !channel->ended && channel_has_room(channel, bytes);
+    if (!connection_has_room(connection, bytes))
+        progress(connection);
+    return !connection->ended && connection_has_room(connection, bytes);
 }
 
 static ssize_t stream_send(struct am__stream *stream, const struct iovec *pieces, int count)
@@ -85,32 +81,35 @@ static ssize_t stream_send(struct am__stream *stream, const struct iovec *pieces
     for (int i = 0; i < count; i++)
         total += pieces[i].iov_len;
     struct cursor from = {pieces, 0};
-    struct channel *channel = lock(stream);
+    struct connection *connection = lock(stream);
     while (sent < am__min(total, WINDOW)) {
-        size_t bytes = am__min(total - sent, LARGEST_PARCEL);
-        if (!find_room(channel, bytes))
+        size_t bytes = am__min(total - sent, LARGEST_BUFFER);
+        if (!find_room(connection, bytes))
             break;
-        send_parcel(channel, &from, bytes);
+        struct buffer *buffer = buffer_take(&connection->worker->pool, bytes);
+        if (buffer)
+            gather(&from, buffer->data, bytes);
+        send_data(connection, buffer);
         sent += bytes;
     }
-    channel->out.stalled = sent < total;
-    ssize_t result = channel->ended ? AM__ENDED : (ssize_t)sent;
-    unlock(channel);
+    connection->out.stalled = sent < total;
+    ssize_t result = connection->ended ? AM__ENDED : (ssize_t)sent;
+    unlock(connection);
     return result;
 }
 
-static size_t read_parcels(struct channel *channel, char *to, size_t room)
+static size_t read_buffers(struct connection *connection, char *to, size_t room)
 {
     size_t got = 0;
-    while (got < room && !am__list_empty(&channel->in.ready)) {
-        struct parcel *parcel = parcel_at(channel->in.ready.next);
-        size_t some = am__min(room - got, parcel->bytes - parcel->read);
-        memcpy(to + got, parcel->data + parcel->read, some);
+    while (got < room && !am__list_empty(&connection->in.ready)) {
+        struct buffer *buffer = buffer_at(connection->in.ready.next);
+        size_t some = am__min(room - got, buffer->bytes - buffer->read);
+        memcpy(to + got, buffer->data + buffer->read, some);
         got += some;
-        parcel->read += some;
-        if (parcel->read == parcel->bytes) {
-            channel->in.freed += room_for(parcel->bytes);
-            parcel_return(&channel->worker->pool, parcel);
+        buffer->read += some;
+        if (buffer->read == buffer->bytes) {
+            connection->in.freed += room_for(buffer->bytes);
+            buffer_return(&connection->worker->pool, buffer);
         }
     }
     return got;
@@ -118,25 +117,25 @@ static size_t read_parcels(struct channel *channel, char *to, size_t room)
 
 static ssize_t stream_receive(struct am__stream *stream, void *to, size_t room)
 {
-    struct channel *channel = lock(stream);
-    if (am__list_empty(&channel->in.ready))
-        look_for_news(channel);
-    bool over = channel->ended && am__list_empty(&channel->in.ready);
-    size_t got = read_parcels(channel, to, room);
-    if (!channel->ended && channel->in.freed - channel->in.reported >= CREDIT_WORTH_GIVING)
-        wire_give_credit(channel);
-    unlock(channel);
+    struct connection *connection = lock(stream);
+    if (am__list_empty(&connection->in.ready))
+        progress(connection);
+    bool over = connection->ended && am__list_empty(&connection->in.ready);
+    size_t got = read_buffers(connection, to, room);
+    if (!connection->ended && connection->in.freed - connection->in.reported >= CREDIT_WORTH_GIVING)
+        send_credit(connection);
+    unlock(connection);
     return over ? AM__ENDED : (ssize_t)got;
 }
 
 static bool stream_settled(struct am__stream *stream)
 {
-    struct channel *channel = lock(stream);
-    if (!channel_is_settled(channel))
-        look_for_news(channel);
-    bool settled = channel_is_settled(channel);
-    channel->out.settling = !settled;
-    unlock(channel);
+    struct connection *connection = lock(stream);
+    if (!connection_is_settled(connection))
+        progress(connection);
+    bool settled = connection_is_settled(connection);
+    connection->out.settling = !settled;
+    unlock(connection);
     return settled;
 }
 
@@ -144,24 +143,24 @@ static void stream_arm(struct am__stream *stream, bool receiving, bool sending)
 {
     if (!receiving && !sending)
         return;
-    struct channel *channel = lock(stream);
-    channel->wakes_for_receiving |= receiving;
-    channel->wakes_for_sending |= sending;
-    channel->line_checked = 0;
-    channel_notify(channel);
-    worker_hand_over(channel->worker);
-    unlock(channel);
-    channel->end.line->ops->arm(channel->end.line, true, false);
+    struct connection *connection = lock(stream);
+    connection->wakes_for_receiving |= receiving;
+    connection->wakes_for_sending |= sending;
+    connection->tcp_checked = 0;
+    connection_notify(connection);
+    worker_prepare_sleep(connection->worker);
+    unlock(connection);
+    connection->end.line->ops->arm(connection->end.line, true, false);
 }
 
 static void stream_close(struct am__stream *stream)
 {
-    struct channel *channel = lock(stream);
-    struct worker *worker = channel->worker;
-    struct am__stream *line = channel->end.line;
-    channel_destroy(channel);
+    struct connection *connection = lock(stream);
+    struct worker *worker = connection->worker;
+    struct am__stream *tcp = connection->end.line;
+    connection_destroy(connection);
     pthread_mutex_unlock(&worker->lock);
-    line->ops->close(line);
+    tcp->ops->close(tcp);
 }
 
 static const struct am__stream_ops ops = {.send = stream_send,
@@ -170,26 +169,21 @@ static const struct am__stream_ops ops = {.send = stream_send,
                                           .arm = stream_arm,
                                           .close = stream_close};
 
-static struct am__stream *open_channel(struct worker *worker, const struct am__fabric_end *end)
-{
-    struct peer *peer = peer_at(worker, end->peer_address);
-    struct channel *channel = channel_find(worker, end->tag_in);
-    if (peer && !channel)
-        channel = channel_create(worker, end->tag_in);
-    if (!peer || !channel || channel->peer)
-        return NULL;
-    channel->stream.ops = &ops;
-    channel->end = *end;
-    channel->peer = peer;
-    channel->ended |= *peer->failure != '\0';
-    return &channel->stream;
-}
-
 struct am__stream *stream_open(void *fabric, const struct am__fabric_end *end)
 {
     struct worker *worker = fabric;
     pthread_mutex_lock(&worker->lock);
-    struct am__stream *stream = open_channel(worker, end);
+    struct peer *peer = peer_at(worker, end->peer_address);
+    struct connection *connection = connection_find(worker, end->tag_in);
+    if (peer && !connection)
+        connection = connection_create(worker, end->tag_in);
+    bool opens = peer && connection && !connection->peer;
+    if (opens) {
+        connection->stream.ops = &ops;
+        connection->end = *end;
+        connection->peer = peer;
+        connection->ended |= *peer->failure != '\0';
+    }
     pthread_mutex_unlock(&worker->lock);
-    return stream;
+    return opens ? &connection->stream : NULL;
 }

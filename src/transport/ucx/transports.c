@@ -6,6 +6,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* What UCX prints of the endpoint, or else of the context, to be freed. NULL without memory. */
+static char *print_report(ucp_ep_h ep, ucp_context_h context)
+{
+    char *report = NULL;
+    FILE *stream = open_memstream(&report, &(size_t){0});
+    if (!stream)
+        return NULL;
+    if (ep)
+        ucp_ep_print_info(ep, stream);
+    else
+        ucp_context_print_info(context, stream);
+    if (fclose(stream) == 0)
+        return report;
+    free(report);
+    return NULL;
+}
+
 static bool is_listed(const char *text, const char *name)
 {
     const char *found = strstr(text, name);
@@ -13,10 +30,10 @@ static bool is_listed(const char *text, const char *name)
 }
 
 /* The report has lines such as "#   lane[0]:  1:tcp/eth0.0 md[1] ...", where ".0" is a path. */
-static void append_lanes(const char *report, char *text, size_t room)
+void append_transports(ucp_ep_h ep, char *text, size_t room)
 {
-    char separator = ':', name[64];
-    for (const char *lane = report; (lane = strstr(lane, " lane[")); lane++) {
+    char separator = ':', name[64], *report = print_report(ep, NULL);
+    for (const char *lane = report; lane && (lane = strstr(lane, " lane[")); lane++) {
         if (sscanf(lane, " lane[%*[0-9]]: %*[0-9]:%63s", name) != 1)
             continue;
         char *path = strrchr(name, '.');
@@ -27,18 +44,6 @@ static void append_lanes(const char *report, char *text, size_t room)
             snprintf(text + used, room - used, "%c%s", separator, name);
         separator = ',';
     }
-}
-
-void append_transports(ucp_ep_h endpoint, char *text, size_t room)
-{
-    char *report = NULL;
-    size_t bytes;
-    FILE *stream = open_memstream(&report, &bytes);
-    if (!stream)
-        return;
-    ucp_ep_print_info(endpoint, stream);
-    if (fclose(stream) == 0 && report)
-        append_lanes(report, text, room);
     free(report);
 }
 
@@ -56,21 +61,6 @@ static bool ignores_rdma_devices(const char *report)
     if (folder)
         closedir(folder);
     return present && !used;
-}
-
-static const char *check_rdma(ucp_context_h context)
-{
-    char *report = NULL;
-    size_t bytes;
-    FILE *stream = open_memstream(&report, &bytes);
-    if (!stream)
-        return "out of memory";
-    ucp_context_print_info(context, stream);
-    const char *fault = fclose(stream) != 0 || !report ? "out of memory" : NULL;
-    if (!fault && ignores_rdma_devices(report))
-        fault = "it can use no RDMA device of this host (UCX_TLS=tcp accepts TCP instead)";
-    free(report);
-    return fault;
 }
 
 /* Shared memory and GPUs, which settings for a whole cluster often list. */
@@ -92,7 +82,8 @@ static bool lacks_transport(const char *warnings)
         return false;
     char name[64];
     rest += strlen("; transport");
-    for (int used; sscanf(rest, "%*[s ,]'%63[^']%n", name, &used) == 1; rest += used + 1)
+    for (int used; sscanf(rest, "%*[s ,]'%63[^']%n", name, &used) == 1;
+         rest += used + 1)
         if (!is_unused_transport(name))
             return true;
     return false;
@@ -103,5 +94,12 @@ const char *check_transports(ucp_context_h context, const char *warnings)
     /* UCX only warns of a name in UCX_TLS or UCX_NET_DEVICES that it does not find. */
     if (strstr(warnings, "; network device") || lacks_transport(warnings))
         return "it lacks what its settings name";
-    return getenv("UCX_TLS") || getenv("UCX_NET_DEVICES") ? NULL : check_rdma(context);
+    if (getenv("UCX_TLS") || getenv("UCX_NET_DEVICES"))
+        return NULL;
+    char *report = print_report(NULL, context);
+    const char *why = report ? NULL : "out of memory";
+    if (report && ignores_rdma_devices(report))
+        why = "it can use no RDMA device of this host (UCX_TLS=tcp accepts TCP instead)";
+    free(report);
+    return why;
 }

@@ -5,7 +5,7 @@
 #include <ucp/api/ucp.h>
 
 /* Appends each transport/device of the endpoint to `text`: ":rc_mlx5/mlx5_0:1,tcp/eth0". */
-void append_transports(ucp_ep_h endpoint, char *text, size_t room);
+void append_transports(ucp_ep_h ep, char *text, size_t room);
 
 /* NULL, or why the context is not what the user can have meant. `warnings` are those of its
  * creation. */

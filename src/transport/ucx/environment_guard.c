@@ -1,4 +1,4 @@
-#include "transport/ucx/manners.h"
+#include "transport/ucx/environment_guard.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -72,7 +72,7 @@ static bool ucx_came_with_this_module(void)
 }
 
 /* Disabling a signal puts back the handler that UCX found. */
-__attribute__((constructor)) static void tame_ucx(void)
+__attribute__((constructor)) static void undo_ucx_defaults(void)
 {
     bool is_ours = ucx_came_with_this_module();
     hides_messages = is_ours && !getenv("UCX_LOG_LEVEL");

@@ -1,7 +1,7 @@
-/* The two ends of the tree on their own, with the nodes between them in memory.
+/* The kernels behind partial.h, which widen elements to partials and round partials to elements.
  *
- * A caller may cut partials at any element, so they keep the elements' order, which the pieces of
- * rules.h do not. A 64-bit integer's partial is the sum of its low halves, then of its high. */
+ * A caller may cut partials at any element, so they keep the elements' order, which the pieces
+ * of rules.h do not. A 64-bit integer's partial is the sum of its low halves, then of its high. */
 #pragma once
 
 #include "reduce/lanes.h"
@@ -16,24 +16,24 @@ AM__ALWAYS_INLINE bool pieces_keep_order(struct rule rule)
     return pieces(rule) == 1;
 }
 
-AM__ALWAYS_INLINE vec lift_piece(struct rule rule, const char *in, int piece, double factor)
+AM__ALWAYS_INLINE vec widen_piece(struct rule rule, const char *in, int piece, double factor)
 {
     const char *run = in + piece * VECTOR_BYTES / pieces(rule);
     if (pieces(rule) == 1)
-        return enter(rule, load(run, VECTOR_BYTES, rule.width), 0, factor);
+        return to_leaf(rule, load(run, VECTOR_BYTES, rule.width), 0, factor);
     if (pieces_keep_order(rule))
-        return enter(rule, load_half(run), 0, factor);
+        return to_leaf(rule, load_half(run), 0, factor);
     if (rule.width < 8)
-        return enter(rule, load_lanes(run, rule.width), 0, factor);
+        return to_leaf(rule, load_lanes(run, rule.width), 0, factor);
     vec halves = load_half(run) ^ mean_offset(8, rule.family == SIGNED);
     return load_lanes((const char *)&halves, 4);
 }
 
-AM__ALWAYS_INLINE void lower_vector(struct rule rule, vec *root, int parts, char *out)
+AM__ALWAYS_INLINE void round_vector(struct rule rule, vec *root, int parts, char *out)
 {
     if (rule.width == 8 && pieces(rule) == 2)
         unzip(root);
-    vec packed = leave(rule, root, parts);
+    vec packed = from_root(rule, root, parts);
     if (rule.width == 8 || pieces_keep_order(rule)) {
         store(out, VECTOR_BYTES, rule.width, packed);
         return;
@@ -44,20 +44,20 @@ AM__ALWAYS_INLINE void lower_vector(struct rule rule, vec *root, int parts, char
                     (vec)((u64s)packed >> (8 * rule.width * piece)));
 }
 
-AM__ALWAYS_INLINE void lift(struct rule rule, int parts, double factor, const char *in,
-                            char *partial, size_t bytes)
+AM__ALWAYS_INLINE void widen(struct rule rule, int parts, double factor, const char *in,
+                             char *partial, size_t bytes)
 {
     if (rule.op == AM_MEAN)
         factor = mean_factor(parts);
     for (size_t at = 0; at < bytes; at += VECTOR_BYTES) {
         UNROLLED
         for (int piece = 0; piece < pieces(rule); piece++, partial += VECTOR_BYTES)
-            store(partial, VECTOR_BYTES, rule.width, lift_piece(rule, in + at, piece, factor));
+            store(partial, VECTOR_BYTES, rule.width, widen_piece(rule, in + at, piece, factor));
     }
 }
 
-AM__ALWAYS_INLINE void lower(struct rule rule, int parts, double factor, const char *partial,
-                             char *out, size_t bytes)
+AM__ALWAYS_INLINE void round_partials(struct rule rule, int parts, double factor,
+                                      const char *partial, char *out, size_t bytes)
 {
     (void)factor;
     for (size_t at = 0; at < bytes; at += VECTOR_BYTES) {
@@ -65,6 +65,6 @@ AM__ALWAYS_INLINE void lower(struct rule rule, int parts, double factor, const c
         UNROLLED
         for (int piece = 0; piece < pieces(rule); piece++, partial += VECTOR_BYTES)
             root[piece] = load(partial, VECTOR_BYTES, rule.width);
-        lower_vector(rule, root, parts, out + at);
+        round_vector(rule, root, parts, out + at);
     }
 }

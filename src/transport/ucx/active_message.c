@@ -1,0 +1,203 @@
+#include "transport/ucx/active_message.h"
+
+#include <string.h>
+
+#include "transport/ucx/peer.h"
+
+enum { MESSAGE_ID = 0, MOST_CONNECTIONS = 1 << 16 };
+
+static void track_in_flight(struct worker *worker, struct connection *connection,
+                            struct buffer *buffer)
+{
+    buffer->worker = worker;
+    buffer->connection = connection;
+    am__list_append(&worker->in_flight, &buffer->node);
+}
+
+static void on_sent(void *request, ucs_status_t status, void *argument)
+{
+    struct buffer *buffer = argument;
+    struct connection *connection = buffer->connection;
+    if (request)
+        ucp_request_free(request);
+    buffer_return(&buffer->worker->pool, buffer);
+    if (connection && status != UCS_OK)
+        connection_end(connection);
+}
+
+/* UCX reads the header, like the data, until the send is complete. */
+static void send_message(struct buffer *buffer, ucp_ep_h ep)
+{
+    ucp_request_param_t parameters = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                        UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .flags = buffer->bytes ? UCP_AM_SEND_FLAG_REPLY : 0,
+        .cb.send = on_sent,
+        .user_data = buffer,
+        .memory_type = UCS_MEMORY_TYPE_HOST,
+    };
+    struct worker *worker = buffer->worker;
+    void *request = ucp_am_send_nbx(ep, MESSAGE_ID, &buffer->header, sizeof buffer->header,
+                                    buffer->data, buffer->bytes, &parameters);
+    if (UCS_PTR_IS_PTR(request))
+        worker_notify(worker);
+    else
+        on_sent(NULL, UCS_PTR_STATUS(request), buffer);
+}
+
+static void send_on(struct connection *connection, struct buffer *buffer, ucp_ep_h ep, uint64_t tag)
+{
+    if (!buffer) {
+        connection_end(connection);
+        return;
+    }
+    buffer->header = (struct header){tag, connection->end.tag_in, connection->out.sent,
+                                     connection->in.arrived, connection->in.freed};
+    connection->in.reported = connection->in.freed;
+    if (buffer->bytes) {
+        connection->out.sent++;
+        connection->out.used += room_for(buffer->bytes);
+    }
+    track_in_flight(connection->worker, connection, buffer);
+    send_message(buffer, ep);
+}
+
+void send_data(struct connection *connection, struct buffer *buffer)
+{
+    send_on(connection, buffer, connection->peer->ep, connection->end.tag_out);
+}
+
+void send_credit(struct connection *connection)
+{
+    send_data(connection, buffer_take(&connection->worker->pool, 0));
+}
+
+/* The data says where to, as this end may not be open. */
+static void send_ack(struct connection *connection, const struct buffer *data)
+{
+    send_on(connection, buffer_take(&connection->worker->pool, 0), data->sender,
+            data->header.reply_tag);
+}
+
+static void put_in_order(struct inbound *in, struct buffer *buffer)
+{
+    struct am__node *before = in->out_of_order.previous;
+    while (before != &in->out_of_order && buffer_at(before)->header.number > buffer->header.number)
+        before = before->previous;
+    am__list_remove(&buffer->node);
+    am__list_append(before->next, &buffer->node);
+    AM__EACH (node, &in->out_of_order) {
+        if (buffer_at(node)->header.number != in->arrived)
+            break;
+        am__list_remove(node);
+        am__list_append(&in->ready, node);
+        in->arrived++;
+    }
+}
+
+static void on_received(void *request, ucs_status_t status, size_t bytes, void *argument)
+{
+    (void)bytes;
+    struct buffer *buffer = argument;
+    struct connection *connection = buffer->connection;
+    if (request)
+        ucp_request_free(request);
+    if (connection && !connection->ended && status == UCS_OK) {
+        put_in_order(&connection->in, buffer);
+        if (buffer->header.number < connection->in.arrived)
+            send_ack(connection, buffer);
+        connection_notify(connection);
+        return;
+    }
+    buffer_return(&buffer->worker->pool, buffer);
+    if (connection)
+        connection_end(connection);
+}
+
+static void start_rendezvous(struct buffer *buffer, void *descriptor)
+{
+    ucp_request_param_t parameters = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                        UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .cb.recv_am = on_received,
+        .user_data = buffer,
+        .memory_type = UCS_MEMORY_TYPE_HOST,
+    };
+    void *request = ucp_am_recv_data_nbx(buffer->worker->handle, descriptor, buffer->data,
+                                         buffer->bytes, &parameters);
+    if (!UCS_PTR_IS_PTR(request))
+        on_received(NULL, UCS_PTR_STATUS(request), 0, buffer);
+}
+
+static bool fits_window(const struct inbound *in, size_t bytes)
+{
+    return bytes <= LARGEST_BUFFER && in->used + room_for(bytes) <= in->freed + WINDOW;
+}
+
+static void receive_data(struct connection *connection, const struct header *header, void *data,
+                         size_t bytes, const ucp_am_recv_param_t *parameters)
+{
+    struct buffer *buffer =
+        fits_window(&connection->in, bytes) ? buffer_take(&connection->worker->pool, bytes) : NULL;
+    if (!buffer) {
+        connection_end(connection);
+        return;
+    }
+    connection->in.used += room_for(bytes);
+    buffer->header = *header;
+    buffer->sender = parameters->reply_ep;
+    track_in_flight(connection->worker, connection, buffer);
+    if (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) {
+        start_rendezvous(buffer, data);
+        return;
+    }
+    memcpy(buffer->data, data, bytes);
+    on_received(NULL, UCS_OK, bytes, buffer);
+}
+
+static void receive_ack(struct connection *connection, const struct header *header)
+{
+    connection->out.arrived = am__max(connection->out.arrived, header->arrived);
+    connection->out.freed = am__max(connection->out.freed, header->freed);
+    connection_notify(connection);
+}
+
+static struct connection *connection_for(struct worker *worker, uint64_t tag, bool has_data)
+{
+    struct connection *connection = connection_find(worker, tag);
+    if (connection || !has_data || worker->connection_count >= MOST_CONNECTIONS ||
+        connection_was_closed(worker, tag))
+        return connection;
+    return connection_create(worker, tag);
+}
+
+/* UCS_OK releases the message, and declines a rendezvous that has not been started. */
+static ucs_status_t on_message(void *worker, const void *raw_header, size_t raw_bytes, void *data,
+                               size_t bytes, const ucp_am_recv_param_t *parameters)
+{
+    struct header header;
+    if (raw_bytes != sizeof header ||
+        (bytes && !(parameters->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP)))
+        return UCS_OK;
+    memcpy(&header, raw_header, sizeof header);
+    struct connection *connection = connection_for(worker, header.tag, bytes > 0);
+    if (!connection || connection->ended)
+        return UCS_OK;
+    if (bytes)
+        receive_data(connection, &header, data, bytes, parameters);
+    receive_ack(connection, &header);
+    return UCS_OK;
+}
+
+ucs_status_t set_message_handler(struct worker *worker)
+{
+    ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = MESSAGE_ID,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = on_message,
+        .arg = worker,
+    };
+    return ucp_worker_set_am_recv_handler(worker->handle, &handler);
+}
