@@ -6,7 +6,8 @@ if(NOT UCX_FOUND)
 endif()
 
 file(GLOB ucx_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
-add_library(allmesh_ucx MODULE ${ucx_sources})
+# It links nothing of the library's, so it has its own copy of the clock.
+add_library(allmesh_ucx MODULE ${ucx_sources} os/clock.c)
 target_link_libraries(allmesh_ucx PRIVATE PkgConfig::UCX Threads::Threads ${CMAKE_DL_LIBS})
 # UCX keeps a pointer into the module, and patches libc, so neither may be unloaded.
 target_link_options(allmesh_ucx PRIVATE -Wl,-z,nodelete)
