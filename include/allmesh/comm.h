@@ -63,8 +63,7 @@ AM_API void am_comm_destroy(am_comm *comm);
 /* Fails the calls in progress, and all later ones, on every rank. `reason` may be NULL. */
 AM_API void am_comm_abort(am_comm *comm, const char *reason);
 
-/* AM_OK, or the status with which the communicator has failed. Looks for dead ranks; never waits.
- */
+/* AM_OK, or the status that the communicator failed with. Looks for dead ranks; never waits. */
 AM_API am_status am_comm_check(am_comm *comm);
 
 /* How many ranks are known to have exited, to be unreachable, or to have caused a timeout. Writes

@@ -1,4 +1,4 @@
-"""The manual's examples compile, as C and as C++."""
+"""The manual's examples compile, as C and as C++, and what it names or links to exists."""
 
 import re
 
@@ -46,3 +46,47 @@ def test_the_examples_compile(page, language):
     bodies = "".join(f"{{\n{example}\n}}\n" for example in examples(page))
     source = f"{CONTEXT}void examples({WEIGHTS.get(page, 'void')})\n{{\n{bodies}}}\n"
     assert output(*COMPILERS[language], *FLAGS, "-fsyntax-only", "-", stdin=source) == ""
+
+
+MANUAL = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+FOLDERS = ["bench", "cli", "examples", "include", "python", "src", "tests"]
+FILES = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*") if path.is_file()]
+FOREIGN_FILES = {"hello.c", "hello.py", "nccl.h"}
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", (ROOT / page).read_text(), flags=re.M | re.S)
+
+
+def quoted(page):
+    return " ".join(re.findall(r"`([^`]*)`", prose(page)))
+
+
+@pytest.mark.parametrize("page", MANUAL)
+def test_the_source_files_that_it_names_exist(page):
+    """A name may leave out leading folders, as in `coll/engine.c`."""
+    names = set(re.findall(r"[\w/]+\.(?:c|h|cpp|hpp|cu|inc|py|cmake)\b", quoted(page)))
+    found = {name for name in names for path in FILES if str(path).endswith(f"/{name}")}
+    assert names - found - FOREIGN_FILES == set()
+
+
+@pytest.mark.parametrize("page", ["docs/design.md", "docs/contributing.md"])
+def test_the_private_names_that_it_uses_exist(page):
+    private = re.compile(r"\b(?:am|AM)__\w+")
+    headers = "".join(path.read_text() for path in (ROOT / "src").rglob("*.h"))
+    names = set(private.findall(quoted(page)))
+    assert names
+    assert names - set(private.findall(headers)) == set()
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", MANUAL)
+def test_its_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
