@@ -2,12 +2,9 @@
 #include "checkpoint/checkpoint.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "checkpoint/json.h"
-
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 enum { MAX_INDEX_BYTES = 1 << 30 };
 
@@ -66,38 +63,18 @@ static am_status visit_section(const char *key, struct am__json value, void *che
                                           : AM_OK;
 }
 
-static am_status parse_index(am_checkpoint *checkpoint, const char *text, size_t length)
-{
-    struct am__json index = {text, text + length, text};
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    if (length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0)
-        index.start += mark;
-    AM__TRY(am__json_each_member(index, visit_section, checkpoint));
-    if (!checkpoint->shards)
-        return am__fail(AM_ERR_FORMAT, "not a checkpoint's index: no \"weight_map\" lists tensors");
-    return AM_OK;
-}
-
-static am_status read_index(am_checkpoint *checkpoint, int file, size_t length)
-{
-    if (length > MAX_INDEX_BYTES)
-        return am__fail(AM_ERR_FORMAT, "it has %zu bytes, and an index may have 1 GiB", length);
-    char *text = malloc(length + 1);
-    if (!text)
-        return am__fail(AM_ERR_MEMORY, "no memory for an index of %zu bytes", length);
-    am_status status = am__read_at(file, text, length, 0);
-    if (status == AM_OK)
-        status = parse_index(checkpoint, text, length);
-    free(text);
-    return status;
-}
-
 am_status am__checkpoint_load_index(am_checkpoint *checkpoint)
 {
     int file;
     struct stat info;
     AM__TRY(am__open_regular(checkpoint->folder, checkpoint->name, &file, &info));
-    am_status status = read_index(checkpoint, file, (size_t)info.st_size);
+    size_t length = (size_t)info.st_size;
+    am_status status =
+        length > MAX_INDEX_BYTES
+            ? am__fail(AM_ERR_FORMAT, "it has %zu bytes, and an index may have 1 GiB", length)
+            : am__json_read_object(file, 0, length, "an index", visit_section, checkpoint);
     am__close_file(file);
+    if (status == AM_OK && !checkpoint->shards)
+        return am__fail(AM_ERR_FORMAT, "not a checkpoint's index: no \"weight_map\" lists tensors");
     return status;
 }

@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "os/file.h"
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
 enum {
     MAX_VALUE_BYTES = 64 << 10,
     TREE_BYTES_PER_BYTE = 128, /* above the worst case, an array of empty objects */
@@ -114,4 +118,21 @@ am_status am__json_each_member(struct am__json object, am__member_visitor *visit
     }
     skip_blanks(&rest);
     return rest.start == rest.end ? AM_OK : refuse_at(rest, rest.start, "text follows the object");
+}
+
+am_status am__json_read_object(int file, size_t offset, size_t length, const char *what,
+                               am__member_visitor *visit, void *context)
+{
+    char *text = malloc(length + 1);
+    if (!text)
+        return am__fail(AM_ERR_MEMORY, "no memory for %s of %zu bytes", what, length);
+    am_status status = am__read_at(file, text, length, offset);
+    struct am__json object = {text, text + length, text};
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    if (status == AM_OK && length >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0)
+        object.start += mark;
+    if (status == AM_OK)
+        status = am__json_each_member(object, visit, context);
+    free(text);
+    return status;
 }

@@ -18,5 +18,9 @@ typedef am_status am__member_visitor(const char *key, struct am__json value, voi
 /* Stops at the first failure. Fails too if the text is not one object. */
 am_status am__json_each_member(struct am__json object, am__member_visitor *visit, void *context);
 
+/* The same for an object in a file. `what` names it in errors. */
+am_status am__json_read_object(int file, size_t offset, size_t length, const char *what,
+                               am__member_visitor *visit, void *context);
+
 /* Refuses a value of more than 64 KiB. The caller drops the result with json_decref. */
 am_status am__json_decode(struct am__json text, json_t **value);

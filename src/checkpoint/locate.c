@@ -51,23 +51,18 @@ static am_status locate_in_folder(am_checkpoint *checkpoint, const char *path)
     return status;
 }
 
-static void split_path(am_checkpoint *checkpoint, const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
-    snprintf(checkpoint->prefix, sizeof checkpoint->prefix, "%.*s", (int)(name - path), path);
-    snprintf(checkpoint->name, sizeof checkpoint->name, "%s", name);
-}
-
 am_status am__checkpoint_locate(am_checkpoint *checkpoint, const char *path)
 {
     struct stat info;
     if (!am__stat(path, &info))
         return am__fail_errno("cannot open");
-    if (S_ISDIR(info.st_mode))
+    if (S_ISDIR(info.st_mode)) {
         AM__TRY(locate_in_folder(checkpoint, path));
-    else
-        split_path(checkpoint, path);
+    } else {
+        const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+        snprintf(checkpoint->prefix, sizeof checkpoint->prefix, "%.*s", (int)(name - path), path);
+        snprintf(checkpoint->name, sizeof checkpoint->name, "%s", name);
+    }
     checkpoint->folder = am__open_folder(*checkpoint->prefix ? checkpoint->prefix : ".");
     return checkpoint->folder < 0 ? am__fail_errno("cannot open its folder") : AM_OK;
 }

@@ -14,49 +14,37 @@ struct runs {
     size_t pitch;
 };
 
-static struct runs whole_of(const struct am__stored_tensor *stored)
-{
-    return (struct runs){stored->offset, stored->bytes, stored->bytes};
-}
-
-static am_status runs_of_slice(const struct am__stored_tensor *stored, int dim, am_range range,
-                               struct runs *runs)
+static am_status narrow_runs(const struct am__stored_tensor *stored, int dim, am_range range,
+                             struct runs *runs)
 {
     struct am__layout whole;
     AM__TRY(am__layout_shape(&whole, &stored->tensor, "the tensor"));
     AM__TRY(am__range_in_blocks(&stored->tensor, dim, &range));
     size_t step = (size_t)whole.strides[dim];
-    if (range.length == whole.shape[dim])
-        *runs = whole_of(stored);
-    else
+    if (range.length < whole.shape[dim])
         *runs = (struct runs){.first = stored->offset + range.start * step,
                               .length = range.length * step,
                               .pitch = whole.shape[dim] * step};
     return AM_OK;
 }
 
-static am_status read_runs(int file, struct runs runs, const struct am__view *out, char *scratch)
+static am_status read_runs(int file, struct runs runs, const struct am__layout *layout)
 {
-    for (size_t done = 0, bytes; done < out->bytes; done += bytes) {
+    struct am__view out;
+    am__view_of(&out, layout);
+    char *scratch = NULL;
+    if (out.ndim > 0 && !(scratch = malloc(CHUNK_BYTES)))
+        return am__fail(AM_ERR_MEMORY, "no memory for %d bytes of scratch", CHUNK_BYTES);
+    am_status status = AM_OK;
+    for (size_t done = 0, bytes; done < out.bytes && status == AM_OK; done += bytes) {
         size_t within = done % runs.length;
         size_t offset = runs.first + done / runs.length * runs.pitch + within;
         bytes = am__min(runs.length - within, CHUNK_BYTES);
-        char *in_place = am__view_piece(out, done, bytes);
-        AM__TRY(am__read_at(file, in_place ? in_place : scratch, bytes, offset));
-        if (!in_place)
-            am__view_write(out, done, bytes, scratch);
+        char *in_place = am__view_piece(&out, done, bytes);
+        status = am__read_at(file, in_place ? in_place : scratch, bytes, offset);
+        if (status == AM_OK && !in_place)
+            am__view_write(&out, done, bytes, scratch);
     }
-    return AM_OK;
-}
-
-static am_status read_into(int file, struct runs runs, const struct am__layout *out)
-{
-    struct am__view view;
-    am__view_of(&view, out);
-    char *scratch = NULL;
-    if (view.ndim > 0 && !(scratch = malloc(CHUNK_BYTES)))
-        return am__fail(AM_ERR_MEMORY, "no memory for %d bytes of scratch", CHUNK_BYTES);
-    am_status status = read_runs(file, runs, &view, scratch);
     free(scratch);
     return status;
 }
@@ -66,10 +54,10 @@ static am_status read_stored(int folder, const struct am__stored_tensor *stored,
                              const am_range *range, const am_tensor *out)
 {
     am_tensor wanted = stored->tensor;
-    struct runs runs = whole_of(stored);
+    struct runs runs = {stored->offset, stored->bytes, stored->bytes};
     if (range) {
         AM__TRY(am_tensor_slice(&stored->tensor, dim, *range, &wanted));
-        AM__TRY(runs_of_slice(stored, dim, *range, &runs));
+        AM__TRY(narrow_runs(stored, dim, *range, &runs));
     }
     struct am__layout layout;
     AM__TRY(am__layout_output(&layout, out, "out"));
@@ -77,7 +65,7 @@ static am_status read_stored(int folder, const struct am__stored_tensor *stored,
         return am__fail_shapes("out", out, &wanted);
     int file;
     AM__TRY(am__shard_reopen(stored->shard, folder, &file));
-    am_status status = read_into(file, runs, &layout);
+    am_status status = read_runs(file, runs, &layout);
     am__close_file(file);
     return status;
 }

@@ -41,8 +41,9 @@ static am_status refuse_foreign(const char *magic, uint64_t length)
     return am__fail(AM_ERR_FORMAT, "not a safetensors file: its header is not a JSON object");
 }
 
-static am_status read_header_length(int file, size_t size, size_t *length)
+static am_status read_header(struct am__shard *shard, int file)
 {
+    size_t size = (size_t)shard->as_opened.st_size;
     if (size <= LENGTH_BYTES)
         return am__fail(AM_ERR_FORMAT, "truncated: %zu bytes are too few for a header", size);
     char magic[MAGIC_BYTES] = {0};
@@ -53,25 +54,10 @@ static am_status read_header_length(int file, size_t size, size_t *length)
     char first = magic[LENGTH_BYTES];
     if (claimed == 0 || claimed > MAX_HEADER_BYTES || !first || !strchr("{ \t\r\n", first))
         return refuse_foreign(magic, claimed);
-    *length = claimed;
-    if (*length > size - LENGTH_BYTES)
+    if (claimed > size - LENGTH_BYTES)
         return am__fail(AM_ERR_FORMAT, "truncated: the header ends at byte %zu, the file at %zu",
-                        LENGTH_BYTES + *length, size);
-    return AM_OK;
-}
-
-static am_status read_header(struct am__shard *shard, int file)
-{
-    size_t size = (size_t)shard->as_opened.st_size, length;
-    AM__TRY(read_header_length(file, size, &length));
-    char *json = malloc(length);
-    if (!json)
-        return am__fail(AM_ERR_MEMORY, "no memory for a header of %zu bytes", length);
-    am_status status = am__read_at(file, json, length, LENGTH_BYTES);
-    if (status == AM_OK)
-        status = am__parse_header(shard, json, length, LENGTH_BYTES + length, size);
-    free(json);
-    return status;
+                        LENGTH_BYTES + (size_t)claimed, size);
+    return am__parse_header(shard, file, LENGTH_BYTES, claimed);
 }
 
 am_status am__shard_load(struct am__shard **list, int folder, const char *name)

@@ -30,9 +30,8 @@ void am__shard_free(struct am__shard *shard);
 /* Opens the file again, refusing one that has changed since its header was read. */
 am_status am__shard_reopen(const struct am__shard *shard, int folder, int *file);
 
-/* Fills in the shard's tensors from JSON that describes the file's bytes [start, end). */
-am_status am__parse_header(struct am__shard *shard, const char *json, size_t length, size_t start,
-                           size_t end);
+/* Fills in the shard's tensors from the JSON at `offset`, which describes all bytes after it. */
+am_status am__parse_header(struct am__shard *shard, int file, size_t offset, size_t length);
 
 /* Fails if two share a name. */
 am_status am__sort_by_name(struct am__stored_tensor *tensors, size_t count);

@@ -183,13 +183,12 @@ static am_status check_coverage(struct am__shard *shard, size_t start, size_t en
     return AM_OK;
 }
 
-am_status am__parse_header(struct am__shard *shard, const char *json, size_t length, size_t start,
-                           size_t end)
+am_status am__parse_header(struct am__shard *shard, int file, size_t offset, size_t length)
 {
     AM__TRY(make_room(shard)); /* qsort and bsearch take no NULL, even for no tensors */
-    AM__TRY(am__json_each_member((struct am__json){json, json + length, json}, add_tensor, shard));
+    AM__TRY(am__json_read_object(file, offset, length, "a header", add_tensor, shard));
     for (size_t i = 0; i < shard->count; i++)
-        shard->tensors[i].offset += start;
-    AM__TRY(check_coverage(shard, start, end));
+        shard->tensors[i].offset += offset + length;
+    AM__TRY(check_coverage(shard, offset + length, (size_t)shard->as_opened.st_size));
     return am__sort_by_name(shard->tensors, shard->count);
 }

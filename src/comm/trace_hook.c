@@ -63,7 +63,7 @@ static am_status begin_collecting(am_comm *comm, struct am__trace_file *file, in
     am__detach_tracer(collector.comm); /* its calls are not the program's */
     am_status status = am__attach_tracer(collector.comm, NULL, NULL);
     if (status == AM_OK)
-        status = comm->link.rank ? am__sync_clock(&collector, &part)
+        status = comm->link.rank ? am__sync_clock(&collector, &part, false)
                                  : am__serve_ranks(&collector, &part, NULL);
     if (status == AM_OK) /* so that no rank starts late on this account */
         status = am_barrier(collector.comm);

@@ -64,13 +64,6 @@ struct am__axis_group am__axis_group_of(const am_mesh *mesh, int rank, am_axis a
     return (struct am__axis_group){rank - index * strides[axis], strides[axis], sizes[axis], index};
 }
 
-static am_device device_of(const am_mesh *mesh, int rank)
-{
-    return mesh->described ? mesh->described[rank].device
-           : mesh->devices ? mesh->devices[rank]
-                           : (am_device){AM_DEVICE_CPU, 0};
-}
-
 am_place am__place_at(const am_mesh *mesh, int rank)
 {
     int stage = am__axis_group_of(mesh, rank, AM_AXIS_PP).index;
@@ -81,7 +74,9 @@ am_place am__place_at(const am_mesh *mesh, int rank)
         .coords = {rank % mesh->tp, stage, am__axis_group_of(mesh, rank, AM_AXIS_DP).index},
         .stage = {stage, first, last, first ? AM_NO_RANK : rank - mesh->tp,
                   last ? AM_NO_RANK : rank + mesh->tp},
-        .device = device_of(mesh, rank),
+        .device = mesh->described ? mesh->described[rank].device
+                  : mesh->devices ? mesh->devices[rank]
+                                  : (am_device){AM_DEVICE_CPU, 0},
     };
 }
 
@@ -170,5 +165,5 @@ am_status am_mesh_device(const am_mesh *given, int rank, am_device_info *info)
         *info = mesh.described[rank];
         return AM_OK;
     }
-    return am_device_describe(device_of(&mesh, rank), info);
+    return am_device_describe(am__place_at(&mesh, rank).device, info);
 }

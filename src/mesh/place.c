@@ -4,15 +4,6 @@
 #include "comm/control_gather.h"
 #include "mesh/mesh.h"
 
-static am_status check_fit(const am_comm *world, const am_mesh *given, am_mesh *mesh)
-{
-    AM__TRY(am__read_mesh(given, mesh));
-    if (am_mesh_size(mesh) != am_size(world))
-        return am__fail(AM_ERR_ARGUMENT, "a mesh of tp %d x pp %d x dp %d needs %d ranks, not %d",
-                        mesh->tp, mesh->pp, mesh->dp, am_mesh_size(mesh), am_size(world));
-    return AM_OK;
-}
-
 static am_status agree_on_shape(am_comm *world, const am_mesh *mesh, am_status status)
 {
     struct am__control_gather gather = {
@@ -32,8 +23,12 @@ static am_status agree_on_shape(am_comm *world, const am_mesh *mesh, am_status s
     return status;
 }
 
-static am_status new_place(am_comm *world, const am_mesh *mesh, am_place **place)
+static am_status new_place(am_comm *world, const am_mesh *given, am_mesh *mesh, am_place **place)
 {
+    AM__TRY(am__read_mesh(given, mesh));
+    if (am_mesh_size(mesh) != am_size(world))
+        return am__fail(AM_ERR_ARGUMENT, "a mesh of tp %d x pp %d x dp %d needs %d ranks, not %d",
+                        mesh->tp, mesh->pp, mesh->dp, am_mesh_size(mesh), am_size(world));
     am_mesh *copy;
     AM__TRY(am__copy_mesh(mesh, &copy));
     *place = malloc(sizeof **place);
@@ -62,10 +57,8 @@ am_status am_place_init(am_comm *world, const am_mesh *given, const am_place **r
     AM__TRY(am__check_handle(world));
     am_mesh mesh = {0};
     am_place *place = NULL;
-    am_status status =
-        result ? check_fit(world, given, &mesh) : am__fail(AM_ERR_ARGUMENT, "place is NULL");
-    if (status == AM_OK)
-        status = new_place(world, &mesh, &place);
+    am_status status = result ? new_place(world, given, &mesh, &place)
+                              : am__fail(AM_ERR_ARGUMENT, "place is NULL");
     status = agree_on_shape(world, &mesh, status);
     for (am_axis axis = AM_AXIS_TP; place && axis <= AM_AXIS_DP && status == AM_OK; axis++) {
         struct am__axis_group members = am__axis_group_of(&mesh, place->rank, axis);

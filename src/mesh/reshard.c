@@ -182,29 +182,19 @@ static am_status check_kind(am_placement_kind kind, const char *role)
     return AM_OK;
 }
 
-static bool keeps_dim(const struct resharding *state)
-{
-    return state->from.kind == AM_SHARDED && state->to.kind == AM_SHARDED &&
-           state->from.dim == state->to.dim;
-}
-
-/* From the placements alone, so that one rank's bad tensor cannot change the answer. */
-static am_status choose(struct resharding *state)
-{
-    AM__TRY(check_kind(state->from.kind, "from"));
-    AM__TRY(check_kind(state->to.kind, "to"));
-    return keeps_dim(state) ? compare_splits(state) : AM_OK;
-}
-
 static am_status prepare(struct resharding *state)
 {
     am_placement from = state->from, to = state->to;
     am_call *call = &state->task.call;
+    bool keeps_dim = from.kind == AM_SHARDED && to.kind == AM_SHARDED && from.dim == to.dim;
     struct am__layout layout;
-    AM__TRY(choose(state));
+    AM__TRY(check_kind(from.kind, "from"));
+    AM__TRY(check_kind(to.kind, "to"));
+    if (keeps_dim) /* before the tensors, so that one rank's bad one cannot change the choice */
+        AM__TRY(compare_splits(state));
     AM__TRY(am__layout_shape(&layout, state->in, "in"));
     AM__TRY(am__layout_shape(&layout, state->out, "out"));
-    if (keeps_dim(state)) {
+    if (keeps_dim) {
         AM__TRY(check_share(state, &from, state->in, "in"));
         AM__TRY(check_share(state, &to, state->out, "out"));
         return state->local ? AM_OK : prepare_exchange(state);

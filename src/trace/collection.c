@@ -8,8 +8,8 @@ enum { HELLO_TAG, CLOCK_TAG, PART_TAG, ROUND_TRIPS = 8 };
 
 /* Cristian's algorithm: rank 0 read its clock at about the middle of the shortest round trip. If
  * its reading lies within that trip by this clock, the two are one, and a guess would add error. */
-static am_status measure_clock(const struct am__collector *collector, struct am__trace_part *part,
-                               bool is_end)
+am_status am__sync_clock(const struct am__collector *collector, struct am__trace_part *part,
+                         bool is_end)
 {
     int64_t shortest = AM__NEVER, answer[2], own = 0, job = 0;
     int64_t arrival = am__now();
@@ -34,17 +34,12 @@ static am_status measure_clock(const struct am__collector *collector, struct am_
     return AM_OK;
 }
 
-am_status am__sync_clock(const struct am__collector *collector, struct am__trace_part *part)
-{
-    return measure_clock(collector, part, false);
-}
-
 bool am__send_part(const struct am__collector *collector, struct am__trace_part *part)
 {
     char *text = NULL;
     size_t bytes = 0;
     FILE *memory =
-        measure_clock(collector, part, true) == AM_OK ? open_memstream(&text, &bytes) : NULL;
+        am__sync_clock(collector, part, true) == AM_OK ? open_memstream(&text, &bytes) : NULL;
     if (!memory)
         return false;
     am__trace_format->write_part(memory, part);

@@ -13,8 +13,9 @@ struct am__collector {
     __typeof__(am_comm_destroy) *destroy;
 };
 
-/* On any rank but 0. The first sets the clock's start, and the second its end. */
-am_status am__sync_clock(const struct am__collector *collector, struct am__trace_part *part);
+/* On any rank but 0. Sending a part first sets the end of its clock. */
+am_status am__sync_clock(const struct am__collector *collector, struct am__trace_part *part,
+                         bool is_end);
 bool am__send_part(const struct am__collector *collector, struct am__trace_part *part);
 
 /* Rank 0's side of both, until all have come or a deadline passes. Parts are added to `file`. */

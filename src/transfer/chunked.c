@@ -5,7 +5,6 @@
 
 #include "comm/request.h"
 #include "device/staging.h"
-#include "transfer/parameter_check.h"
 #include "transfer/state.h"
 #include "transport/remote.h"
 #include "util/sized.h"
@@ -109,8 +108,7 @@ static am_status check_parameters(struct am__transfer_state *state, am_status st
                               transfer->resume,
                               transfer->verify,
                               status == AM_OK ? chunks_held(state) : 0};
-    for (size_t i = 0; i < AM__COUNT(words); i++)
-        state->gather.own.words[i] = words[i];
+    memcpy(state->gather.own.words, words, sizeof words);
     AM__TRY(am__check_parameters(&state->gather, status, names, PARAMETERS));
     for (int rank = 0; rank < am_size(state->comm); rank++)
         state->compared = am__max(state->compared, state->gather.answers[rank].words[HELD]);

@@ -1,4 +1,5 @@
-#include "transfer/parameter_check.h"
+/* Checks that all ranks passed the same parameters, before any data moves. */
+#include "transfer/state.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,8 @@
 /* am_broadcast_range: a broadcast of part of a vector, whose offset and length all ranks check. */
 #include <stdlib.h>
 
-#include "allmesh/transfer.h"
 #include "device/staging.h"
-#include "transfer/parameter_check.h"
+#include "transfer/state.h"
 
 /* A view of the range, with blocks as its elements. */
 static am_status slice_vector(const am_tensor *vector, am_range range, am_tensor *part,

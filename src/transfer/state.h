@@ -51,5 +51,10 @@ XXH128_hash_t am__digest_chunk(struct am__transfer_state *state, size_t chunk);
 struct am__task *am__transfer_task(const struct am__transfer_state *state, struct am__task *task,
                                    am_call call);
 
+/* Gathers and compares the first `count` words, which have these names in errors; "type" is an
+ * am_dtype. A difference gives AM_ERR_MISMATCH on all ranks, and leaves the communicator usable. */
+am_status am__check_parameters(struct am__control_gather *gather, am_status status,
+                               const char *const *names, int count);
+
 /* Fails only with the communicator. */
 am_status am__broadcast_batch(struct am__transfer_state *state);
