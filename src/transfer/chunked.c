@@ -108,7 +108,8 @@ static am_status check_parameters(struct am__transfer_state *state, am_status st
                               transfer->resume,
                               transfer->verify,
                               status == AM_OK ? chunks_held(state) : 0};
-    memcpy(state->gather.own.words, words, sizeof words);
+    for (size_t i = 0; i < AM__COUNT(words); i++)
+        state->gather.own.words[i] = words[i];
     AM__TRY(am__check_parameters(&state->gather, status, names, PARAMETERS));
     for (int rank = 0; rank < am_size(state->comm); rank++)
         state->compared = am__max(state->compared, state->gather.answers[rank].words[HELD]);

@@ -23,7 +23,7 @@ static void note_arrival(void *has_arrived, const struct am__new_connection *mad
 }
 
 /* A Unix socket with a name of the kernel's choosing stands in for the TCP listener. */
-static int call_porter(struct am__connection_manager *manager)
+static int connect_to_manager(struct am__connection_manager *manager)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     socklen_t length = sizeof name;
@@ -49,7 +49,7 @@ enum reaction fuzz_hello(const uint8_t *input, size_t bytes)
     CHECK_OK(am__cm_open(&manager, SECRET, 1));
     manager.ops = &ops;
     manager.owner = &has_arrived;
-    int caller = call_porter(&manager);
+    int caller = connect_to_manager(&manager);
     CHECK_EQUAL(read(caller, &handshake, sizeof handshake), sizeof handshake.challenge);
 
     size_t length = am__min(bytes - 1, sizeof handshake.hello + sizeof handshake.verdict);

@@ -31,7 +31,7 @@ static void send_failure_to_rank_0(const am_comm *comm, uint64_t id)
 }
 
 /* The second notice follows the first on one connection, and so shows that the first was read. */
-static void a_notice_from_outside_is_ignored(struct rank *self)
+static void a_control_message_from_outside_is_ignored(struct rank *self)
 {
     uint64_t id;
     am_comm *group = split_off_rank_2(self, &id);
@@ -65,7 +65,7 @@ static void a_connection_from_outside_is_refused(struct rank *self)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ON_HOSTS(a_notice_from_outside_is_ignored, "012"),
+        ON_HOSTS(a_control_message_from_outside_is_ignored, "012"),
         ON_HOSTS(a_connection_from_outside_is_refused, "012"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

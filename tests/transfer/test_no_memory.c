@@ -127,17 +127,17 @@ static bool fail_allocation(struct rank *self, am_status (*operation)(am_comm *)
     CHECK_OK(am_barrier(self->comm));
     countdown = self->index == victim ? number : 0;
     am_status status = operation(comm);
-    int32_t tally[] = {self->index == victim && !countdown, status != AM_OK};
+    int32_t counts[] = {self->index == victim && !countdown, status != AM_OK};
     countdown = 0;
     CHECK(status != AM_ERR_TIMEOUT);
-    CHECK_OK(am_all_reduce(self->comm, tally, tally, 2, AM_I32, AM_SUM));
+    CHECK_OK(am_all_reduce(self->comm, counts, counts, 2, AM_I32, AM_SUM));
     if (am_barrier(comm) == AM_OK) {
-        CHECK(tally[1] == 0 || tally[1] == self->size);
+        CHECK(counts[1] == 0 || counts[1] == self->size);
         CHECK_OK(operation(comm));
     }
     CHECK_OK(am_barrier(self->comm));
     am_comm_destroy(comm);
-    return tally[0];
+    return counts[0];
 }
 
 static void every_allocation_fails_in_turn(struct rank *self)
