@@ -12,4 +12,4 @@ typedef enum reaction fuzz_target(const uint8_t *input, size_t bytes);
 fuzz_target fuzz_frames;
 /* One byte says whether the rest is signed with the job's secret. */
 fuzz_target fuzz_hello, fuzz_verdict;
-fuzz_target fuzz_notices;
+fuzz_target fuzz_control_messages;

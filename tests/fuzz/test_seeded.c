@@ -34,7 +34,7 @@ static size_t make_noise(uint8_t *input, struct rng *rng)
 }
 
 /* Mostly small numbers, as noise is no kind of notice. */
-static size_t make_notices(uint8_t *input, struct rng *rng)
+static size_t make_control_messages(uint8_t *input, struct rng *rng)
 {
     for (size_t at = 0; at < MOST_BYTES; at += sizeof(int32_t))
         if (!one_in(rng, 10))
@@ -56,10 +56,10 @@ static void handshakes(void **state)
     shake(fuzz_verdict, make_noise, STILL_WAITING);
 }
 
-static void notices(void **state)
+static void control_messages(void **state)
 {
     (void)state;
-    shake(fuzz_notices, make_notices, REACTIONS);
+    shake(fuzz_control_messages, make_control_messages, REACTIONS);
 }
 
 int main(void)
@@ -67,7 +67,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames),
         cmocka_unit_test(handshakes),
-        cmocka_unit_test(notices),
+        cmocka_unit_test(control_messages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,7 +12,7 @@
 
 enum { RANKS = 4, MOST_BYTES = 1 << 14 };
 
-/* All that reads what notices have written. */
+/* All that reads what control messages have written. */
 static void draw_conclusions(am_comm *comm)
 {
     int ranks[RANKS];
@@ -25,7 +25,7 @@ static void draw_conclusions(am_comm *comm)
     CHECK_SAYS(NULL, "for rank 2");
 }
 
-enum reaction fuzz_notices(const uint8_t *input, size_t bytes)
+enum reaction fuzz_control_messages(const uint8_t *input, size_t bytes)
 {
     int ends[2], error = 0;
     bytes = am__min(bytes, MOST_BYTES);
