@@ -37,35 +37,31 @@ am_status am__listen_as_root(struct am__connection_manager *manager,
 
 am_status am__listen_as_rank(struct am__connection_manager *manager,
                              const struct am__bootstrap_config *config, bool one_machine,
-                             const struct am__address *route, struct am__address *listening)
+                             const struct am__address *route, struct am__addresses *addresses)
 {
+    struct am__address listening;
     if (route && config->on_loopback)
-        *listening = *route;
+        listening = *route;
     else
-        AM__TRY(one_machine ? find_first("127.0.0.1", listening)
-                            : choose_interface(config, listening));
-    listening->port = (uint16_t)config->first_port;
-    return am__cm_listen(manager, listening, config->last_port);
-}
+        AM__TRY(one_machine ? find_first("127.0.0.1", &listening)
+                            : choose_interface(config, &listening));
+    listening.port = (uint16_t)config->first_port;
+    AM__TRY(am__cm_listen(manager, &listening, config->last_port));
 
-am_status am__advertise(const struct am__bootstrap_config *config,
-                        const struct am__address *listening, const struct am__address *route,
-                        struct am__addresses *addresses)
-{
-    int port = listening->port;
+    int port = listening.port;
     if (*config->advertised_host) {
         bool in_range = port >= config->first_port && port <= config->last_port;
         int forwarded = config->advertised_port + (in_range ? port - config->first_port : 0);
         AM__TRY(am__resolve(config->advertised_host, config->advertised_port ? forwarded : port,
                             addresses));
     }
-    if (*config->interface || am__is_loopback(listening)) {
-        am__add_address(addresses, *listening);
+    if (*config->interface || am__is_loopback(&listening)) {
+        am__add_address(addresses, listening);
         return AM_OK;
     }
     if (route && !am__is_loopback(route)) {
         struct am__address likeliest = *route;
-        likeliest.port = listening->port;
+        likeliest.port = listening.port;
         am__add_address(addresses, likeliest);
     }
     return am__find_interfaces("", port, addresses);

@@ -1,5 +1,4 @@
-/* Chooses the address on which a rank listens, and those that it gives to other ranks. `route` is
- * the local address of its connection in the TCP all-gather, or NULL without one. */
+/* Chooses the address on which a rank listens, and those that it gives to other ranks. */
 #pragma once
 
 #include "bootstrap/settings.h"
@@ -8,10 +7,9 @@
 /* The root of the TCP all-gather listens on the job's port until all have connected. */
 am_status am__listen_as_root(struct am__connection_manager *manager,
                              const struct am__bootstrap_config *config);
+
+/* Listens for other ranks, and adds the addresses to give them. `route` is the local address of
+ * this rank's connection in the TCP all-gather, or NULL without one. */
 am_status am__listen_as_rank(struct am__connection_manager *manager,
                              const struct am__bootstrap_config *config, bool one_machine,
-                             const struct am__address *route, struct am__address *listening);
-
-am_status am__advertise(const struct am__bootstrap_config *config,
-                        const struct am__address *listening, const struct am__address *route,
-                        struct am__addresses *addresses);
+                             const struct am__address *route, struct am__addresses *addresses);

@@ -51,7 +51,7 @@ static am_status all_gather(struct job *job, am_status status, struct am__messag
                             header->version, AM__WIRE_VERSION);
         AM__TRY(am__outcome_of_rank(&header->outcome, rank));
     }
-    return AM_OK;
+    return status;
 }
 
 static uint64_t secret_tag(uint64_t identity, const char *secret)
@@ -157,22 +157,24 @@ static am_status find_hosts(struct job *job)
 
 static am_status create_service(struct job *job)
 {
-    return am__service_create(job->config->rank, job->config->size, job->secret, job->identity,
-                              &job->service);
+    struct am__service *service;
+    am_status status = am__service_create(job->config->rank, job->config->size, job->secret,
+                                          job->identity, &service);
+    job->service = service;
+    return status;
 }
 
 static am_status start_listening(struct job *job, struct am__address_info *info)
 {
     const struct am__bootstrap_config *config = job->config;
     const struct am__address *route = job->tcp ? &job->tcp->own : NULL;
-    struct am__address listening;
     if (!job->service)
         AM__TRY(create_service(job));
     struct am__service *service = job->service;
     /* Rank 0 too, which frees the job's address for the next bootstrap. */
-    AM__TRY(am__listen_as_rank(&service->manager, config, job->one_machine, route, &listening));
+    AM__TRY(
+        am__listen_as_rank(&service->manager, config, job->one_machine, route, &info->addresses));
     info->addresses.identity = job->identity;
-    AM__TRY(am__advertise(config, &listening, route, &info->addresses));
     if (!(config->links & AM__LINK_UCX))
         return AM_OK;
     service->network.name = "ucx";

@@ -275,8 +275,7 @@ am_status am__tcp_all_gather(struct am__tcp_gather *gather, const void *own, voi
     size_t ranks = (size_t)gather->config->size;
     reply_header header = {0};
     if (gather->config->rank) {
-        transfer(gather, 0, (void *)own, bytes,
-                 true); /* if the root has gone, it may have said why */
+        transfer(gather, 0, (void *)own, bytes, true); /* a root that has gone may have said why */
         AM__TRY(transfer(gather, 0, &header, sizeof header, false));
         AM__TRY(am__outcome_get(&header));
         return transfer(gather, 0, all, ranks * bytes, false);

@@ -8,6 +8,7 @@
 #include "os/cpu.h"
 #include "os/memory_limit.h"
 #include "os/module.h"
+#include "os/process.h"
 #include "util/sized.h"
 
 #define CUDA_MODULE "liballmesh_cuda.so"

@@ -5,13 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "allmesh/info.h"
 #include "os/cgroup.h"
 #include "util/compiler.h"
-#include "util/parse.h"
 
 enum { PATH_BYTES = 1024 };
 
@@ -108,27 +106,6 @@ bool am__has_chiplets(void)
 #endif
 }
 
-void am__processor_name(char *name, size_t room)
-{
-    /* On aarch64 the kernel tells no model, so the architecture stands in. */
-    struct utsname system;
-    uname(&system);
-    snprintf(name, room, "%s", system.machine);
-    FILE *file = fopen("/proc/cpuinfo", "re");
-    if (!file)
-        return;
-    for (char line[256]; fgets(line, sizeof line, file);) {
-        const char *colon = strchr(line, ':');
-        if (colon && strncmp(line, "model name", strlen("model name")) == 0) {
-            size_t length;
-            const char *model = am__trim(colon + 1, &length);
-            snprintf(name, room, "%.*s", (int)length, model);
-            break;
-        }
-    }
-    fclose(file);
-}
-
 static struct am__cpu_location locate(int cpu)
 {
     char folder[64], pattern[80];
@@ -161,6 +138,7 @@ static int compare_locations(const void *one, const void *other)
 
 /* As hwloc_distrib, which a core that needs only libc cannot call. Each domain of a level gets
  * parts in proportion to its CPUs. One that gets none joins the share before it. */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the levels */
 static void divide(const struct am__cpu_location *cpus, int count, int level, int parts,
                    cpu_set_t *shares)
 {

@@ -24,8 +24,6 @@ size_t am__last_cache_bytes(void);
 /* Whether another core's cache may be as far away as memory. A virtual machine does not tell. */
 bool am__has_chiplets(void);
 
-void am__processor_name(char *name, size_t room);
-
 /* Divides this thread's affinity mask into disjoint shares; false if it has too few CPUs. Shares
  * follow packages, NUMA nodes, caches and cores, and neighbouring shares lie close together. */
 bool am__divide_cpus(int parts, cpu_set_t *shares);

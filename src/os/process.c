@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "util/hash.h"
+#include "util/parse.h"
 
 int am__pid(void)
 {
@@ -18,11 +19,12 @@ int am__parent_pid(void)
     return getppid();
 }
 
-/* What follows a key and its separator in one of a process's files, to be freed; or NULL. */
+/* What follows a key and its separator in a file of /proc, to be freed; or NULL. A `pid` of 0
+ * means the host's file. */
 static char *read_entry(int pid, const char *name, const char *key, char separator, char end)
 {
     char path[64], *entry = NULL, *value = NULL;
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    snprintf(path, sizeof path, "/proc/%.0d/%s", pid, name);
     FILE *file = fopen(path, "re");
     if (!file)
         return NULL;
@@ -56,6 +58,18 @@ void am__host_name(char *name, size_t room)
     struct utsname system;
     uname(&system);
     snprintf(name, room, "%s", system.nodename);
+}
+
+void am__processor_name(char *name, size_t room)
+{
+    /* On aarch64 the kernel tells no model, so the architecture stands in. */
+    struct utsname system;
+    uname(&system);
+    char *model = read_entry(0, "cpuinfo", "model name\t", ':', '\n');
+    size_t length;
+    const char *text = am__trim(model ? model : system.machine, &length);
+    snprintf(name, room, "%.*s", (int)length, text);
+    free(model);
 }
 
 uint64_t am__boot_id(void)

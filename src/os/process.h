@@ -13,7 +13,8 @@ int am__parent_of(int pid); /* 0 if there is none, or it cannot be seen */
  * process now. An environment that cannot be read counts as empty. */
 bool am__started_with_same(int pid, const char *variable);
 
-/* Always terminated; cut short if it does not fit. */
+/* Always terminated; cut short if they do not fit. */
 void am__host_name(char *name, size_t room);
+void am__processor_name(char *name, size_t room);
 /* A hash that all processes under one running kernel share, whatever their containers. */
 uint64_t am__boot_id(void);
