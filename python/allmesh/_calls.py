@@ -33,10 +33,10 @@ class Receipt(NamedTuple):
 _NOTHING = Receipt()
 
 
-def receipt_of(findings: int | list[int] | None) -> Receipt:
-    if findings is None:
+def receipt_of(result: int | list[int] | None) -> Receipt:
+    if result is None:
         return _NOTHING
-    return Receipt(source=findings) if isinstance(findings, int) else Receipt(counts=findings)
+    return Receipt(source=result) if isinstance(result, int) else Receipt(counts=result)
 
 
 class Calls(ABC, Generic[Result]):

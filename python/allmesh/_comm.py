@@ -46,9 +46,9 @@ def _close(handle: _core.Handle, pending: dict[Request, None]) -> None:
 class Communicator(Calls[Receipt]):
     """One rank of a group, from `join`, `threads` or `split`. Any threads may use it at once."""
 
-    def __init__(self, seat: _core.Seat) -> None:
-        self._seat = seat
-        self._handle, self.rank, self.size = seat
+    def __init__(self, info: _core.CommInfo) -> None:
+        self._info = info
+        self._handle, self.rank, self.size = info
         self._pending: dict[Request, None] = {}
         # This runs at exit too, so that a script that just ends is not taken for dead.
         self._close = weakref.finalize(self, _close, self._handle, self._pending)
@@ -71,7 +71,7 @@ class Communicator(Calls[Receipt]):
     @property
     def post(self) -> Poster:
         """The same calls without waiting: `request = comm.post.all_reduce(x)`."""
-        return Poster(self._seat, self._pending, self)
+        return Poster(self._info, self._pending, self)
 
     @property
     def tracer(self) -> Tracer:
@@ -115,8 +115,8 @@ class Communicator(Calls[Receipt]):
     @guarded
     def split(self, color: int | None, key: int = 0) -> Communicator | None:
         """Collective. Ranks of one color form a group, ordered by key; None joins none."""
-        seat = _core.split(self._handle, -1 if color is None else color, key)
-        return Communicator(seat) if seat else None
+        info = _core.split(self._handle, -1 if color is None else color, key)
+        return Communicator(info) if info else None
 
     @guarded
     def bind_cuda(self, index: int) -> str:
@@ -125,8 +125,8 @@ class Communicator(Calls[Receipt]):
 
     def shrink(self, timeout: float = 0) -> tuple[Communicator, list[int]]:
         """Collective among survivors. Gives their communicator, and each one's former rank."""
-        seat, former_ranks = _core.shrink(self._handle, timeout)
-        return Communicator(seat), former_ranks
+        info, former_ranks = _core.shrink(self._handle, timeout)
+        return Communicator(info), former_ranks
 
     def failed_ranks(self) -> list[int]:
         return _core.failed_ranks(self._handle)
@@ -164,4 +164,4 @@ def join(
 
 def threads(size: int, *, timeout: float = 0) -> list[Communicator]:
     """Makes all ranks of a group at once, for threads of this process."""
-    return [Communicator(seat) for seat in _core.threads(size, timeout)]
+    return [Communicator(info) for info in _core.threads(size, timeout)]

@@ -1,6 +1,5 @@
 /* Views of Python objects' memory, through the buffer protocol or DLPack. */
-#ifndef PYTHON_ARRAY_H
-#define PYTHON_ARRAY_H
+#pragma once
 
 #include "core.h"
 
@@ -14,5 +13,3 @@ struct array {
 bool hold_array(struct array *array, PyObject *object, bool writable, am_dtype dtype,
                 am_tensor *view);
 void release_array(struct array *array);
-
-#endif

@@ -22,23 +22,23 @@ static bool read_call(PyObject *arguments, struct posted *call)
 }
 
 /* A ragged call that lacked room has still learnt the counts, for its exception to tell. */
-static void tell_counts(const struct description *description)
+static void report_counts(const struct description *description)
 {
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
-    PyObject *counts = findings_of(description);
+    PyObject *counts = result_of(description);
     if (counts)
         PyObject_SetAttrString(error, "counts", counts);
     Py_XDECREF(counts);
     PyErr_Restore(type, error, traceback);
 }
 
-static PyObject *conclude(struct description *description, bool success, am_status status)
+static PyObject *complete(struct description *description, bool success, am_status status)
 {
-    PyObject *findings = success ? findings_of(description) : NULL;
+    PyObject *findings = success ? result_of(description) : NULL;
     if (status == AM_ERR_CAPACITY)
-        tell_counts(description);
+        report_counts(description);
     release_description(description);
     return findings;
 }
@@ -47,9 +47,10 @@ static PyObject *run(UNUSED PyObject *module, PyObject *arguments)
 {
     struct posted call = {0};
     am_status status = AM_OK;
-    bool success = read_call(arguments, &call) &&
-                   VISIT(call.handle, status = am_run(call.handle->comm, &call.description.call));
-    return conclude(&call.description, success, status);
+    bool success =
+        read_call(arguments, &call) &&
+        WITHOUT_GIL(call.handle, status = am_run(call.handle->comm, &call.description.call));
+    return complete(&call.description, success, status);
 }
 
 static void free_posted(struct posted *call)
@@ -82,7 +83,8 @@ static PyObject *post(UNUSED PyObject *module, PyObject *arguments)
         return NULL;
     }
     Py_INCREF(call->comm);
-    if (!VISIT(call->handle, am_post(call->handle->comm, &call->description.call, &call->request)))
+    if (!WITHOUT_GIL(call->handle,
+                     am_post(call->handle->comm, &call->description.call, &call->request)))
         Py_CLEAR(capsule);
     return capsule;
 }
@@ -103,13 +105,13 @@ static PyObject *wait_for(UNUSED PyObject *module, PyObject *arguments)
     }
     am_status status = AM_OK;
     bool finished = false;
-    bool success =
-        VISIT(call->handle, status = seconds == 0 ? am_test(call->request, &finished)
-                                                  : am_wait_for(call->request, seconds, &finished));
+    bool success = WITHOUT_GIL(
+        call->handle, status = seconds == 0 ? am_test(call->request, &finished)
+                                            : am_wait_for(call->request, seconds, &finished));
     if (!finished)
         return success ? Py_NewRef(Py_NotImplemented) : NULL;
     call->request = NULL;
-    return conclude(&call->description, success, status);
+    return complete(&call->description, success, status);
 }
 
 PyMethodDef call_functions[] = {

@@ -6,15 +6,15 @@ struct gatherer {
     int size;
 };
 
-static void copy_cards(PyObject *cards, char *out, size_t bytes, int size)
+static void copy_gathered(PyObject *all_bytes, char *out, size_t bytes, int size)
 {
-    bool sound = PySequence_Size(cards) == size;
+    bool sound = PySequence_Size(all_bytes) == size;
     for (int rank = 0; rank < size && sound; rank++) {
-        PyObject *card = PySequence_GetItem(cards, rank);
-        sound = card && PyBytes_Check(card) && (size_t)PyBytes_Size(card) == bytes;
+        PyObject *own_bytes = PySequence_GetItem(all_bytes, rank);
+        sound = own_bytes && PyBytes_Check(own_bytes) && (size_t)PyBytes_Size(own_bytes) == bytes;
         if (sound)
-            memcpy(out + (size_t)rank * bytes, PyBytes_AsString(card), bytes);
-        Py_XDECREF(card);
+            memcpy(out + (size_t)rank * bytes, PyBytes_AsString(own_bytes), bytes);
+        Py_XDECREF(own_bytes);
     }
     if (!sound)
         PyErr_SetString(PyExc_ValueError, "all_gather must return each rank's bytes, in order");
@@ -24,10 +24,10 @@ static int gather_in_python(const void *in, void *out, size_t bytes, void *conte
 {
     const struct gatherer *gatherer = context;
     PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *cards = PyObject_CallFunction(gatherer->function, "y#", in, (Py_ssize_t)bytes);
-    if (cards)
-        copy_cards(cards, out, bytes, gatherer->size);
-    Py_XDECREF(cards);
+    PyObject *all_bytes = PyObject_CallFunction(gatherer->function, "y#", in, (Py_ssize_t)bytes);
+    if (all_bytes)
+        copy_gathered(all_bytes, out, bytes, gatherer->size);
+    Py_XDECREF(all_bytes);
     int failed = PyErr_Occurred() != NULL;
     PyGILState_Release(state);
     return failed;
@@ -48,7 +48,7 @@ static PyObject *join(UNUSED PyObject *module, PyObject *arguments)
     gatherer.size = options.size;
     options.all_gather = gatherer.function == Py_None ? NULL : gather_in_python;
     options.context = &gatherer;
-    if (VISIT(NULL, am_comm_init(&options, &comm)))
+    if (WITHOUT_GIL(NULL, am_comm_init(&options, &comm)))
         return wrap_comm(comm);
     am_comm_destroy(comm);
     return NULL;
@@ -76,7 +76,7 @@ static PyObject *split(UNUSED PyObject *module, PyObject *arguments)
     am_comm *group = NULL;
     int color, key;
     if (PyArg_ParseTuple(arguments, "O&ii", to_handle, &handle, &color, &key) &&
-        VISIT(handle, am_comm_split(handle->comm, color, key, &group)))
+        WITHOUT_GIL(handle, am_comm_split(handle->comm, color, key, &group)))
         return wrap_comm(group);
     am_comm_destroy(group);
     return NULL;
@@ -89,7 +89,7 @@ static PyObject *shrink(UNUSED PyObject *module, PyObject *arguments)
     int former_ranks[AM_MAX_RANKS];
     double timeout;
     if (!PyArg_ParseTuple(arguments, "O&d", to_handle, &handle, &timeout) ||
-        !VISIT(handle, am_comm_shrink(handle->comm, timeout, &shrunk, former_ranks))) {
+        !WITHOUT_GIL(handle, am_comm_shrink(handle->comm, timeout, &shrunk, former_ranks))) {
         am_comm_destroy(shrunk);
         return NULL;
     }
@@ -102,7 +102,7 @@ static PyObject *bind(UNUSED PyObject *module, PyObject *arguments)
     struct handle *handle;
     am_device device = {AM_DEVICE_CUDA, 0};
     if (!PyArg_ParseTuple(arguments, "O&i", to_handle, &handle, &device.index) ||
-        !VISIT(handle, am_comm_bind(handle->comm, device)))
+        !WITHOUT_GIL(handle, am_comm_bind(handle->comm, device)))
         return NULL;
     return PyUnicode_FromString(am_comm_backend(handle->comm));
 }
@@ -129,7 +129,7 @@ static PyObject *abort_comm(UNUSED PyObject *module, PyObject *arguments)
 static PyObject *check(UNUSED PyObject *module, PyObject *capsule)
 {
     struct handle *handle;
-    return none_if(to_handle(capsule, &handle) && VISIT(handle, am_comm_check(handle->comm)));
+    return none_if(to_handle(capsule, &handle) && WITHOUT_GIL(handle, am_comm_check(handle->comm)));
 }
 
 static PyObject *failed_ranks(UNUSED PyObject *module, PyObject *capsule)
@@ -145,7 +145,7 @@ static PyObject *last_stats(UNUSED PyObject *module, PyObject *capsule)
 {
     struct handle *handle;
     am_stats stats = {.struct_size = sizeof stats};
-    if (!to_handle(capsule, &handle) || !VISIT(handle, am_last_stats(handle->comm, &stats)))
+    if (!to_handle(capsule, &handle) || !WITHOUT_GIL(handle, am_last_stats(handle->comm, &stats)))
         return NULL;
     return Py_BuildValue("sssKinnnN", stats.name, stats.algorithm, stats.link, stats.number,
                          stats.participants, stats.steps, stats.bytes_sent, stats.bytes_received,

@@ -1,6 +1,5 @@
 /* allmesh._core: the C library for Python. The typed classes of the package are built on it. */
-#ifndef PYTHON_CORE_H
-#define PYTHON_CORE_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -30,5 +29,3 @@ bool read_sizes(PyObject *numbers, size_t *sizes, int count, const char *name);
 
 extern PyMethodDef comm_functions[], call_functions[], mesh_functions[], transfer_functions[],
     trace_functions[];
-
-#endif

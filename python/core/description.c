@@ -157,7 +157,7 @@ void release_description(struct description *description)
     description->numbers = NULL;
 }
 
-PyObject *findings_of(const struct description *description)
+PyObject *result_of(const struct description *description)
 {
     const am_call *call = &description->call;
     if (call->recv_counts)

@@ -1,6 +1,5 @@
 /* A general call, as read from Python's arguments. */
-#ifndef PYTHON_DESCRIPTION_H
-#define PYTHON_DESCRIPTION_H
+#pragma once
 
 #include "array.h"
 
@@ -22,6 +21,4 @@ bool describe(struct description *description, int ranks, const char *kind, PyOb
 void release_description(struct description *description);
 
 /* What a call has learnt: a receive's sender, a ragged call's counts, or None. */
-PyObject *findings_of(const struct description *description);
-
-#endif
+PyObject *result_of(const struct description *description);

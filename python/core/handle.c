@@ -59,25 +59,25 @@ bool is_open(const struct handle *handle)
     return !handle->closed;
 }
 
-bool enter(struct visit *visit, struct handle *handle)
+bool release_gil(struct section *section, struct handle *handle)
 {
     if (handle && !is_open(handle))
         return false;
     if (handle)
         handle->users++;
     visits++;
-    *visit = (struct visit){handle, PyEval_SaveThread()};
+    *section = (struct section){handle, PyEval_SaveThread()};
     return true;
 }
 
-bool leave(struct visit *visit, am_status status)
+bool acquire_gil(struct section *section, am_status status)
 {
-    PyEval_RestoreThread(visit->thread);
+    PyEval_RestoreThread(section->thread);
     visits--;
     bool success = !PyErr_Occurred() && succeeded(status);
-    if (visit->handle) {
-        visit->handle->users--;
-        destroy_if_unused(visit->handle);
+    if (section->handle) {
+        section->handle->users--;
+        destroy_if_unused(section->handle);
     }
     return success;
 }

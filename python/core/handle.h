@@ -1,11 +1,9 @@
-/* Communicators' lifetimes, and going into the library and back. */
-#ifndef PYTHON_HANDLE_H
-#define PYTHON_HANDLE_H
+/* Communicators' lifetimes, and releasing the GIL around calls of the library. */
+#pragma once
 
 #include "core.h"
 
-/* A communicator, which lasts until it is closed and no thread is inside it. The GIL guards this.
- */
+/* A communicator, which lasts until it is closed and no thread uses it. The GIL guards this. */
 struct handle {
     am_comm *comm;
     int users;
@@ -15,21 +13,21 @@ struct handle {
 /* For "O&": a capsule's handle. */
 int to_handle(PyObject *capsule, struct handle **handle);
 
-/* One stay in the library, without the GIL. `handle` may be NULL. */
-struct visit {
+/* A section of code that calls the library without the GIL. `handle` may be NULL. */
+struct section {
     struct handle *handle;
     PyThreadState *thread;
 };
 
 /* False, with an exception, if the handle is closed. */
-bool enter(struct visit *visit, struct handle *handle);
+bool release_gil(struct section *section, struct handle *handle);
 /* False, with an exception, if the status is bad or Python code that was called back has raised. */
-bool leave(struct visit *visit, am_status status);
+bool acquire_gil(struct section *section, am_status status);
 
-#define VISIT(handle, call)                             \
-    __extension__({                                     \
-        struct visit visit_;                            \
-        enter(&visit_, handle) && leave(&visit_, call); \
+#define WITHOUT_GIL(handle, call)                                       \
+    __extension__({                                                     \
+        struct section section_;                                        \
+        release_gil(&section_, handle) && acquire_gil(&section_, call); \
     })
 
 /* (capsule, rank, size), or None for NULL. Takes over the communicator, on failure too. */
@@ -39,5 +37,3 @@ bool is_open(const struct handle *handle); /* raises if it is not */
 
 /* Runs Python's signal handlers, and tells whether one has raised. */
 am_interrupted_function handle_signals;
-
-#endif

@@ -9,13 +9,13 @@ static PyObject *trace_start(UNUSED PyObject *module, PyObject *arguments)
         return NULL;
     if (bytes < 0)
         return PyErr_Format(PyExc_ValueError, "most_bytes is negative");
-    return none_if(VISIT(handle, am_trace_start(handle->comm, (size_t)bytes)));
+    return none_if(WITHOUT_GIL(handle, am_trace_start(handle->comm, (size_t)bytes)));
 }
 
 static PyObject *trace_stop(UNUSED PyObject *module, PyObject *capsule)
 {
     struct handle *handle;
-    return none_if(to_handle(capsule, &handle) && VISIT(handle, am_trace_stop(handle->comm)));
+    return none_if(to_handle(capsule, &handle) && WITHOUT_GIL(handle, am_trace_stop(handle->comm)));
 }
 
 static int to_count(PyObject *number, uint64_t *count)
@@ -34,7 +34,7 @@ static PyObject *layer_begin(UNUSED PyObject *module, PyObject *arguments)
     uint64_t items;
     return none_if(PyArg_ParseTuple(arguments, "O&sLO&", to_handle, &handle, &name, &index,
                                     to_count, &items) &&
-                   VISIT(handle, am_layer_begin(handle->comm, name, index, items)));
+                   WITHOUT_GIL(handle, am_layer_begin(handle->comm, name, index, items)));
 }
 
 static PyObject *layer_end(UNUSED PyObject *module, PyObject *arguments)
@@ -42,7 +42,7 @@ static PyObject *layer_end(UNUSED PyObject *module, PyObject *arguments)
     struct handle *handle;
     uint64_t items;
     return none_if(PyArg_ParseTuple(arguments, "O&O&", to_handle, &handle, to_count, &items) &&
-                   VISIT(handle, am_layer_end(handle->comm, items)));
+                   WITHOUT_GIL(handle, am_layer_end(handle->comm, items)));
 }
 
 static PyObject *layer_note(UNUSED PyObject *module, PyObject *arguments)
@@ -52,7 +52,7 @@ static PyObject *layer_note(UNUSED PyObject *module, PyObject *arguments)
     const char *name;
     long long value;
     return none_if(PyArg_ParseTuple(arguments, "O&isL", to_handle, &handle, &kind, &name, &value) &&
-                   VISIT(handle, am_layer_note(handle->comm, kind, name, value)));
+                   WITHOUT_GIL(handle, am_layer_note(handle->comm, kind, name, value)));
 }
 
 static PyObject *value_at(const void *values, size_t index)
@@ -95,7 +95,7 @@ static PyObject *trace_take(UNUSED PyObject *module, PyObject *capsule)
     struct handle *handle;
     am_trace *trace = NULL;
     PyObject *result = NULL;
-    if (to_handle(capsule, &handle) && VISIT(handle, am_trace_take(handle->comm, &trace))) {
+    if (to_handle(capsule, &handle) && WITHOUT_GIL(handle, am_trace_take(handle->comm, &trace))) {
         const am_trace_summary *summary = am_trace_get_summary(trace);
         result = Py_BuildValue("KKKKN", summary->dropped_layers, summary->peak_items,
                                summary->rows_exchanged, summary->collectives,

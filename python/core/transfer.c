@@ -48,8 +48,8 @@ static void refuse(struct handle *handle)
 {
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
-    VISIT(handle,
-          am_broadcast_chunked(handle->comm, &(am_transfer){.struct_size = sizeof(am_transfer)}));
+    WITHOUT_GIL(handle, am_broadcast_chunked(handle->comm,
+                                             &(am_transfer){.struct_size = sizeof(am_transfer)}));
     PyErr_Restore(type, error, traceback);
 }
 
@@ -74,7 +74,7 @@ static PyObject *broadcast_chunked(UNUSED PyObject *module, PyObject *arguments)
     transfer.verify = verify;
     if (!planned)
         refuse(handle);
-    bool success = planned && VISIT(handle, am_broadcast_chunked(handle->comm, &transfer));
+    bool success = planned && WITHOUT_GIL(handle, am_broadcast_chunked(handle->comm, &transfer));
     release_array(&array);
     return none_if(success);
 }

@@ -4,8 +4,8 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <torch/csrc/utils/pybind.h>
 
+#include "bootstrap.hpp"
 #include "group.hpp"
-#include "join.hpp"
 #include "sparse.hpp"
 
 namespace allmesh
@@ -21,7 +21,7 @@ class Backend : public c10d::Backend
 
   public:
     Backend(const Store &store, int rank, int size, Milliseconds timeout)
-        : c10d::Backend(rank, size), group(Joining(*store, rank, size, timeout).join()),
+        : c10d::Backend(rank, size), group(StoreBootstrap(*store, rank, size, timeout).join()),
           options(c10::make_intrusive<Options>("allmesh", timeout)), seconds(to_seconds(timeout))
     {
         init();
@@ -64,7 +64,7 @@ class Backend : public c10d::Backend
 
     void abort()
     {
-        group.channel->abort("its process group was aborted");
+        group.handle->abort("its process group was aborted");
     }
     void shutdown()
     {
@@ -85,17 +85,17 @@ class Backend : public c10d::Backend
     {
         return next().issue(
             AM_BROADCAST, Type::BROADCAST, "allmesh:broadcast", given, tensors, tensors,
-            [=](Caller &caller) { allmesh::broadcast(caller, only(tensors), given.rootRank); });
+            [=](CCalls &calls) { allmesh::broadcast(calls, only(tensors), given.rootRank); });
     }
 
     Work allreduce(Tensors &tensors, const c10d::AllreduceOptions &given) override
     {
         return next().issue(AM_ALL_REDUCE, Type::ALLREDUCE, "allmesh:all_reduce", given, tensors,
-                            tensors, [tensors, op = given.reduceOp](Caller &caller) {
+                            tensors, [tensors, op = given.reduceOp](CCalls &calls) {
                                 if (only(tensors).is_sparse())
-                                    all_reduce_sparse(caller, tensors[0], op);
+                                    all_reduce_sparse(calls, tensors[0], op);
                                 else
-                                    allmesh::reduce(caller, AM_ALL_REDUCE, tensors, op);
+                                    allmesh::reduce(calls, AM_ALL_REDUCE, tensors, op);
                             });
     }
 
@@ -109,23 +109,22 @@ class Backend : public c10d::Backend
     {
         return next().issue(
             AM_ALL_REDUCE, Type::ALLREDUCE_COALESCED, "allmesh:all_reduce", given, tensors, tensors,
-            [=](Caller &caller) { all_reduce_together(caller, tensors, given.reduceOp); });
+            [=](CCalls &calls) { all_reduce_together(calls, tensors, given.reduceOp); });
     }
 
     Work reduce(Tensors &tensors, const c10d::ReduceOptions &given) override
     {
-        return next().issue(AM_REDUCE, Type::REDUCE, "allmesh:reduce", given, tensors, tensors,
-                            [=](Caller &caller) {
-                                allmesh::reduce(caller, AM_REDUCE, only(tensors), given.reduceOp,
-                                                given.rootRank);
-                            });
+        return next().issue(
+            AM_REDUCE, Type::REDUCE, "allmesh:reduce", given, tensors, tensors, [=](CCalls &calls) {
+                allmesh::reduce(calls, AM_REDUCE, only(tensors), given.reduceOp, given.rootRank);
+            });
     }
 
     Work allgather(Lists &outputs, Tensors &inputs, const c10d::AllgatherOptions &given) override
     {
         return next().issue(AM_ALL_GATHER, Type::ALLGATHER, "allmesh:all_gather", given, inputs,
-                            joined(outputs), [=](Caller &caller) {
-                                run_with_shares(caller, {.kind = AM_ALL_GATHER}, only(inputs),
+                            joined(outputs), [=](CCalls &calls) {
+                                run_with_shares(calls, {.kind = AM_ALL_GATHER}, only(inputs),
                                                 only(outputs), true);
                             });
     }
@@ -134,8 +133,8 @@ class Backend : public c10d::Backend
                          const c10d::AllgatherOptions &given) override
     {
         return next().issue(AM_ALL_GATHER, Type::_ALLGATHER_BASE, "allmesh:all_gather", given,
-                            {input}, {output}, [=](Caller &caller) {
-                                run_with_shares(caller, {.kind = AM_ALL_GATHER}, input, output,
+                            {input}, {output}, [=](CCalls &calls) {
+                                run_with_shares(calls, {.kind = AM_ALL_GATHER}, input, output,
                                                 false);
                             });
     }
@@ -144,10 +143,10 @@ class Backend : public c10d::Backend
                                          const c10d::AllgatherOptions &given) override
     {
         return next().issue(AM_ALL_GATHER, Type::_ALLGATHER_BASE, "allmesh:all_gather", given,
-                            inputs, outputs, [=](Caller &caller) {
+                            inputs, outputs, [=](CCalls &calls) {
                                 for (size_t i = 0; i < pairs(outputs, inputs); i++) {
-                                    caller.begin_part();
-                                    run_with_shares(caller, {.kind = AM_ALL_GATHER}, inputs[i],
+                                    calls.begin_part();
+                                    run_with_shares(calls, {.kind = AM_ALL_GATHER}, inputs[i],
                                                     outputs[i], false);
                                 }
                             });
@@ -157,12 +156,12 @@ class Backend : public c10d::Backend
                              const c10d::AllgatherOptions &given) override
     {
         return next().issue(AM_ALL_GATHER, Type::ALLGATHER_COALESCED, "allmesh:all_gather", given,
-                            inputs, joined(outputs), [=](Caller &caller) {
+                            inputs, joined(outputs), [=](CCalls &calls) {
                                 for (const Tensors &list : outputs)
                                     for (size_t i = 0; i < pairs(list, inputs); i++)
                                         TORCH_CHECK(list[i].numel() == inputs[i].numel(), "output ",
                                                     i, " differs in size from its input");
-                                run_with_shares(caller, {.kind = AM_ALL_GATHER}, inputs,
+                                run_with_shares(calls, {.kind = AM_ALL_GATHER}, inputs,
                                                 joined(outputs), false);
                             });
     }
@@ -171,10 +170,10 @@ class Backend : public c10d::Backend
     {
         return next().issue(
             AM_GATHER, Type::GATHER, "allmesh:gather", given, inputs, joined(outputs),
-            [=](Caller &caller) {
+            [=](CCalls &calls) {
                 run_with_shares(
-                    caller, {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
-                    only(inputs), caller.rank == given.rootRank ? only(outputs) : Tensors(), true);
+                    calls, {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
+                    only(inputs), calls.rank == given.rootRank ? only(outputs) : Tensors(), true);
             });
     }
 
@@ -182,9 +181,9 @@ class Backend : public c10d::Backend
     {
         size_t outputs = rank_ == given.rootRank;
         return next().issue(AM_GATHER, Type::GATHER, "allmesh:gather", given, {input},
-                            Tensors(outputs, output), [=](Caller &caller) {
+                            Tensors(outputs, output), [=](CCalls &calls) {
                                 run_with_shares(
-                                    caller,
+                                    calls,
                                     {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
                                     input, at::TensorList(&output, outputs), false);
                             });
@@ -194,10 +193,10 @@ class Backend : public c10d::Backend
     {
         return next().issue(
             AM_SCATTER, Type::SCATTER, "allmesh:scatter", given, joined(inputs), outputs,
-            [=](Caller &caller) {
+            [=](CCalls &calls) {
                 run_with_shares(
-                    caller, {.kind = AM_SCATTER, .root = static_cast<int>(given.rootRank)},
-                    only(outputs), caller.rank == given.rootRank ? only(inputs) : Tensors(), true);
+                    calls, {.kind = AM_SCATTER, .root = static_cast<int>(given.rootRank)},
+                    only(outputs), calls.rank == given.rootRank ? only(inputs) : Tensors(), true);
             });
     }
 
@@ -206,8 +205,8 @@ class Backend : public c10d::Backend
     {
         return next().issue(
             AM_REDUCE_SCATTER, Type::REDUCE_SCATTER, "allmesh:reduce_scatter", given,
-            joined(inputs), outputs, [=](Caller &caller) {
-                run_with_shares(caller, reduction(AM_REDUCE_SCATTER, given.reduceOp, only(outputs)),
+            joined(inputs), outputs, [=](CCalls &calls) {
+                run_with_shares(calls, reduction(AM_REDUCE_SCATTER, given.reduceOp, only(outputs)),
                                 outputs, only(inputs), true);
             });
     }
@@ -216,8 +215,8 @@ class Backend : public c10d::Backend
                               const c10d::ReduceScatterOptions &given) override
     {
         return next().issue(AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, "allmesh:reduce_scatter",
-                            given, {input}, {output}, [=](Caller &caller) {
-                                run_with_shares(caller,
+                            given, {input}, {output}, [=](CCalls &calls) {
+                                run_with_shares(calls,
                                                 reduction(AM_REDUCE_SCATTER, given.reduceOp, input),
                                                 output, input, false);
                             });
@@ -228,10 +227,10 @@ class Backend : public c10d::Backend
     {
         return next().issue(
             AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, "allmesh:reduce_scatter", given, inputs,
-            outputs, [=](Caller &caller) {
+            outputs, [=](CCalls &calls) {
                 for (size_t i = 0; i < pairs(outputs, inputs); i++) {
-                    caller.begin_part();
-                    run_with_shares(caller, reduction(AM_REDUCE_SCATTER, given.reduceOp, inputs[i]),
+                    calls.begin_part();
+                    run_with_shares(calls, reduction(AM_REDUCE_SCATTER, given.reduceOp, inputs[i]),
                                     outputs[i], inputs[i], false);
                 }
             });
@@ -242,19 +241,19 @@ class Backend : public c10d::Backend
     {
         return next().issue(
             AM_ALL_TO_ALL, Type::ALLTOALL_BASE, "allmesh:all_to_all", given, {input}, {output},
-            [=](Caller &caller) { all_to_all(caller, output, rows_out, input, rows_in); });
+            [=](CCalls &calls) { all_to_all(calls, output, rows_out, input, rows_in); });
     }
 
     Work alltoall(Tensors &outputs, Tensors &inputs, const c10d::AllToAllOptions &given) override
     {
         return next().issue(AM_ALL_TO_ALL, Type::ALLTOALL, "allmesh:all_to_all", given, inputs,
-                            outputs, [=](Caller &caller) { all_to_all(caller, outputs, inputs); });
+                            outputs, [=](CCalls &calls) { all_to_all(calls, outputs, inputs); });
     }
 
     Work barrier(const c10d::BarrierOptions &given) override
     {
         return next().issue(AM_BARRIER, Type::BARRIER, "allmesh:barrier", given, {}, {},
-                            [](Caller &caller) { caller.run({.kind = AM_BARRIER}); });
+                            [](CCalls &calls) { calls.run({.kind = AM_BARRIER}); });
     }
 
     // Every barrier names the ranks that it waits for in vain.
@@ -302,7 +301,7 @@ class Backend : public c10d::Backend
 
     void count_issue()
     {
-        group.channel->refuse_if_inherited();
+        group.handle->refuse_if_inherited();
         issued++;
     }
 
@@ -316,27 +315,27 @@ class Backend : public c10d::Backend
         ~Next()
         {
             if (!queued)
-                backend.group.channel->abort("an exception kept it from starting a collective");
+                backend.group.handle->abort("an exception kept it from starting a collective");
         }
 
         Work issue(am_kind kind, Type type, const char *title, const auto &given,
-                   const Tensors &inputs, Tensors outputs, std::function<void(Caller &)> run)
+                   const Tensors &inputs, Tensors outputs, std::function<void(CCalls &)> run)
         {
             std::optional<c10::Stream> gpu = current_stream(inputs.empty() ? outputs : inputs);
             double timeout = given.timeout == c10d::kUnsetTimeout ? backend.seconds.load()
                                                                   : to_seconds(given.timeout);
             auto collective = c10::make_intrusive<Collective>(
-                backend.group.queue, Job{kind, timeout, std::move(run)}, backend.rank_, type, title,
-                inputs, std::move(outputs), gpu);
-            bool unattended = true;
+                backend.group.queue, Operation{kind, timeout, std::move(run)}, backend.rank_, type,
+                title, inputs, std::move(outputs), gpu);
+            bool in_background = true;
             if constexpr (requires { given.asyncOp; })
-                unattended = given.asyncOp;
+                in_background = given.asyncOp;
             // A call on a GPU only enqueues, which must be done before the stream gets later work.
-            backend.group.queue->add(collective, unattended && !gpu);
+            backend.group.queue->add(collective, in_background && !gpu);
             queued = true;
-            if (!unattended || gpu)
+            if (!in_background || gpu)
                 collective->wait();
-            if (unattended)
+            if (in_background)
                 return collective;
             // Newer versions take none for a blocking call, which spares Python wrapping it and
             // waiting.
@@ -353,11 +352,11 @@ class Backend : public c10d::Backend
     Work post(Type type, const char *title, const Tensors &tensors, int peer, int tag)
     {
         count_issue();
-        return group.channel->abort_if_throws([&] {
+        return group.handle->abort_if_throws([&] {
             TORCH_CHECK(peer >= 0 || type != Type::RECV, "there is no rank ", peer);
             only(tensors);
-            group.mail->sweep();
-            auto message = c10::make_intrusive<Message>(group.mail, type, title, tensors, peer,
+            group.pending->reap();
+            auto message = c10::make_intrusive<Message>(group.pending, type, title, tensors, peer,
                                                         seconds.load());
             message->post(tag);
             return message;

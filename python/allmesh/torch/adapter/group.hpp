@@ -1,9 +1,10 @@
-// One process group's communicator with all that is under way on it, and its end.
+// One process group: its communicator, its queue of collectives, its pending messages, and their
+// shutdown.
 #pragma once
 
 #include <ranges>
 
-#include "mail.hpp"
+#include "p2p.hpp"
 #include "queue.hpp"
 
 namespace allmesh
@@ -12,32 +13,34 @@ namespace allmesh
 class Group
 {
   public:
-    const std::shared_ptr<Channel> channel;
-    const std::shared_ptr<Queue> queue = std::make_shared<Queue>(channel);
-    const std::shared_ptr<Mail> mail = std::shared_ptr<Mail>(new Mail{channel});
+    const std::shared_ptr<CommHandle> handle;
+    const std::shared_ptr<Queue> queue = std::make_shared<Queue>(handle);
+    const std::shared_ptr<PendingMessages> pending =
+        std::shared_ptr<PendingMessages>(new PendingMessages{handle});
 
-    explicit Group(am_comm *comm) : channel(std::make_shared<Channel>(comm))
+    explicit Group(am_comm *comm) : handle(std::make_shared<CommHandle>(comm))
     {
         std::lock_guard lock(all().mutex);
         all().groups.push_back(*this);
     }
 
     // Lets what is under way end, for up to `patience` seconds, and then aborts it.
-    void close(double patience) const
+    void close(double max_wait) const
     {
-        if (channel->is_inherited())
+        if (handle->is_inherited())
             return;
         // A send that nobody waits for may never be received.
-        Clock::time_point deadline = in_seconds(patience);
-        if (!queue->drain(deadline) || !mail->flush_sends(std::min(deadline, in_seconds(grace)))) {
-            channel->abort("its process group ended with calls unfinished");
+        Clock::time_point deadline = in_seconds(max_wait);
+        if (!queue->drain(deadline) ||
+            !pending->flush_sends(std::min(deadline, in_seconds(grace)))) {
+            handle->abort("its process group ended with calls unfinished");
             queue->drain(in_seconds(grace));
         }
-        channel->close();
-        queue->dismiss_workers();
-        mail->fail_all();
+        handle->close();
+        queue->stop_workers();
+        pending->fail_all();
         std::lock_guard lock(all().mutex);
-        all().groups.remove_if([&](const Group &group) { return group.channel == channel; });
+        all().groups.remove_if([&](const Group &group) { return group.handle == handle; });
     }
 
     // So that a script that just ends is not taken for dead, and no worker outlives Python.

@@ -1,31 +1,32 @@
-// Collectives take turns in the order of their issue. A thread that waits for one whose turn has
-// come runs it itself, so a blocking call wakes nobody; workers run the rest.
+// The queue of a process group's collectives, which run one at a time in the order of their issue.
+// A thread that waits for the first runs it itself, so a blocking call wakes nobody; worker threads
+// run the rest.
 #pragma once
 
 #include <deque>
 #include <thread>
 
-#include "channel.hpp"
-#include "outcome.hpp"
+#include "comm_handle.hpp"
+#include "work.hpp"
 
 namespace allmesh
 {
 
 class Queue;
 
-struct Job {
+struct Operation {
     am_kind kind; // that it fails as, if its arguments are bad
     double timeout;
-    std::function<void(Caller &)> run;
+    std::function<void(CCalls &)> run;
 };
 
-class Collective : public Outcome
+class Collective : public WorkBase
 {
   public:
     template <class... Arguments>
-    Collective(std::shared_ptr<Queue> queue, Job job, Arguments &&...arguments)
-        : Outcome(std::forward<Arguments>(arguments)...), queue(std::move(queue)),
-          job(std::move(job))
+    Collective(std::shared_ptr<Queue> queue, Operation operation, Arguments &&...arguments)
+        : WorkBase(std::forward<Arguments>(arguments)...), queue(std::move(queue)),
+          operation(std::move(operation))
     {
     }
 
@@ -36,36 +37,36 @@ class Collective : public Outcome
     {
         if (stream && !std::exchange(bound, true))
             check(am_comm_bind(comm, {AM_DEVICE_CUDA, stream->device_index()}));
-        Caller caller(comm, job.timeout);
+        CCalls calls(comm, operation.timeout);
         try {
-            caller.stream = handle_of(stream);
-            on_stream([&] { std::exchange(job.run, nullptr)(caller); });
+            calls.stream = handle_of(stream);
+            on_stream([&] { std::exchange(operation.run, nullptr)(calls); });
         } catch (...) {
-            caller.report_and_rethrow(job.kind);
+            calls.report_and_rethrow(operation.kind);
         }
     }
 
   private:
     const std::shared_ptr<Queue> queue;
-    Job job;
+    Operation operation;
 };
 
 class Queue : public std::enable_shared_from_this<Queue>
 {
   public:
-    const std::shared_ptr<Channel> channel;
+    const std::shared_ptr<CommHandle> handle;
 
-    explicit Queue(std::shared_ptr<Channel> channel) : channel(std::move(channel))
+    explicit Queue(std::shared_ptr<CommHandle> handle) : handle(std::move(handle))
     {
     }
 
-    // Unless it is to run unattended, the caller must wait for it next.
-    void add(c10::intrusive_ptr<Collective> collective, bool unattended)
+    // Unless it is to run in the background, the caller must wait for it next.
+    void add(c10::intrusive_ptr<Collective> collective, bool in_background)
     {
         std::lock_guard lock(mutex);
         waiting.push_back(std::move(collective));
-        if (unattended)
-            summon();
+        if (in_background)
+            wake_worker();
     }
 
     void run_if_next(const Collective *collective)
@@ -84,18 +85,18 @@ class Queue : public std::enable_shared_from_this<Queue>
         });
     }
 
-    void dismiss_workers()
+    void stop_workers()
     {
         std::lock_guard lock(mutex);
-        dismissed = true;
-        summons.notify_all();
+        stopping = true;
+        work_available.notify_all();
     }
 
   private:
     std::mutex mutex;
-    std::condition_variable summons, ended;
+    std::condition_variable work_available, ended;
     std::deque<c10::intrusive_ptr<Collective>> waiting;
-    bool running = false, dismissed = false;
+    bool running = false, stopping = false;
     bool bound = false; // to a GPU, by its first collective there; for whoever has the turn
     int idle_workers = 0;
     int busy = 0; // collectives that run, or whose callbacks do
@@ -107,12 +108,12 @@ class Queue : public std::enable_shared_from_this<Queue>
     }
 
     // Callbacks may wait for later collectives, so there are as many workers as that takes.
-    void summon()
+    void wake_worker()
     {
         if (!has_turn())
             return;
         if (idle_workers) {
-            summons.notify_one();
+            work_available.notify_one();
             return;
         }
         std::thread([self = shared_from_this()] { self->serve(); }).detach();
@@ -124,7 +125,7 @@ class Queue : public std::enable_shared_from_this<Queue>
         pthread_setname_np(pthread_self(), "allmesh torch");
         std::unique_lock lock(mutex);
         for (;;) {
-            summons.wait(lock, [&] { return has_turn() || dismissed; });
+            work_available.wait(lock, [&] { return has_turn() || stopping; });
             idle_workers--;
             if (!has_turn())
                 return;
@@ -143,18 +144,18 @@ class Queue : public std::enable_shared_from_this<Queue>
         lock.unlock();
         std::exception_ptr failure;
         try {
-            channel->use([&](am_comm *comm) { collective->run(comm, bound); });
+            handle->use([&](am_comm *comm) { collective->run(comm, bound); });
         } catch (...) {
             failure = std::current_exception();
         }
-        bool may_block = collective->seal(failure);
+        bool may_block = collective->set_result(failure);
 
         lock.lock();
         running = false;
         if (may_block || !will_go_on)
-            summon();
+            wake_worker();
         lock.unlock();
-        collective->announce();
+        collective->notify_completion();
         collective.reset(); // which may take the GIL, to free tensors
         lock.lock();
         busy--;
@@ -165,15 +166,15 @@ class Queue : public std::enable_shared_from_this<Queue>
 
 inline bool Collective::wait(std::chrono::milliseconds timeout)
 {
-    queue->channel->refuse_if_inherited();
+    queue->handle->refuse_if_inherited();
     if (timeout == kNoTimeout)
         queue->run_if_next(this);
-    return Outcome::wait(timeout);
+    return WorkBase::wait(timeout);
 }
 
 inline void Collective::abort()
 {
-    queue->channel->abort("Work.abort");
+    queue->handle->abort("Work.abort");
 }
 
 } // namespace allmesh

@@ -5,9 +5,9 @@
 #include <list>
 #include <thread>
 
-#include "channel.hpp"
-#include "flat.hpp"
-#include "outcome.hpp"
+#include "comm_handle.hpp"
+#include "flat_tensors.hpp"
+#include "work.hpp"
 
 namespace allmesh
 {
@@ -15,28 +15,28 @@ namespace allmesh
 class Message;
 
 // Holds the unfinished messages, whose tensors must stay even if the program lets go of them.
-struct Mail {
-    const std::shared_ptr<Channel> channel;
+struct PendingMessages {
+    const std::shared_ptr<CommHandle> handle;
     std::mutex mutex;
     std::condition_variable ended;
     std::list<c10::intrusive_ptr<Message>> unfinished;
     int watchers = 0;
 
-    void sweep();
+    void reap();
     bool flush_sends(Clock::time_point deadline); // and takes the receives that have arrived
-    void fail_all();                              // once the channel is closed
+    void fail_all();                              // once the handle is closed
 };
 
-class Message : public Outcome
+class Message : public WorkBase
 {
   public:
     const bool sends;
 
-    Message(std::shared_ptr<Mail> mail, c10d::OpType type, const char *title,
+    Message(std::shared_ptr<PendingMessages> pending, c10d::OpType type, const char *title,
             const std::vector<at::Tensor> &tensors, int peer, double timeout)
-        : Outcome(mail->channel->rank, type, title, tensors, tensors, current_stream(tensors)),
-          sends(type == c10d::OpType::SEND), mail(std::move(mail)), peer(peer), timeout(timeout),
-          data(outputs, sends ? Flat::Read : Flat::Written)
+        : WorkBase(pending->handle->rank, type, title, tensors, tensors, current_stream(tensors)),
+          sends(type == c10d::OpType::SEND), pending(std::move(pending)), peer(peer),
+          timeout(timeout), data(outputs, sends ? Flat::Read : Flat::Written)
     {
     }
 
@@ -51,27 +51,27 @@ class Message : public Outcome
                         .timeout = AM_FOREVER,
                         .stream = handle_of(stream),
                         .stats = &stats};
-        std::lock_guard own(settling);
-        mail->channel->use([&](am_comm *comm) {
+        std::lock_guard own(request_mutex);
+        pending->handle->use([&](am_comm *comm) {
             check(am_post(comm, &call, &request));
-            std::lock_guard lock(mail->mutex);
-            place = mail->unfinished.insert(mail->unfinished.end(), self());
+            std::lock_guard lock(pending->mutex);
+            place = pending->unfinished.insert(pending->unfinished.end(), self());
         });
     }
 
     // Whether it has ended by then. Other threads get their turn, and closing its chance, between
     // slices.
-    bool settle(Clock::time_point deadline)
+    bool wait_until(Clock::time_point deadline)
     {
-        while (!Outcome::isCompleted()) {
+        while (!WorkBase::isCompleted()) {
             double left = std::chrono::duration<double>(deadline - Clock::now()).count();
-            std::unique_lock own(settling, std::try_to_lock);
+            std::unique_lock own(request_mutex, std::try_to_lock);
             if (own && request) {
                 if (!has_ended(std::clamp(left, 0.0, slice)) && left <= 0)
                     return false;
                 if (!request) {
                     own.unlock();
-                    conclude();
+                    complete();
                 }
             } else if (left <= 0) {
                 return false;
@@ -87,17 +87,17 @@ class Message : public Outcome
 
     bool isCompleted() override
     {
-        return settle({});
+        return wait_until({});
     }
 
-    bool wait(std::chrono::milliseconds patience = kNoTimeout) override
+    bool wait(std::chrono::milliseconds max_wait = kNoTimeout) override
     {
-        mail->channel->refuse_if_inherited();
-        if (patience == kNoTimeout)
-            settle_or_abort();
-        else if (!settle(in_seconds(to_seconds(patience))))
-            fail(lateness(to_seconds(patience)));
-        return Outcome::wait();
+        pending->handle->refuse_if_inherited();
+        if (max_wait == kNoTimeout)
+            wait_or_abort();
+        else if (!wait_until(in_seconds(to_seconds(max_wait))))
+            fail(timeout_message(to_seconds(max_wait)));
+        return WorkBase::wait();
     }
 
     int sourceRank() const override
@@ -109,18 +109,18 @@ class Message : public Outcome
 
     void abort() override
     {
-        mail->channel->abort("Work.abort");
+        pending->handle->abort("Work.abort");
     }
 
   private:
     static constexpr double slice = 0.1;
-    const std::shared_ptr<Mail> mail;
+    const std::shared_ptr<PendingMessages> pending;
     const int peer;
     const double timeout;
     const Flat data;
     am_stats stats = {};
     std::list<c10::intrusive_ptr<Message>>::iterator place;
-    std::mutex settling; // guards the request
+    std::mutex request_mutex; // guards the request
     am_request *request = nullptr;
 
     c10::intrusive_ptr<Message> self()
@@ -133,13 +133,13 @@ class Message : public Outcome
         std::exception_ptr failure;
         try {
             bool finished = false;
-            mail->channel->use([&](am_comm *) {
+            pending->handle->use([&](am_comm *) {
                 check(seconds > 0 ? am_wait_for(request, seconds, &finished)
                                   : am_test(request, &finished));
             });
             if (!finished)
                 return false;
-            mail->channel->abort_if_throws([&] {
+            pending->handle->abort_if_throws([&] {
                 on_stream([&] {
                     if (!sends)
                         data.write_back();
@@ -149,65 +149,65 @@ class Message : public Outcome
             failure = std::current_exception();
         }
         request = nullptr;
-        seal(failure);
+        set_result(failure);
         return true;
     }
 
-    void conclude()
+    void complete()
     {
         {
-            std::lock_guard lock(mail->mutex);
-            mail->unfinished.erase(place); // the caller has a reference too
+            std::lock_guard lock(pending->mutex);
+            pending->unfinished.erase(place); // the caller has a reference too
         }
-        announce();
+        notify_completion();
     }
 
-    std::string lateness(double seconds) const
+    std::string timeout_message(double seconds) const
     {
         return c10::str(sends ? "send" : "recv", " timed out: waited ", seconds, " s for ",
                         peer == AM_ANY_SOURCE ? "any rank" : c10::str("rank ", peer));
     }
 
-    void settle_or_abort()
+    void wait_or_abort()
     {
-        if (settle(in_seconds(timeout)))
+        if (wait_until(in_seconds(timeout)))
             return;
-        mail->channel->abort(lateness(timeout).c_str());
-        settle(in_seconds(AM_FOREVER));
+        pending->handle->abort(timeout_message(timeout).c_str());
+        wait_until(in_seconds(AM_FOREVER));
     }
 
     void watch() override
     {
-        std::lock_guard lock(mail->mutex);
-        std::thread([message = self(), mail = mail]() mutable {
-            message->settle_or_abort();
+        std::lock_guard lock(pending->mutex);
+        std::thread([message = self(), pending = pending]() mutable {
+            message->wait_or_abort();
             message.reset();
-            std::lock_guard ending(mail->mutex);
-            mail->watchers--;
-            mail->ended.notify_all();
+            std::lock_guard ending(pending->mutex);
+            pending->watchers--;
+            pending->ended.notify_all();
         }).detach();
-        mail->watchers++;
+        pending->watchers++;
     }
 };
 
 // Looks at two for each that is posted, so those that nobody asks about cannot pile up.
-inline void Mail::sweep()
+inline void PendingMessages::reap()
 {
     for (int i = 0; i < 2; i++) {
-        c10::intrusive_ptr<Message> orphan;
+        c10::intrusive_ptr<Message> abandoned;
         std::unique_lock lock(mutex);
         if (unfinished.empty())
             return;
         if (unfinished.front().use_count() == 1)
-            orphan = unfinished.front();
+            abandoned = unfinished.front();
         unfinished.splice(unfinished.end(), unfinished, unfinished.begin());
         lock.unlock();
-        if (orphan)
-            orphan->settle({});
+        if (abandoned)
+            abandoned->wait_until({});
     }
 }
 
-inline bool Mail::flush_sends(Clock::time_point deadline)
+inline bool PendingMessages::flush_sends(Clock::time_point deadline)
 {
     std::unique_lock lock(mutex);
     auto messages = unfinished;
@@ -215,17 +215,17 @@ inline bool Mail::flush_sends(Clock::time_point deadline)
     bool flushed = true;
     for (auto &message : messages)
         flushed &=
-            message->settle(message->sends ? deadline : Clock::time_point()) || !message->sends;
+            message->wait_until(message->sends ? deadline : Clock::time_point()) || !message->sends;
     return flushed;
 }
 
-inline void Mail::fail_all()
+inline void PendingMessages::fail_all()
 {
     std::unique_lock lock(mutex);
     auto messages = unfinished;
     lock.unlock();
     for (auto &message : messages)
-        message->settle({});
+        message->wait_until({});
     lock.lock();
     // Bounded, as this very thread may be a watcher, in a callback.
     ended.wait_for(lock, std::chrono::seconds(1), [&] { return !watchers; });

@@ -1,4 +1,4 @@
-// A communicator that threads share, until one of them closes it.
+// A handle to a process group's am_comm, which threads share until one of them closes it.
 #pragma once
 
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <condition_variable>
 #include <shared_mutex>
 
-#include "caller.hpp"
+#include "c_calls.hpp"
 
 namespace allmesh
 {
@@ -20,12 +20,12 @@ inline Clock::time_point in_seconds(double seconds)
                               seconds < 0 || seconds > years ? years : seconds));
 }
 
-class Channel
+class CommHandle
 {
   public:
     const int rank;
 
-    explicit Channel(am_comm *comm) : rank(am_rank(comm)), comm(comm)
+    explicit CommHandle(am_comm *comm) : rank(am_rank(comm)), comm(comm)
     {
     }
 

@@ -1,4 +1,4 @@
-// Making the library's calls, with its failures as exceptions.
+// Calling allmesh's C interface on behalf of PyTorch, with its failures as exceptions.
 #pragma once
 
 #include <allmesh.h>
@@ -19,10 +19,10 @@ inline void check(am_status status)
 }
 
 // Without PyTorch's stack trace.
-inline const char *words_of(const std::exception &error)
+inline const char *message_of(const std::exception &error)
 {
-    auto *torchs = dynamic_cast<const c10::Error *>(&error);
-    return torchs ? torchs->msg().c_str() : error.what();
+    auto *from_torch = dynamic_cast<const c10::Error *>(&error);
+    return from_torch ? from_torch->msg().c_str() : error.what();
 }
 
 // Of the exception that is being handled.
@@ -31,7 +31,7 @@ inline const char *current_error()
     try {
         throw;
     } catch (const std::exception &error) {
-        return words_of(error);
+        return message_of(error);
     } catch (...) {
         return "an unknown exception";
     }
@@ -45,13 +45,13 @@ inline double to_seconds(std::chrono::milliseconds timeout)
 
 // Makes the library's calls for one of PyTorch's collectives, and keeps the ranks in step when an
 // exception ends it early.
-class Caller
+class CCalls
 {
   public:
     const int rank, size;
     void *stream = nullptr;
 
-    Caller(am_comm *comm, double timeout)
+    CCalls(am_comm *comm, double timeout)
         : rank(am_rank(comm)), size(am_size(comm)), comm(comm), timeout(timeout)
     {
     }

@@ -1,8 +1,9 @@
-// Joining through PyTorch's store.
+// Bootstrap through PyTorch's store, which serves as the all-gather of am_comm_init.
 //
 // A store outlives its groups, and torchrun's outlives crashed processes, so any fixed key may be
-// stale. Cards therefore go under a prefix that rank 0 draws for this attempt. Each other rank asks
-// for it with a random nonce of its own, and so can get no earlier attempt's answer.
+// stale. The ranks' infos therefore go under a prefix that rank 0 draws for this attempt. Each
+// other rank asks for it with a random nonce of its own, and so can get no earlier attempt's
+// answer.
 #pragma once
 
 #include <numeric>
@@ -11,15 +12,15 @@
 
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
-#include "channel.hpp"
+#include "comm_handle.hpp"
 
 namespace allmesh
 {
 
-class Joining
+class StoreBootstrap
 {
   public:
-    Joining(c10d::Store &store, int rank, int size, std::chrono::milliseconds timeout)
+    StoreBootstrap(c10d::Store &store, int rank, int size, std::chrono::milliseconds timeout)
         : store(store), rank(rank), size(size), timeout(timeout)
     {
     }
@@ -35,17 +36,17 @@ class Joining
                               .context = this};
         am_comm *comm;
         am_status status = am_comm_init(&options, &comm);
-        if (status != AM_OK && trouble.empty())
+        if (status != AM_OK && failure.empty())
             fail(am_error(nullptr)); // the keys stay, as they may tell other ranks why
         // After the barrier, the secret is no longer in the store.
         erase_keys(status == AM_OK);
         if (status != AM_OK)
-            fail(trouble);
+            fail(failure);
         if (am_barrier(comm) == AM_OK)
             return comm;
-        trouble = am_error(comm);
+        failure = am_error(comm);
         am_comm_destroy(comm);
-        fail(trouble);
+        fail(failure);
     }
 
   private:
@@ -53,9 +54,9 @@ class Joining
     const int rank, size;
     const std::chrono::milliseconds timeout;
     int rounds = 0;
-    std::string trouble;
+    std::string failure;
     std::string prefix;
-    std::vector<std::string> written; // keys of cards and answers
+    std::vector<std::string> written; // keys of infos and answers
 
     static std::string draw_nonce()
     {
@@ -73,7 +74,7 @@ class Joining
         return "allmesh/2/answer/" + nonce;
     }
 
-    std::string card_key(int round, int owner) const
+    std::string info_key(int round, int owner) const
     {
         return c10::str("allmesh/2/", prefix, "/", round, "/", owner);
     }
@@ -101,7 +102,7 @@ class Joining
     // Gives whether the rank has taken an answer. Until then its request may be a stale one.
     bool answer(int peer, std::string &answered)
     {
-        if (!answered.empty() && store.check({card_key(0, peer)}))
+        if (!answered.empty() && store.check({info_key(0, peer)}))
             return true;
         if (!store.check({request_key(peer)}))
             return false;
@@ -142,33 +143,33 @@ class Joining
         }
     }
 
-    void swap_cards(const uint8_t *card, uint8_t *cards, size_t bytes)
+    void all_gather(const uint8_t *info, uint8_t *infos, size_t bytes)
     {
         int round = rounds++;
         if (round == 0)
             prefix = rank == 0 ? draw_nonce() : request_prefix();
         std::vector<std::string> keys;
         for (int peer = 0; peer < size; peer++)
-            keys.push_back(card_key(round, peer));
-        write(keys[rank], std::string(card, card + bytes));
+            keys.push_back(info_key(round, peer));
+        write(keys[rank], std::string(info, info + bytes));
         if (round == 0 && rank == 0)
             answer_requests();
         await(keys);
         for (const std::vector<uint8_t> &theirs : store.multiGet(keys)) {
             TORCH_CHECK(theirs.size() == bytes, "a rank has another version of allmesh");
-            cards = std::ranges::copy(theirs, cards).out;
+            infos = std::ranges::copy(theirs, infos).out;
         }
     }
 
     static int gather(const void *in, void *out, size_t bytes, void *context)
     {
-        auto *self = static_cast<Joining *>(context);
+        auto *self = static_cast<StoreBootstrap *>(context);
         try {
-            self->swap_cards(static_cast<const uint8_t *>(in), static_cast<uint8_t *>(out), bytes);
+            self->all_gather(static_cast<const uint8_t *>(in), static_cast<uint8_t *>(out), bytes);
             return 0;
         } catch (const std::exception &error) {
-            self->trouble =
-                c10::str("joining as rank ", self->rank, " of ", self->size, ": ", words_of(error));
+            self->failure = c10::str("joining as rank ", self->rank, " of ", self->size, ": ",
+                                     message_of(error));
             return 1;
         }
     }

@@ -1,4 +1,4 @@
-// What collectives and messages share as PyTorch's Work: outputs, and a future made on demand.
+// The c10d::Work that collectives, sends and receives derive from: outputs, and a future on demand.
 #pragma once
 
 #include <c10/core/Event.h>
@@ -12,12 +12,12 @@ namespace allmesh
 
 using Future = c10::intrusive_ptr<c10::ivalue::Future>;
 
-class Outcome : public c10d::Work
+class WorkBase : public c10d::Work
 {
   public:
     // The title and the inputs are for the profiler.
-    Outcome(int rank, c10d::OpType type, const char *title, const std::vector<at::Tensor> &inputs,
-            std::vector<at::Tensor> outputs, std::optional<c10::Stream> stream)
+    WorkBase(int rank, c10d::OpType type, const char *title, const std::vector<at::Tensor> &inputs,
+             std::vector<at::Tensor> outputs, std::optional<c10::Stream> stream)
         : Work(rank, type, at::hasCallbacks() ? title : nullptr,
                at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
           outputs(std::move(outputs)), stream(stream)
@@ -27,7 +27,7 @@ class Outcome : public c10d::Work
     std::vector<at::Tensor> result() override
     {
         std::lock_guard lock(mutex_);
-        TORCH_CHECK(sealed, "wait for the work before asking for its result");
+        TORCH_CHECK(has_result, "wait for the work before asking for its result");
         return outputs;
     }
 
@@ -39,8 +39,8 @@ class Outcome : public c10d::Work
         future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(),
                                                           stream ? std::vector{stream->device()}
                                                                  : std::vector<c10::Device>());
-        if (sealed) {
-            fulfil(); // it has no callbacks yet, so the lock does no harm
+        if (has_result) {
+            complete_future(); // it has no callbacks yet, so the lock does no harm
         } else {
             lock.unlock();
             watch();
@@ -57,18 +57,18 @@ class Outcome : public c10d::Work
 
     // Ending takes two steps, as the future's callbacks may block. The first fixes the result, and
     // tells whether there may be any.
-    bool seal(std::exception_ptr error)
+    bool set_result(std::exception_ptr error)
     {
         std::lock_guard lock(mutex_);
-        sealed = true;
+        has_result = true;
         failure = std::move(error);
         return owes_future = future.defined();
     }
 
-    void announce()
+    void notify_completion()
     {
         if (owes_future)
-            fulfil();
+            complete_future();
         finish(failure);
     }
 
@@ -85,7 +85,7 @@ class Outcome : public c10d::Work
             ended.emplace(c10::kCUDA).record(*stream);
     }
 
-    // From now on it must end unattended.
+    // From now on it must end in the background.
     virtual void watch()
     {
     }
@@ -94,9 +94,9 @@ class Outcome : public c10d::Work
     std::optional<c10::Event> ended;
     Future future;
     std::exception_ptr failure;
-    bool sealed = false, owes_future = false;
+    bool has_result = false, owes_future = false;
 
-    void fulfil()
+    void complete_future()
     {
         if (failure)
             return future->setError(failure);
