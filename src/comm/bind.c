@@ -54,14 +54,10 @@ static bool has_failed(void *comm)
     return am__has_failed(&((am_comm *)comm)->link, AM__ANY_CALL);
 }
 
-static void unlock(void *comm)
-{
-    am__unlock(comm);
-}
-
-static void reap_checks(void *comm)
+static void reap_and_unlock(void *comm)
 {
     am__reap_deferred_checks(comm);
+    am__unlock(comm);
 }
 
 static am_status run_control_call(void *comm, am_call *call)
@@ -87,9 +83,9 @@ static am_status open_backend(am_comm *comm, am_device device, const struct am__
         return am__fail(AM_ERR_MEMORY, "out of memory");
     }
     state->context =
-        (struct am__device_context){backend,     device,      comm->settings.device_mode,
-                                    &comm->link, &comm->lock, comm,
-                                    unlock,      reap_checks, run_control_call};
+        (struct am__device_context){backend,         device,          comm->settings.device_mode,
+                                    &comm->link,     &comm->lock,     comm,
+                                    reap_and_unlock, run_control_call};
     am__list_init(&state->checks);
     am__lock(comm);
     comm->device_state = state;
@@ -118,14 +114,13 @@ static am_status set_up(am_comm *comm, am_device device, const struct am__backen
         am__unbind(comm);
         return AM_OK;
     }
-    /* Messages use the same transport. Peer access synchronises on the host, so it defers no check.
-     */
+    /* Messages use the same transport. Peer access meets on the host, so it defers no check. */
+    struct am__device_state *state = comm->device_state;
     unsigned others =
         strcmp(transport, "nccl") ? AM__MAY_USE_NCCL | AM__CHECKS_LATER : AM__MAY_USE_PEER;
     am__lock(comm);
-    comm->device_state->context.mode =
-        (comm->device_state->context.mode & ~others) | AM__MUST_NOT_STAGE;
-    comm->device_state->transport = transport;
+    state->context.mode = (state->context.mode & ~others) | AM__MUST_NOT_STAGE;
+    state->transport = transport;
     am__unlock(comm);
     return AM_OK;
 }

@@ -89,8 +89,7 @@ static void copy_arrays(struct check *check, size_t ranks)
     call->label = check->label;
 }
 
-/* Not if the call needs the others' counts or factors, nor past a call that still waits for its
- * check. */
+/* Not if it needs the others' counts or factors, nor past a call that waits for its check. */
 static bool defer_check(am_comm *comm, struct am__task *task)
 {
     struct am__device_state *state = comm->device_state;

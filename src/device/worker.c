@@ -18,10 +18,8 @@ struct am__device_worker {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct am__node ops;
-    bool opened, drained, stopping;
+    bool opened, open_failed, drained, stopping;
     const char *transport;
-    am_status status; /* of opening, with its error */
-    struct am__text error;
 
     /* For its own thread. */
     struct am__device_config config;
@@ -65,10 +63,8 @@ static const char *check_abort(void *subject)
         worker->next_liveness_check = now + LIVENESS_INTERVAL;
         am__check_liveness(context->link);
         /* Whoever has the lock may be waiting for the device. */
-        if (pthread_mutex_trylock(context->lock) == 0) {
-            context->reap_checks(context->comm);
+        if (pthread_mutex_trylock(context->lock) == 0)
             context->unlock(context->comm);
-        }
     }
     worker->callback_status = am__has_failed(context->link, AM__ANY_CALL)
                                   ? am__fail_with_cause(context->link, 0)
@@ -109,8 +105,7 @@ static void open_comm(struct am__device_worker *worker)
     pthread_mutex_lock(&worker->lock);
     worker->opened = true;
     worker->transport = transport;
-    worker->status = status;
-    am__append(&worker->error, "%s", am__last_error());
+    worker->open_failed = status != AM_OK;
     pthread_cond_broadcast(&worker->changed);
     pthread_mutex_unlock(&worker->lock);
 }
@@ -237,7 +232,7 @@ am_status am__device_worker_transport(struct am__device_worker *worker, const ch
         pthread_cond_wait(&worker->changed, &worker->lock);
     pthread_mutex_unlock(&worker->lock);
     *transport = worker->transport;
-    return worker->status == AM_OK ? AM_OK : am__fail(worker->status, "%s", worker->error.chars);
+    return worker->open_failed ? am__fail_with_cause(worker->context->link, 0) : AM_OK;
 }
 
 void am__device_worker_add(struct am__device_worker *worker, struct am__device_op *op)

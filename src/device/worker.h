@@ -1,6 +1,7 @@
 /* A device worker is a thread that owns one device communicator of a backend. It enqueues device
- * ops on it in order, polls until they have ended, and aborts them if the communicator fails. Only
- * it calls NCCL, which may block, and which cannot be aborted while another thread is inside it. */
+ * ops on it in order, queries until they have ended, and aborts them if the communicator fails.
+ * Only it calls NCCL, which may block, and which cannot be aborted while another thread is inside
+ * it. */
 #pragma once
 
 #include <pthread.h>
@@ -16,8 +17,7 @@ struct am__device_context {
     struct am__link *link;
     pthread_mutex_t *lock; /* the communicator's, which guards its tasks */
     void *comm;
-    void (*unlock)(void *comm);
-    void (*reap_checks)(void *comm); /* with the lock */
+    void (*unlock)(void *comm); /* also reports the deferred checks that have failed */
     /* Runs an all-to-all, or a send together with a receive, apart from the program's calls. */
     am_status (*run_control_call)(void *comm, am_call *call);
 };

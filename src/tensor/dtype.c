@@ -57,7 +57,7 @@ const char *am_op_name(am_op op)
     return op >= AM_SUM && op <= AM_SCALED_SUM ? op_names[op][0] : "invalid";
 }
 
-/* The row that holds the name, or 0 with a message. */
+/* The row that holds the name, or 0 with an error. */
 static size_t look_up(const char *const names[][SPELLINGS], size_t rows, const char *name,
                       const char *what)
 {

@@ -32,7 +32,7 @@ static inline bool am__can_reduce(am_dtype dtype, am_op op)
     return op != AM_SCALED_SUM && !(dtype == AM_BOOL && op == AM_MEAN);
 }
 
-/* am__can_reduce, with a message. */
+/* am__can_reduce, with an error. */
 am_status am__check_reduction(am_dtype dtype, am_op op);
 
 /* "f32", "opaque(12 B)", "packed(256 in 144 B)". */

@@ -148,7 +148,7 @@ static run_copier *copier_for(const struct am__view *view, enum direction direct
     return needs_prefetching(view) ? copy_runs_prefetching : copy_runs;
 }
 
-static void walk(const struct am__view *view, size_t offset, size_t bytes, char *flat,
+static void walk(const struct am__view *view, size_t offset, size_t bytes, char *packed,
                  enum direction direction)
 {
     struct cursor cursor;
@@ -160,10 +160,10 @@ static void walk(const struct am__view *view, size_t offset, size_t bytes, char 
         size_t run = am__min(view->run - cursor.within, bytes);
         size_t count = whole_runs ? am__min(whole_runs, view->shape[0] - cursor.index[0]) : 1;
         if (direction == READ)
-            copy(flat, (ptrdiff_t)run, place, view->strides[0], run, count);
+            copy(packed, (ptrdiff_t)run, place, view->strides[0], run, count);
         else
-            copy(place, view->strides[0], flat, (ptrdiff_t)run, run, count);
-        flat += run * count;
+            copy(place, view->strides[0], packed, (ptrdiff_t)run, run, count);
+        packed += run * count;
         bytes -= run * count;
         skip_runs(&cursor, view, count);
     }

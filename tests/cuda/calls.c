@@ -18,7 +18,7 @@ static void need_backend(const struct rank *self, const char *name)
 {
     const char *backend = am_comm_backend(self->comm);
     if (name ? strcmp(backend, name) != 0 : strcmp(backend, "staging") == 0)
-        skip_because("these GPUs have another back end");
+        skip_because("these GPUs have another backend");
 }
 
 static am_tensor filled(am_device device, size_t count, float value)
@@ -214,15 +214,15 @@ static void a_group_takes_a_gpu_for_each_rank(struct rank *self)
     am_tensor data[4];
     am_device_info info;
     am_group *group;
-    struct cudaDeviceProp facts;
+    struct cudaDeviceProp properties;
     for (int rank = 0; rank < 4; rank++)
         data[rank] = filled(devices[rank] = test_device->of_rank(rank), 100, (float)rank);
     am_mesh mesh = {.tp = 2, .pp = 2, .devices = devices};
     CHECK_OK(am_mesh_device(&mesh, 3, &info));
-    CHECK_CUDA(cudaGetDeviceProperties(&facts, devices[3].index));
-    CHECK_TEXT(info.name, facts.name);
-    CHECK(info.memory_bytes == facts.totalGlobalMem &&
-          info.compute_units == facts.multiProcessorCount);
+    CHECK_CUDA(cudaGetDeviceProperties(&properties, devices[3].index));
+    CHECK_TEXT(info.name, properties.name);
+    CHECK(info.memory_bytes == properties.totalGlobalMem &&
+          info.compute_units == properties.multiProcessorCount);
 
     CHECK_OK(am_group_create(&(am_group_config){.mesh = &mesh, .workers = true}, &group));
     CHECK(devices[3].index || is_mode_set() || strcmp(am_group_backend(group), "peer") == 0);

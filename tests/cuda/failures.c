@@ -36,7 +36,7 @@ static void set_the_scene(struct rank *self)
     self->options.device_mode = choices[self->round].mode;
 }
 
-static void the_best_back_end_is_chosen(struct rank *self)
+static void the_best_backend_is_chosen(struct rank *self)
 {
     const char *backend = choices[self->round].backend;
     CHECK_STATUS(am_comm_bind(self->comm, test_device->of_rank(self->index)),
@@ -170,7 +170,7 @@ static void no_gpu_is_a_clear_error(struct rank *self)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ON_BOTH(the_best_back_end_is_chosen, .sizes = {3}, .rounds = COUNT(choices),
+        ON_BOTH(the_best_backend_is_chosen, .sizes = {3}, .rounds = COUNT(choices),
                 .options.chunk_bytes = 4096, .configure = set_the_scene),
         ON_PROCESSES(a_death_or_a_deadline_aborts_nccl, .sizes = {3}, .rounds = 2,
                      .configure = on_own_gpus),

@@ -2,7 +2,7 @@
 
 #include "device/cuda/kernels.h"
 
-_Static_assert((int)MOST_PARTS == (int)AM__MOST_DEVICE_RANKS, "a kernel takes every member's part");
+_Static_assert((int)MOST_PARTS == (int)AM__MOST_DEVICE_RANKS, "a kernel takes every rank's part");
 
 #define EACH_OTHER(rank, comm)                                        \
     for (int(rank) = ((comm)->config.rank + 1) % (comm)->config.size; \

@@ -46,6 +46,8 @@ static const char *try_transport(struct communicator *comm, const struct transpo
                                  const char **refusal)
 {
     *refusal = NULL;
+    if (!(comm->state = calloc(1, transport->state_bytes)))
+        return "out of memory";
     comm->transport = transport;
     TRY(transport->open(comm, refusal));
     if (*refusal) {

@@ -23,6 +23,7 @@ struct communicator;
 
 struct transport {
     const char *name;
+    size_t state_bytes;
     /* Collective. If it cannot serve, it says why in *refusal, on all ranks alike. */
     const char *(*open)(struct communicator *comm, const char **refusal);
     /* One step: carries out comm->io. `same_for_all`: each rank sends all others the same. *more
@@ -47,7 +48,7 @@ struct communicator {
     cudaStream_t stream;
     int blocks; /* for a kernel */
     const struct transport *transport;
-    void *state;         /* the transport's */
+    void *state;         /* the transport's; it starts out zeroed */
     bool sends_in_place; /* else only from the scratch */
     bool shares_memory;  /* ranks read each other's buffers directly */
 

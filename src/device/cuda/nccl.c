@@ -65,7 +65,7 @@ static void load_nccl(void)
 
 static ncclComm_t handle_of(const struct communicator *comm)
 {
-    return comm->state ? ((struct transport_state *)comm->state)->handle : NULL;
+    return ((struct transport_state *)comm->state)->handle;
 }
 
 static const char *nccl_error(const char *call, ncclResult_t result)
@@ -145,9 +145,7 @@ static const char *check_ranks(const struct communicator *comm, const struct ran
 static const char *open_nccl(struct communicator *comm, const char **refusal)
 {
     struct cudaDeviceProp properties;
-    struct transport_state *state = comm->state = calloc(1, sizeof *state);
-    if (!state)
-        return "out of memory";
+    struct transport_state *state = comm->state;
     TRY(CUDA(cudaGetDeviceProperties, &properties, comm->config.index));
     struct rank_info info = {.gpu = properties.uuid};
     const char *host = getenv("NCCL_HOSTID");
@@ -288,5 +286,11 @@ static const char *reduce_inexactly(struct communicator *comm, struct am__op_des
     return NULL;
 }
 
-const struct transport nccl_transport = {"nccl",           open_nccl,  exchange_nccl, NULL,
-                                         reduce_inexactly, abort_nccl, check_nccl,    close_nccl};
+const struct transport nccl_transport = {"nccl",
+                                         sizeof(struct transport_state),
+                                         open_nccl,
+                                         exchange_nccl,
+                                         .reduce_inexactly = reduce_inexactly,
+                                         .abort = abort_nccl,
+                                         .check = check_nccl,
+                                         .close = close_nccl};

@@ -126,8 +126,6 @@ static const char *close_peer(struct communicator *comm)
 {
     struct transport_state *state = comm->state;
     const char *why = NULL;
-    if (!state)
-        return NULL;
     for (const struct mapping *mapping = state->ranks; mapping < state->ranks + comm->config.size;
          mapping++) {
         keep_error(&why, !mapping->held && mapping->memory
@@ -152,9 +150,7 @@ static const char *close_peer(struct communicator *comm)
 static const char *open_peer(struct communicator *comm, const char **refusal)
 {
     struct rank_info info;
-    struct transport_state *state = comm->state = calloc(1, sizeof *state);
-    if (!state)
-        return "out of memory";
+    struct transport_state *state = comm->state;
     TRY(open_window(comm, state, &info));
     bool on_one_gpu = !state->spans_processes;
     for (int rank = 0; rank < comm->config.size; rank++) {
@@ -218,5 +214,6 @@ static const char *release_peer(struct communicator *comm)
     return synchronize(comm, none, received);
 }
 
-const struct transport peer_transport = {"peer", open_peer, exchange_peer, release_peer,
-                                         .close = close_peer};
+const struct transport peer_transport = {"peer",       sizeof(struct transport_state),
+                                         open_peer,    exchange_peer,
+                                         release_peer, .close = close_peer};

@@ -4,7 +4,7 @@
 
 #include "transport/ucx/peer.h"
 
-enum { MESSAGE_ID = 0, MOST_CONNECTIONS = 1 << 16 };
+enum { MESSAGE_ID = 0 };
 
 static void track_in_flight(struct worker *worker, struct connection *connection,
                             struct buffer *buffer)
@@ -162,15 +162,6 @@ static void receive_ack(struct connection *connection, const struct header *head
     connection_notify(connection);
 }
 
-static struct connection *connection_for(struct worker *worker, uint64_t tag, bool has_data)
-{
-    struct connection *connection = connection_find(worker, tag);
-    if (connection || !has_data || worker->connection_count >= MOST_CONNECTIONS ||
-        connection_was_closed(worker, tag))
-        return connection;
-    return connection_create(worker, tag);
-}
-
 /* UCS_OK releases the message, and declines a rendezvous that has not been started. */
 static ucs_status_t on_message(void *worker, const void *raw_header, size_t raw_bytes, void *data,
                                size_t bytes, const ucp_am_recv_param_t *parameters)
@@ -180,7 +171,9 @@ static ucs_status_t on_message(void *worker, const void *raw_header, size_t raw_
         (bytes && !(parameters->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP)))
         return UCS_OK;
     memcpy(&header, raw_header, sizeof header);
-    struct connection *connection = connection_for(worker, header.tag, bytes > 0);
+    struct connection *connection = connection_find(worker, header.tag);
+    if (!connection && bytes && connection_may_begin(worker, header.tag))
+        connection = connection_create(worker, header.tag);
     if (!connection || connection->ended)
         return UCS_OK;
     if (bytes)

@@ -39,12 +39,12 @@ void connection_destroy(struct connection *connection)
     free(connection);
 }
 
-bool connection_was_closed(const struct worker *worker, uint64_t tag_in)
+bool connection_may_begin(const struct worker *worker, uint64_t tag_in)
 {
     for (size_t i = 0; i < am__min(worker->closed_count, REMEMBERED_TAGS); i++)
         if (worker->closed_tags[i] == tag_in)
-            return true;
-    return false;
+            return false;
+    return worker->connection_count < MOST_CONNECTIONS;
 }
 
 bool connection_has_room(const struct connection *connection, size_t bytes)

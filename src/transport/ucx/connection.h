@@ -47,7 +47,8 @@ struct connection *connection_find(struct worker *worker, uint64_t tag_in);
 /* NULL without memory. */
 struct connection *connection_create(struct worker *worker, uint64_t tag_in);
 void connection_destroy(struct connection *connection);
-bool connection_was_closed(const struct worker *worker, uint64_t tag_in);
+/* Whether data for an unknown tag starts a connection: not if that was closed lately. */
+bool connection_may_begin(const struct worker *worker, uint64_t tag_in);
 
 bool connection_has_room(const struct connection *connection, size_t bytes);
 bool connection_is_settled(const struct connection *connection);

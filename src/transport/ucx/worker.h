@@ -12,7 +12,7 @@
 
 #include "transport/ucx/message_buffer.h"
 
-enum { BUCKETS = 256, REMEMBERED_TAGS = 1024 };
+enum { BUCKETS = 256, MOST_CONNECTIONS = 1 << 16, REMEMBERED_TAGS = 1024 };
 
 enum sleep_state { AWAKE, BACKING_OFF, SLEEPING };
 
