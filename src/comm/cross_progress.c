@@ -1,6 +1,7 @@
 #include "comm/cross_progress.h"
 
 #include "comm/progress.h"
+#include "os/thread.h"
 #include "transport/remote.h"
 
 enum { EVERY_POSTER = 1 };
@@ -16,7 +17,7 @@ static pthread_rwlock_t lock;
 static pthread_mutex_t writer_queue;
 static _Atomic bool writer_waits; /* relaxed: only a hint, as `lock` alone guards the list */
 
-/* Lets a thread that posts on one communicator stay away from the list. Its address names it. */
+/* Lets a thread that posts on one communicator stay away from the list. */
 static _Thread_local struct {
     const am_comm *latest; /* only compared */
     bool several;
@@ -62,10 +63,10 @@ void am__register_poster(am_comm *comm)
     self.latest = comm;
     /* Relaxed: it only says whose job the communicator is; its lock guards the work. */
     uintptr_t poster = atomic_load_explicit(&comm->poster, memory_order_relaxed);
-    if (poster == (uintptr_t)&self)
+    if (poster == am__thread_id())
         return;
     /* Calls that are still unfinished remain their own poster's too. */
-    atomic_store_explicit(&comm->poster, am__is_contended(comm) ? EVERY_POSTER : (uintptr_t)&self,
+    atomic_store_explicit(&comm->poster, am__is_contended(comm) ? EVERY_POSTER : am__thread_id(),
                           memory_order_relaxed);
     if (!poster) {
         atomic_store_explicit(&am__anyone_posted, true, memory_order_relaxed);
@@ -117,7 +118,7 @@ bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_
         am_comm *comm = AM__ITEM(node, am_comm, posted_on);
         uintptr_t poster = atomic_load_explicit(&comm->poster, memory_order_relaxed);
         if (comm == except || !am__is_contended(comm) ||
-            (poster != (uintptr_t)&self && poster != EVERY_POSTER))
+            (poster != am__thread_id() && poster != EVERY_POSTER))
             continue;
         any = true;
         /* Should another thread destroy it before the sleep, the kernel refuses the address. */

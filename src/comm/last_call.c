@@ -3,13 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "os/thread.h"
 #include "util/sized.h"
 
 struct am__thread_record {
     struct am__thread_record *next;
-    /* A new thread may get the address of one that has ended, and then takes over its record. So
+    /* A new thread may get the id of one that has ended, and then takes over its record. So
      * there are about as many records as threads that ever ran at once. */
-    const uint64_t *address;
+    uintptr_t id;
     uint64_t thread;
     am_stats stats;
     char error[AM__ERROR_BYTES];
@@ -17,17 +18,17 @@ struct am__thread_record {
 
 static _Thread_local uint64_t this_thread; /* a number that no other has had; 0 until needed */
 
-static struct am__thread_record *record_at_own_address(const am_comm *comm)
+static struct am__thread_record *record_with_own_id(const am_comm *comm)
 {
     struct am__thread_record *record = comm->thread_records;
-    while (record && record->address != &this_thread)
+    while (record && record->id != am__thread_id())
         record = record->next;
     return record;
 }
 
 static const struct am__thread_record *find_record(const am_comm *comm)
 {
-    const struct am__thread_record *record = record_at_own_address(comm);
+    const struct am__thread_record *record = record_with_own_id(comm);
     return record && record->thread == this_thread ? record : NULL;
 }
 
@@ -39,13 +40,13 @@ static struct am__thread_record *take_record(am_comm *comm)
         return NULL;
     if (!this_thread)
         this_thread = atomic_fetch_add(&threads, 1) + 1;
-    struct am__thread_record *record = record_at_own_address(comm);
+    struct am__thread_record *record = record_with_own_id(comm);
     if (!record && (record = calloc(1, sizeof *record))) {
         record->next = comm->thread_records;
         comm->thread_records = record;
     }
     if (record && record->thread != this_thread)
-        *record = (struct am__thread_record){record->next, &this_thread, .thread = this_thread};
+        *record = (struct am__thread_record){record->next, am__thread_id(), .thread = this_thread};
     return record;
 }
 

@@ -14,7 +14,6 @@ enum {
 };
 
 #define DEFAULT_SPIN (30 * AM__MICROSECOND)
-#define YIELD_TIME (500 * AM__MICROSECOND)
 /* A virtual CPU that falls idle can take milliseconds to get its core back. With less patience than
  * that, two ranks end up waking each other in every call. */
 #define DEDICATED_YIELD_TIME (4 * AM__MILLISECOND)
@@ -105,7 +104,7 @@ static void yield_own_cpu(int64_t now, long *preemptions)
 {
     *preemptions = *preemptions < 0 ? am__preemptions() : *preemptions;
     am__yield();
-    if (am__now() - now <= YIELD_TIME || am__preemptions() == *preemptions)
+    if (am__now() - now <= am__yield_time() || am__preemptions() == *preemptions)
         return;
     if (now - last_slice_lost < RECENTLY) /* once may be a daemon's brief turn */
         no_yields_until = now + NO_YIELD_TIME;
@@ -126,7 +125,7 @@ static void stall(struct waiter *waiter)
             return;
     }
     int64_t spin = !spins ? 0 : comm->settings.spin < 0 ? DEFAULT_SPIN : comm->settings.spin;
-    int64_t start = am__now(), awake = spin + (spins ? DEDICATED_YIELD_TIME : YIELD_TIME);
+    int64_t start = am__now(), awake = spin + (spins ? DEDICATED_YIELD_TIME : am__yield_time());
     if (spins && start < no_yields_until)
         spin = awake = spin + WAKE_UP_TIME;
     long preemptions = -1;

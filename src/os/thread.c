@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "os/clock.h"
 #include "util/error.h"
 
 /* musl's default is 128 KiB: too little for the drivers and user functions that our threads run. */
@@ -43,9 +44,19 @@ void am__join_thread(pthread_t thread)
     pthread_join(thread, NULL);
 }
 
+uintptr_t am__thread_id(void)
+{
+    return (uintptr_t)pthread_self();
+}
+
 void am__yield(void)
 {
     sched_yield();
+}
+
+int64_t am__yield_time(void)
+{
+    return 500 * AM__MICROSECOND;
 }
 
 long am__preemptions(void)

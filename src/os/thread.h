@@ -15,6 +15,11 @@ am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(voi
                            void *subject);
 void am__join_thread(pthread_t thread);
 
+/* No other running thread of the process has this number, but a later one may. Never 0 or 1. */
+uintptr_t am__thread_id(void);
+
 void am__yield(void);
+/* For how many nanoseconds a waiter that shares its CPU does better to yield than to sleep. */
+int64_t am__yield_time(void);
 /* How often this thread has lost its CPU to another. */
 long am__preemptions(void);
