@@ -30,7 +30,7 @@ static char *take_buffer(struct am__staging *staging)
     pthread_mutex_lock(&lock);
     char *buffer = spare_buffers[staging->device.kind];
     if (buffer)
-        memcpy(&spare_buffers[staging->device.kind], buffer, sizeof buffer);
+        memcpy(&spare_buffers[staging->device.kind], buffer, sizeof(void *));
     pthread_mutex_unlock(&lock);
     if (!buffer)
         buffer =
@@ -44,7 +44,7 @@ static char *take_buffer(struct am__staging *staging)
 static void return_buffer(const struct am__staging *staging, char *buffer)
 {
     pthread_mutex_lock(&lock);
-    memcpy(buffer, &spare_buffers[staging->device.kind], sizeof buffer);
+    memcpy(buffer, &spare_buffers[staging->device.kind], sizeof(void *));
     spare_buffers[staging->device.kind] = buffer;
     pthread_mutex_unlock(&lock);
 }

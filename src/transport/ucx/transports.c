@@ -82,8 +82,7 @@ static bool lacks_transport(const char *warnings)
         return false;
     char name[64];
     rest += strlen("; transport");
-    for (int used; sscanf(rest, "%*[s ,]'%63[^']%n", name, &used) == 1;
-         rest += used + 1)
+    for (int used; sscanf(rest, "%*[s ,]'%63[^']%n", name, &used) == 1; rest += used + 1)
         if (!is_unused_transport(name))
             return true;
     return false;
