@@ -50,7 +50,7 @@ struct am_comm {
     struct am__abort_group *abort_group; /* NULL outside a group */
     struct am__node in_abort_group;      /* under the abort group's lock */
 
-    struct am__node posted_on; /* in the list of posters.c, under that list's lock */
+    struct am__node posted_on; /* in the list of cross_progress.c, under that list's lock */
     _Atomic uintptr_t poster;  /* the thread whose calls are posted, or a mark for several */
 };
 
