@@ -68,6 +68,7 @@ endif()
 
 if(ALLMESH_NETWORK AND ALLMESH_TRANSFER AND ALLMESH_TRACE_FILES)
   include(random/random.cmake)
+  include(sim/sim.cmake)
 endif()
 
 if(ALLMESH_UCX)

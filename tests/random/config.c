@@ -26,11 +26,12 @@ static void random_hosts(struct rng *rng, struct job_config *config)
 
 static void random_placement(struct rng *rng, struct job_config *config)
 {
-    static const int sizes[] = {2, 3, 3, 4, 4, 4, 4, 5, 5, 6, 6, 6, 7, 8, 8, 9, MOST_JOB_RANKS};
+    static const int sizes[] = {2, 3, 3, 4, 4, 4, 4, 5, 5, 6, 6, 6, 7, 8, 8, 9, 12};
     static const enum placement placements[] = {THREADS,  PROCESSES, PROCESSES, PROCESSES,
                                                 LOOPBACK, HOSTS,     HOSTS,     HOSTS,
                                                 HOSTS,    HOSTS,     HOSTS};
-    config->size = sizes[random_below(rng, COUNT(sizes))];
+    if (!config->size)
+        config->size = sizes[random_below(rng, COUNT(sizes))];
     config->placement = placements[random_below(rng, COUNT(placements))];
     config->ucx = config->placement >= LOOPBACK && one_in(rng, 8);
     if (config->placement == HOSTS)
@@ -86,11 +87,11 @@ static void random_pauses(struct rng *rng, struct job_config *config)
     }
 }
 
-struct job_config make_config(uint64_t seed, struct abilities abilities)
+struct job_config make_config(uint64_t seed, int size, struct abilities abilities)
 {
     static const size_t chunks[] = {0, 0, 0, 64, 200, 1024, 16384};
     static const char *const algorithms[] = {"two-shot", "direct", "halving", "relay", "ring"};
-    struct job_config config = {.seed = seed};
+    struct job_config config = {seed, size, .small_bytes = 2000, .large_bytes = 200000};
     struct rng rng = {seed};
     random_placement(&rng, &config);
     config.ucx &= abilities.ucx;

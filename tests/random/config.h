@@ -6,7 +6,7 @@
 
 #include "support/check.h"
 
-enum { MOST_JOB_RANKS = 12, MOST_LOSSES = 4, MOST_PAUSES = 2 };
+enum { MOST_JOB_RANKS = 64, MOST_LOSSES = 4, MOST_PAUSES = 2 };
 
 enum placement { THREADS, PROCESSES, LOOPBACK, HOSTS };
 enum tracing { NO_TRACE, TRACE_IN_MEMORY, TRACE_TO_FILE };
@@ -35,7 +35,8 @@ struct job_config {
     int hosts[MOST_JOB_RANKS];
     bool ucx;
     size_t chunk_bytes;
-    const char *algorithm; /* that is forced, or "" */
+    int small_bytes, large_bytes; /* about the most in a tensor, usually and now and then */
+    const char *algorithm;        /* that is forced, or "" */
     bool progress_thread, always_copy;
     enum tracing tracing;
     int steps; /* after the last loss */
@@ -51,7 +52,8 @@ struct abilities {
     bool ucx_survives_kills;
 };
 
-struct job_config make_config(uint64_t seed, struct abilities abilities);
+/* With a size of 0 the seed picks one, of at most 12. */
+struct job_config make_config(uint64_t seed, int size, struct abilities abilities);
 void print_config(FILE *file, const struct job_config *config);
 
 /* NULL if the rank stays to the end. */

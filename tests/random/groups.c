@@ -73,12 +73,12 @@ void step_mesh(struct state *state, struct rng *rng)
 }
 
 /* Colours as programs choose them: small, and mostly by rank. */
-static void random_colors(struct rng *rng, int *colors, int *keys)
+static void random_colors(struct rng *rng, int size, int *colors, int *keys)
 {
     enum { BLOCKS, STRIDES, ANY, ALL, PATTERNS } pattern = random_below(rng, PATTERNS);
     int width = 2 + random_below(rng, 3), direction = random_below(rng, 3) - 1;
     bool shuffled = one_in(rng, 4);
-    for (int rank = 0; rank < MOST_JOB_RANKS; rank++) {
+    for (int rank = 0; rank < size; rank++) {
         colors[rank] = pattern == BLOCKS    ? rank / width
                        : pattern == STRIDES ? rank % width
                        : pattern == ANY     ? AM_NO_COLOR + random_below(rng, width + 1)
@@ -103,7 +103,7 @@ void step_split(struct state *state, struct rng *rng)
     int from = one_in(rng, 2) ? WORLD : random_slot(state, rng);
     int slot = FIRST_SPLIT + random_below(rng, SLOTS - FIRST_SPLIT);
     int colors[MOST_JOB_RANKS], keys[MOST_JOB_RANKS];
-    random_colors(rng, colors, keys);
+    random_colors(rng, state->config->size, colors, keys);
     const struct group *parent = &state->groups[from];
     struct group group = {.used = true};
     note(state, "split", from);
@@ -136,7 +136,8 @@ void step_allocate(struct state *state, struct rng *rng)
 {
     int slot = one_in(rng, 2) ? WORLD : random_slot(state, rng);
     struct group *group = &state->groups[slot];
-    size_t bytes = (one_in(rng, 4) ? 4 << 20 : 256 << 10) + 1000 * (size_t)state->rank;
+    size_t bytes =
+        (size_t)state->config->large_bytes * (one_in(rng, 4) ? 21 : 2) + 1000 * (size_t)state->rank;
     void *memory;
     if (!group->comm)
         return;

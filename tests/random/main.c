@@ -1,5 +1,4 @@
 /* Runs random jobs, several at a time, and prints their totals or the seed that failed. */
-#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -15,6 +14,7 @@
 #include "random/processes.h"
 #include "support/clock.h"
 #include "support/hosts.h"
+#include "support/option.h"
 
 static const char usage[] =
     "usage: scripts/random-test [OPTION...]\n"
@@ -26,7 +26,7 @@ static const char usage[] =
     "  --keep-going   do not stop at the first failure\n"
     "  --verbose      print each job's config\n";
 
-enum { EXIT_USAGE = 2, MOST_WORKERS = 256, REPORT_SECONDS = 60 };
+enum { MOST_WORKERS = 256, REPORT_SECONDS = 60 };
 
 static struct {
     long long seed, jobs, minutes, repeat, parallel;
@@ -38,19 +38,6 @@ static struct totals {
     atomic_llong started, passed, failed, placements[HOSTS + 1], over_ucx;
     atomic_llong faults[FAULT_KINDS], kills_across_hosts, shrinks, results;
 } * totals;
-
-static long long read_number(const char *option, long long least, long long most)
-{
-    char *end;
-    errno = 0;
-    long long number = strtoll(optarg, &end, 10);
-    if (errno || end == optarg || *end || number < least || number > most) {
-        fprintf(stderr, "%s needs a whole number from %lld to %lld, not \"%s\"\n", option, least,
-                most, optarg);
-        exit(EXIT_USAGE);
-    }
-    return number;
-}
 
 static void read_option(int letter)
 {
@@ -119,7 +106,7 @@ static void count_job(const struct job_config *config, const struct job_counts *
 
 static void run_seed(uint64_t seed, struct abilities abilities)
 {
-    struct job_config config = make_config(seed, abilities);
+    struct job_config config = make_config(seed, 0, abilities);
     struct job_counts counts = {0};
     double start = now();
     if (!run_on_processes(&config, &counts)) {

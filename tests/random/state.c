@@ -1,7 +1,5 @@
 #include "random/state.h"
 
-enum { SMALL_BYTES = 2000, LARGE_BYTES = 200000 };
-
 static struct rng mix(uint64_t seed, uint64_t more)
 {
     return (struct rng){random_bits(&(struct rng){seed}) + more};
@@ -13,10 +11,12 @@ struct rng step_rng(const struct state *state)
 }
 
 /* Large tensors reach the algorithms for long vectors. In tiny chunks they would take too long. */
-static int random_bytes(struct rng *rng, size_t chunk_bytes)
+static int random_bytes(struct rng *rng, const struct job_config *config)
 {
-    bool can_be_large = chunk_bytes == 0 || chunk_bytes > SMALL_BYTES;
-    return can_be_large && one_in(rng, SLOW_BUILD ? 24 : 6) ? LARGE_BYTES : SMALL_BYTES;
+    bool can_be_large =
+        config->chunk_bytes == 0 || config->chunk_bytes > (size_t)config->small_bytes;
+    return can_be_large && one_in(rng, SLOW_BUILD ? 24 : 6) ? config->large_bytes
+                                                            : config->small_bytes;
 }
 
 struct invocation begin_invocation(struct state *state, int slot, uint64_t seed, int number)
@@ -27,7 +27,7 @@ struct invocation begin_invocation(struct state *state, int slot, uint64_t seed,
                             .all = mix(seed, (uint64_t)group->ranks[0])};
     gen.turn = random_below(&gen.all, 30);
     gen.own = mix(random_bits(&gen.all), (uint64_t)state->rank);
-    gen.bytes = random_bytes(&gen.all, state->config->chunk_bytes);
+    gen.bytes = random_bytes(&gen.all, state->config);
     struct arena memory = group->memory.base ? group->memory : state->groups[WORLD].memory;
     size_t part = memory.bytes / MOST_AT_ONCE;
     if (!one_in(&gen.all, 4) && !one_in(&gen.own, 12) && memory.base)

@@ -1,0 +1,202 @@
+/* Simulates the TCP sockets of os/socket.h, and counts their traffic. Host n has loopback and one
+ * interface, at 10.0.0.1 plus n. */
+#include "os/socket.h"
+
+#include <errno.h>
+
+#include "net/handshake.h"
+#include "sim/kernel/network.h"
+#include "sim/kernel/scheduler.h"
+#include "sim/kernel/tcp.h"
+
+enum { FIRST_HOST_IP = 0x0A000001, FIRST_FREE_PORT = 32768, FREE_PORTS = 28000 };
+
+static int fail_with(int error)
+{
+    errno = error;
+    return -1;
+}
+
+static struct am__address own_address(int port)
+{
+    return am__ipv4(FIRST_HOST_IP + (uint32_t)current->process->host->index, port);
+}
+
+static struct host *host_at(const struct am__address *address)
+{
+    uint32_t ip;
+    memcpy(&ip, address->ip + sizeof address->ip - sizeof ip, sizeof ip);
+    if (am__is_loopback(address))
+        return current->process->host;
+    CHECK(ntohl(ip) - FIRST_HOST_IP < AM_MAX_RANKS);
+    return &hosts[ntohl(ip) - FIRST_HOST_IP];
+}
+
+static int free_port(struct host *host)
+{
+    return FIRST_FREE_PORT + host->ports_used++ % FREE_PORTS;
+}
+
+static struct socket *enter_with(int descriptor)
+{
+    enter_kernel();
+    return file_at(descriptor, &tcp_ops);
+}
+
+am_status am__find_interfaces(const char *name, int port, struct am__addresses *addresses)
+{
+    am__add_address(addresses, own_address(port));
+    if (!*name)
+        am__add_address(addresses, am__ipv4(INADDR_LOOPBACK, port));
+    return AM_OK;
+}
+
+am_status am__listen(struct am__address *address, int last_port, int *listener)
+{
+    enter_kernel();
+    struct host *host = current->process->host;
+    *listener = -1;
+    if (!address->port)
+        address->port = (uint16_t)free_port(host);
+    while (tcp_find_listener(host, address->port) && address->port < last_port)
+        address->port++;
+    errno = EADDRINUSE;
+    if (tcp_find_listener(host, address->port) || !can_open_file())
+        return am__fail_errno("cannot listen on port %d", address->port);
+    *listener = open_file(&tcp_listen(host, *address)->file);
+    return AM_OK;
+}
+
+bool am__port_is_taken(int port)
+{
+    enter_kernel();
+    return tcp_find_listener(current->process->host, port);
+}
+
+int am__accept(int descriptor)
+{
+    struct socket *listener = enter_with(descriptor), *socket = listener->backlog;
+    if (!can_open_file())
+        return -1;
+    if (!socket)
+        return fail_with(EAGAIN);
+    listener->backlog = socket->next;
+    return open_file(&socket->file);
+}
+
+int am__tcp_connect(const struct am__address *address)
+{
+    enter_kernel();
+    struct host *host = current->process->host;
+    if (!can_open_file())
+        return -1;
+    if (sim_now < host->no_ports_until) {
+        current->process->failed_opens++;
+        return fail_with(EADDRNOTAVAIL);
+    }
+    if (cut_on_link(host, host_at(address)) == NO_ROUTE)
+        return fail_with(ENETUNREACH);
+    int port = free_port(host);
+    struct am__address own =
+        am__is_loopback(address) ? am__ipv4(INADDR_LOOPBACK, port) : own_address(port);
+    return open_file(&tcp_connect(host, own, host_at(address), *address)->file);
+}
+
+void am__allow_slow_reader(int socket)
+{
+    enter_with(socket)->allows_slow_reader = true;
+}
+
+int64_t am__tcp_silence(int socket)
+{
+    return tcp_silence(enter_with(socket)) / AM__MILLISECOND * AM__MILLISECOND;
+}
+
+struct am__address am__local_address(int socket)
+{
+    return enter_with(socket)->address;
+}
+
+static bool is_in_handshake(const struct socket *socket)
+{
+    return socket->written < (socket->has_dialed
+                                  ? sizeof(struct am__hello)
+                                  : sizeof(struct am__challenge) + sizeof(struct am__verdict));
+}
+
+/* The caller's first packet tells what the connection is for. */
+static void classify(struct socket *socket, const struct iovec *packet)
+{
+    struct am__hello hello;
+    CHECK_EQUAL(packet->iov_len, sizeof hello);
+    memcpy(&hello, packet->iov_base, sizeof hello);
+    socket->traffic_kind = socket->peer->traffic_kind = hello.params.kind == AM__TO_JOIN ? JOINING
+                                                        : hello.params.kind == AM__FOR_DATA
+                                                            ? DATA
+                                                            : CONTROL;
+    socket->file.owner->traffic[socket->traffic_kind].sockets++;
+    socket->peer->file.owner->traffic[socket->traffic_kind].sockets++;
+}
+
+static size_t perhaps_fewer(size_t bytes)
+{
+    return network.fragments && bytes && one_in(&sim_rng, 4)
+               ? (size_t)random_between(1, (int64_t)bytes)
+               : bytes;
+}
+
+ssize_t am__send_pieces(int descriptor, const struct iovec *pieces, int count)
+{
+    struct socket *socket = enter_with(descriptor);
+    bool is_handshake = is_in_handshake(socket); /* which a fresh buffer always has room for */
+    size_t bytes = 0;
+    for (int i = 0; i < count; i++)
+        bytes += pieces[i].iov_len;
+    ssize_t sent = tcp_write(socket, pieces, is_handshake ? bytes : perhaps_fewer(bytes));
+    if (sent < 0)
+        return fail_with((int)-sent);
+    add_to_digest((uint64_t)sent);
+    if (!is_handshake) {
+        struct traffic *traffic = &current->process->traffic[socket->traffic_kind];
+        traffic->messages += !socket->is_mid_message;
+        traffic->bytes += sent;
+        socket->is_mid_message = (size_t)sent < bytes;
+    } else if (socket->has_dialed) {
+        classify(socket, pieces);
+    }
+    return sent;
+}
+
+ssize_t am__send_some(int socket, const void *data, size_t bytes)
+{
+    return am__send_pieces(socket, &(struct iovec){(void *)data, bytes}, 1);
+}
+
+ssize_t am__receive_some(int descriptor, void *to, size_t room)
+{
+    struct socket *socket = enter_with(descriptor);
+    ssize_t bytes = tcp_read(socket, to, perhaps_fewer(room));
+    return bytes < 0 ? fail_with((int)-bytes) : bytes;
+}
+
+size_t am__finish_sending(int descriptor)
+{
+    struct socket *socket = enter_with(descriptor);
+    tcp_finish(socket);
+    return socket->state == CONNECTED ? socket->written + 1 - socket->acknowledged : 0;
+}
+
+void am__acknowledge_now(int socket)
+{
+    enter_with(socket);
+}
+
+void am__reset_on_close(int socket)
+{
+    enter_with(socket)->resets_on_close = true;
+}
+
+void am__close(int descriptor)
+{
+    close_file(descriptor);
+}

@@ -1,0 +1,146 @@
+#include "sim/programs/recovery.h"
+
+enum { MOST_SHRINKS = 12 };
+
+struct recovery recovery;
+
+static const struct membership *finished; /* the group that worked to the end */
+
+static bool has_member(const struct membership *members, int job_rank)
+{
+    for (int rank = 0; rank < members->size; rank++)
+        if (members->ranks[rank] == job_rank)
+            return true;
+    return false;
+}
+
+static void check_successor(const struct membership *before)
+{
+    const struct membership *after = before->successor;
+    bool others_have_exited = true;
+    for (int rank = 0, kept = 0; rank < before->size; rank++) {
+        const struct job_rank *member = &sim.ranks[before->ranks[rank]];
+        if (kept < after->size && after->ranks[kept] == before->ranks[rank]) {
+            kept++;
+            continue;
+        }
+        if (!member->is_touched)
+            check_failed(HERE, "rank %d of the job is healthy, but a shrink has excluded it",
+                         before->ranks[rank]);
+        others_have_exited &= member->process->ended || !strcmp(member->where, "leaving");
+    }
+    if (2 * after->size <= before->size && !others_have_exited)
+        check_failed(HERE, "%d of %d ranks have gone on, though others live", after->size,
+                     before->size);
+}
+
+/* The first rank to come out of a shrink records its result, and all others must agree. */
+static struct membership *record_shrink(struct membership *before, int size, const int *former)
+{
+    struct membership *after = before->successor;
+    if (!after) {
+        after = before->successor = allocate(sizeof *after);
+        for (; after->size < size; after->size++)
+            after->ranks[after->size] = before->ranks[former[after->size]];
+        check_successor(before);
+        CHECK_BELOW(sim.report->shrinks++, MOST_SHRINKS);
+        tell("; at %.4f s %d go on", in_seconds(sim_now), size);
+    }
+    for (int rank = 0; rank < size; rank++)
+        if (size != after->size || after->ranks[rank] != before->ranks[former[rank]])
+            check_failed(HERE, "a shrink has made two groups, of %d and of %d ranks", after->size,
+                         size);
+    return after;
+}
+
+/* Gives NULL if the others have gone on, or if a shrink fails that began after the faults. */
+static am_comm *shrink(int rank, am_comm *comm, struct membership **members)
+{
+    for (;;) {
+        int former[AM_MAX_RANKS];
+        am_comm *shrunk;
+        int64_t entered = sim_now;
+        note_place(rank, "shrinking");
+        am_status status = am_comm_shrink(comm, in_seconds(recovery.patience), &shrunk, former);
+        if (status == AM_OK) {
+            *members = record_shrink(*members, am_size(shrunk), former);
+            CHECK_EQUAL((*members)->ranks[am_rank(shrunk)], rank);
+            return shrunk;
+        }
+        describe("%s", am_error(comm));
+        CHECK_STATUS(status, AM_ERR_EXCLUDED);
+        if (entered > recovery.calm + CUT_BOUND ||
+            ((*members)->successor && !has_member((*members)->successor, rank)))
+            return NULL;
+        sleep_for(AM__SECOND);
+    }
+}
+
+/* False after a failure. */
+static bool work(int rank, am_comm *comm, const struct membership *members)
+{
+    note_place(rank, "working");
+    for (int round = 0;; round++) {
+        int64_t entered = sim_now;
+        bool is_over = sim_now > recovery.calm;
+        am_status status = work_one_round(comm, members, round, &is_over);
+        if (status != AM_OK) {
+            describe("%s", am_error(comm));
+            if (members == whole_job())
+                recovery.check_error(rank, comm, status, entered);
+            return false;
+        }
+        if (is_over)
+            return true;
+        sleep_for(random_between(0, members == whole_job()
+                                        ? recovery.pause_between_rounds
+                                        : later(recovery.calm - sim_now, 0) + AM__MILLISECOND));
+    }
+}
+
+void run_recovering_rank(int rank, am_comm *world)
+{
+    struct membership *members = whole_job();
+    am_comm *comm = world;
+    meet(recovery.plan);
+    while (comm && !work(rank, comm, members)) {
+        bool is_first = members == whole_job();
+        check_blame(comm, members);
+        if (is_first && recovery.before_shrink)
+            recovery.before_shrink(rank);
+        am_comm *shrunk = shrink(rank, comm, &members);
+        if (is_first && recovery.after_shrink)
+            recovery.after_shrink(rank);
+        if (!shrunk)
+            note_place(rank, "leaving");
+        am_comm_destroy(comm);
+        comm = shrunk;
+    }
+    if (comm)
+        finished = members;
+    note_place(rank, "leaving");
+    am_comm_destroy(comm);
+}
+
+/* The living members that a lasting cut leaves together, if it costs one of its sides. */
+static int count_connected(const struct membership *members)
+{
+    int without_from = 0, without_to = 0;
+    const struct cut *cut = recovery.lasting_cut;
+    for (int rank = 0; rank < members->size; rank++) {
+        const struct job_rank *member = &sim.ranks[members->ranks[rank]];
+        without_from += !member->process->was_killed && !(cut && cut->from[member->host]);
+        without_to += !member->process->was_killed && !(cut && cut->to[member->host]);
+    }
+    return (int)later(without_from, without_to);
+}
+
+void check_recovery(void)
+{
+    const struct membership *last = whole_job();
+    while (last->successor)
+        last = last->successor;
+    if (!finished && 2 * count_connected(last) > last->size)
+        check_failed(HERE, "%d of %d ranks could have gone on, but did not", count_connected(last),
+                     last->size);
+}
