@@ -166,7 +166,8 @@ static void check_headers(struct am__engine *engine)
     bool was_invalid = call->task->status != AM_OK;
     am_status status = was_invalid ? am__task_error(call->task) : start_algorithm(engine);
     if (was_invalid || status == AM_ERR_CAPACITY) {
-        end_in_step(engine, status);
+        am__task_set_error(call->task, status);
+        engine->phase = AM__REFUSING;
     } else if (status != AM_OK) {
         am__check_liveness(call->link); /* a buffer that cannot be attached may be a dead rank's */
         fail_everywhere(engine, status);
@@ -189,6 +190,12 @@ static void trace_rows(const struct am__collective *call)
     }
 }
 
+/* A call must not end before this, as nothing would send the rest. */
+static bool is_flushed(const struct am__link *link)
+{
+    return !link->remote || !link->remote->unflushed[AM__COLL_DATA];
+}
+
 static bool run(struct am__engine *engine)
 {
     struct am__collective *call = &engine->call;
@@ -200,7 +207,7 @@ static bool run(struct am__engine *engine)
                         am__fail(AM_ERR_DEVICE, "on rank %d, %s", args->rank, am__last_error()));
         return true;
     }
-    if (!call->done || (call->link->remote && call->link->remote->unflushed[AM__COLL_DATA]))
+    if (!call->done || !is_flushed(call->link))
         return moved;
     if (call->task->trace.sent && args->traits->scatters && args->traits->gathers)
         trace_rows(call);
@@ -224,7 +231,7 @@ static bool step(struct am__engine *engine)
         begin(engine);
     else if (call->link->remote)
         moved = am__flush_channel(call->link, AM__COLL_DATA);
-    if (engine->phase != AM__RUNNING) {
+    if (engine->phase != AM__RUNNING && engine->phase != AM__REFUSING) {
         moved |= am__exchange_step(&call->exchange, call->task);
         if (call->exchange.arrived < call->args.size)
             return moved;
@@ -234,6 +241,10 @@ static bool step(struct am__engine *engine)
             end_in_step(engine, AM_OK);
         else
             fail_everywhere(engine, am__explain_mismatch(call));
+    }
+    if (AM__UNLIKELY(engine->phase == AM__REFUSING) && is_flushed(call->link)) {
+        end_in_step(engine, am__task_error(call->task));
+        return true;
     }
     return (engine->phase == AM__RUNNING && run(engine)) || moved;
 }

@@ -5,12 +5,13 @@
  *   running     the algorithm's steps
  *   finishing   after zero copy: a second header exchange, which tells that nobody reads any more
  *   explaining  instead of running, if the headers differ: exchange descriptions, for the error
+ *   refusing    instead of running, after an error that all ranks share: flush the header
  */
 #pragma once
 
 #include "coll/collective.h"
 
-enum am__phase { AM__IDLE, AM__CHECKING, AM__RUNNING, AM__FINISHING, AM__EXPLAINING };
+enum am__phase { AM__IDLE, AM__CHECKING, AM__RUNNING, AM__FINISHING, AM__EXPLAINING, AM__REFUSING };
 
 struct am__engine {
     struct am__node queue; /* of tasks */
