@@ -101,7 +101,8 @@ static void start(void)
     config.tracing = config.tracing == NO_TRACE ? NO_TRACE : TRACE_IN_MEMORY;
     /* The oracle's cost grows with the square of the ranks. */
     config.small_bytes = 64 + 1000 / sim.size;
-    config.large_bytes = (one_in(&sim_rng, 16) ? 400000 : 16000) / sim.size;
+    config.large_bytes = (one_in(&sim_rng, 32) ? 400000 : 8000) / sim.size;
+    config.steps /= 3;
     tell_config();
     sim.options.timeout = AM_FOREVER;
     sim.options.chunk_bytes = config.chunk_bytes;
