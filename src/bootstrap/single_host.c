@@ -36,7 +36,7 @@ static bool may_keep_waiting(struct am__link *link, const struct am__bootstrap_c
 {
     int64_t now = am__now();
     if (now >= *next) {
-        am__check_liveness(link);
+        am__share_liveness_check(link, now);
         if (am__check_interruption(&config->interruption, config->rank) != AM_OK)
             am__report_failure(link, AM_ERR_ABORTED, 0, "", 0);
         *next = now + CHECK_INTERVAL;

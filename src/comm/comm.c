@@ -84,6 +84,8 @@ am_status am__await_registration(am_comm *comm, const char *purpose, double time
     task.call = (am_call){.kind = AM_BARRIER, .timeout = timeout};
     am_status status = am__run(comm, &task);
     comm->engine.started = 0;
+    if (status == AM_OK)
+        am__note_all_registered(&comm->link);
     return status;
 }
 

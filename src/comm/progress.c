@@ -3,7 +3,6 @@
 #include "allmesh/collectives.h"
 #include "comm/device_submit.h"
 #include "comm/trace_hook.h"
-#include "fault/control_message.h"
 #include "fault/deadline.h"
 #include "fault/detector.h"
 #include "fault/membership.h"
@@ -12,15 +11,14 @@
 
 #define DEADLINE_INTERVAL (5 * AM__MILLISECOND)
 #define LIVENESS_INTERVAL (100 * AM__MILLISECOND)
-#define STATUS_QUERY_TIME (300 * AM__MILLISECOND)
 #define LONGEST_SILENCE AM__SECOND /* of a rank that polls: several of its longest sleeps */
 
 static void check_peers(am_comm *comm, int64_t now)
 {
     comm->next_liveness_check = now + LIVENESS_INTERVAL;
-    am__check_liveness(&comm->link);
+    am__share_liveness_check(&comm->link, now);
     if (comm->link.remote)
-        am__check_connections(&comm->link, now);
+        am__check_connections(&comm->link, now, comm->p2p.from_anyone);
 }
 
 void am__submit(am_comm *comm, struct am__task *task)
@@ -90,16 +88,11 @@ static int64_t deadline_of(const am_comm *comm, struct am__task *task, int64_t n
     return task->deadline.quiet_since + am__timeout_of(comm, task);
 }
 
-/* Ranks on other hosts must be asked how far they have come. Returns when they will have said. */
+/* Returns when it is known whom to blame. */
 static int64_t query_status(am_comm *comm, int64_t now)
 {
-    if (!comm->link.remote)
-        return now;
-    if (!comm->status_query) {
-        comm->status_query = now;
-        am__notify(&comm->link, (struct am__control_message){.kind = AM__STATUS_QUERY});
-    }
-    return comm->status_query + STATUS_QUERY_TIME;
+    comm->status_query = comm->status_query ? comm->status_query : now;
+    return comm->link.remote ? am__query_status(&comm->link, now, comm->status_query) : now;
 }
 
 bool am__check_deadlines(am_comm *comm, int64_t now)
@@ -123,7 +116,7 @@ bool am__check_deadlines(am_comm *comm, int64_t now)
         int64_t deadline = deadline_of(comm, task, now, after_gap);
         overdue |= deadline <= now;
         if (deadline <= now && (deadline = query_status(comm, now)) <= now) {
-            check_peers(comm, now); /* a death is the better explanation */
+            am__check_liveness(&comm->link); /* a death is the better explanation */
             time_out(comm, task, comm->link.remote ? comm->status_query : now);
             break;
         }

@@ -18,14 +18,14 @@ static am_status regroup(am_comm *comm, const struct am__decision *decision, int
                          int *former_ranks, am_comm **shrunk)
 {
     struct am__link *link = &comm->link;
-    if (!am__has_rank(decision->survivors, link->rank))
+    if (!am__has_rank(&decision->survivors, link->rank))
         return am__fail(AM_ERR_EXCLUDED, "the other ranks have gone on without rank %d",
                         link->rank);
     struct am__subgroup subgroup = {.id = decision->id};
     for (int rank = 0; rank < link->size; rank++) {
         if (rank == link->rank)
             subgroup.rank = subgroup.size;
-        if (am__has_rank(decision->survivors, rank))
+        if (am__has_rank(&decision->survivors, rank))
             subgroup.parents[subgroup.size++] = rank;
     }
     struct am__segment_desc desc;
@@ -55,11 +55,11 @@ static am_status shrink(am_comm *comm, double timeout, am_comm **shrunk, int *fo
     am__check_liveness(link);
     am__report_now(link, am__fail(AM_ERR_ABORTED, "rank %d has begun to shrink", link->rank));
     am__lock(comm);
-    am__progress(comm); /* ends what is posted, and recalls its buffers */
+    am__progress(comm); /* ends what is posted, and waits for readers of its buffers */
     am__unlock(comm);
     int64_t patience = timeout != 0 ? am__duration(timeout) : comm->settings.timeout;
     struct am__agreement setup = {am__draw_id(comm->job_ranks[link->rank]), patience,
-                                  check_interruption, comm};
+                                  check_interruption, .context = comm};
     AM__TRY(am__agree(link, &setup, &decision));
     return regroup(comm, &decision, patience, former_ranks, shrunk);
 }

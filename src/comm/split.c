@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "comm/control_gather.h"
+#include "fault/membership.h"
 
 static int compare_keys(const void *one, const void *other, void *answers)
 {
@@ -74,6 +75,8 @@ am_status am_comm_split(am_comm *comm, int color, int key, am_comm **result)
     status = split(&gather, status, &segment, &group);
     am__arena_unmap(comm->link.arena, segment);
     free(gather.answers);
+    if (status == AM_OK && group)
+        am__note_all_registered(&group->link);
     if (status == AM_OK && result)
         *result = group;
     else

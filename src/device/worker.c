@@ -61,7 +61,7 @@ static const char *check_abort(void *subject)
     int64_t now = am__now();
     if (now >= worker->next_liveness_check) {
         worker->next_liveness_check = now + LIVENESS_INTERVAL;
-        am__check_liveness(context->link);
+        am__share_liveness_check(context->link, now);
         /* Whoever has the lock may be waiting for the device. */
         if (pthread_mutex_trylock(context->lock) == 0)
             context->unlock(context->comm);

@@ -1,66 +1,68 @@
 /* Control messages: what ranks on different hosts tell each other beside their calls, about
- * failures, departures and shrinking. Any change here needs a new AM__WIRE_VERSION. */
+ * failures, departures, deadlines and shrinking. Any change here needs a new AM__WIRE_VERSION. */
 #pragma once
 
-#include "transport/link.h"
+#include <string.h>
+
+#include "transport/control_block.h"
 
 enum am__control_kind {
-    AM__FAILURE = 1, /* the communicator has failed */
-    AM__MEMBER, /* a rank's own record: on leaving, on shrinking, and to answer a status query */
-    AM__GONE,   /* what has become of a rank */
-    AM__STATUS_QUERY /* a deadline has passed, and someone is to blame */
+    AM__NEWS = 1,  /* all that the sender knows */
+    AM__HELLO,     /* asks for the receiver's news */
+    AM__NO_MEMBER, /* answers a hello: the sender has left that communicator */
+    AM__GOODBYE,   /* the sender's process has left all communicators, and is about to close */
+    AM__STATUS,    /* on its way to the rank that started a status query */
+    AM__VOTE       /* on its way to the coordinator of a shrink */
+};
+
+enum { AM__PEER_STATES = 4 }; /* the bits of enum am__peer_state */
+
+/* Each field only grows, or only falls, so news can be merged in any order and any number of times.
+ */
+struct am__news {
+    uint64_t failed_from;
+    uint64_t first_leaver; /* as in the control block */
+    struct am__rank_set left, states[AM__PEER_STATES];
+    uint64_t inquiry;                       /* raised to have departures passed on at once */
+    uint64_t query;                         /* see deadline.c */
+    uint64_t ballot;                        /* see consensus.c */
+    struct am__decision proposal, decision; /* the id is 0 while there is none */
+    struct am__cause cause;
 };
 
 struct am__control_message {
-    uint32_t kind;
-    int32_t rank; /* whom it is about */
+    uint16_t kind, bytes; /* of the struct that are sent; the rest reads as zeros */
+    int32_t rank;         /* whose status or vote it is */
     uint64_t communicator;
     union {
+        struct am__news news;
+        uint64_t all_registered; /* in a hello: whoever lacks the communicator has left it */
         struct {
-            uint64_t from;
-            struct am__cause cause;
-        } failure;
-        struct {
-            uint64_t version, entered, finished, ballot;
+            uint64_t query, entered, finished;
             int64_t silence; /* since it last polled for a peer */
-            /* The first rank to leave, or -1. Its own control message may be overtaken by that of a
-             * rank that left because of it. */
-            int64_t early_leaver;
-            uint64_t leaver_finished;
-            int32_t waits_for;
-            uint16_t left, decided;
-            struct am__decision decision;
-        } member;
+            int64_t waits_for;
+        } status;
         struct {
-            int32_t state, witness, error;
-        } gone;
-        uint64_t query;
+            uint64_t ballot, is_shrinking, accepted_ballot;
+            struct am__decision accepted;
+            struct am__rank_set cut; /* the ranks that it cannot reach */
+        } vote;
     };
 };
 
-/* What one rank has passed on so far. */
-struct am__flood_state {
-    uint64_t failed_from, query;
-    int64_t query_time;
-    struct {
-        uint64_t version;
-        int state;
-    } ranks[];
-};
+#define AM__BYTES_BEFORE(field) offsetof(struct am__control_message, field)
 
-/* How much of the struct a kind uses; 0 for an unknown kind. */
-size_t am__control_message_bytes(uint32_t kind);
-
-/* For the link's own rank. A link on one host has nobody to tell. */
-void am__notify(struct am__link *link, struct am__control_message message);
-
-/* For the network, with its lock. The first fills a message in and sends it on its way. */
-void am__flood(struct am__link *link, struct am__control_message *message);
-void am__receive_message(struct am__link *link, const struct am__control_message *message,
-                         int source);
-bool am__is_neighbour(const struct am__link *link, int rank);
-
-/* The steps of those. Nothing invalid is news. */
-void am__fill_message(struct am__link *link, struct am__control_message *message);
-bool am__is_news(struct am__link *link, const struct am__control_message *message);
-void am__apply_message(struct am__link *link, const struct am__control_message *message);
+/* Little enough to pass a path that drops packets above the usual MTU, unless a cause is long. */
+static inline size_t am__control_message_bytes(const struct am__control_message *message)
+{
+    switch (message->kind) {
+    case AM__NEWS:
+        return AM__BYTES_BEFORE(news.cause.text) + strlen(message->news.cause.text);
+    case AM__STATUS:
+        return AM__BYTES_BEFORE(status) + sizeof message->status;
+    case AM__VOTE:
+        return AM__BYTES_BEFORE(vote) + sizeof message->vote;
+    default:
+        return AM__BYTES_BEFORE(all_registered) + sizeof message->all_registered;
+    }
+}

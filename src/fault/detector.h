@@ -7,9 +7,25 @@
 
 /* For ranks of this host. Costs a system call for each. */
 void am__check_liveness(struct am__link *link);
+/* The same unless some rank of this host has just done it, for all who are waiting. */
+void am__share_liveness_check(struct am__link *link, int64_t now);
 
-/* Fails the link if a connection that it needs has long ended, with no word of why. */
-void am__check_connections(struct am__link *link, int64_t now);
+/* Fails the link if a connection that it needs has long ended, with no word of why; or if it
+ * `awaits_anyone`, and all ranks that have not left are out of its reach. */
+void am__check_connections(struct am__link *link, int64_t now, bool awaits_anyone);
 
-/* For the network, with its lock: this rank has lost its control connection to another. */
-void am__report_loss(struct am__link *link, int rank, int state, int error);
+/* How this process has lost another. */
+struct am__loss {
+    enum am__peer_state state; /* 0: it has not */
+    int error;
+    enum {
+        AM__BROKEN,    /* their control connection ended */
+        AM__CLOSED,    /* it said goodbye, or its host refused a dial */
+        AM__UNANSWERED /* a dial came to nothing else */
+    } kind;
+};
+
+/* For the network, with its lock: as soon as it has lost a rank, and again when there has been time
+ * to hear from others what became of that rank. */
+void am__suspect_rank(struct am__link *link, int rank);
+void am__report_loss(struct am__link *link, int rank, const struct am__loss *loss);

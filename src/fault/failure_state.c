@@ -2,8 +2,7 @@
 
 #include <stdio.h>
 
-#include "fault/control_message.h"
-#include "transport/remote.h"
+#include "fault/gossip.h"
 
 enum { MOST_NAMED = 16 };
 enum { OWN_CAUSE, HEARD_CAUSE };
@@ -33,7 +32,11 @@ void am__report_failure(struct am__link *link, am_status status, uint64_t from, 
     /* Held to the end: the failure may set off a detach, which waits here for us. */
     pthread_mutex_lock(&link->report_lock);
     fail(link, OWN_CAUSE, &cause, from);
-    am__notify(link, (struct am__control_message){.kind = AM__FAILURE});
+    if (link->remote && link->remote->registered) {
+        am__lock_gossip(link);
+        am__publish_failure(link);
+        am__unlock_gossip(link);
+    }
     pthread_mutex_unlock(&link->report_lock);
 }
 
@@ -70,26 +73,6 @@ void am__append_rank(struct am__text *text, const struct am__link *link, int ran
         am__append(text, "rank %d (pid %d on %s)", rank, peer_info->pid, peer_info->host_name);
     else
         am__append(text, "rank %d (pid %d)", rank, link->members[rank].pid);
-}
-
-void am__set_peer_state(struct am__link *link, int rank, enum am__peer_state state)
-{
-    atomic_fetch_or(&link->members[rank].state, state);
-    am__notify(link, (struct am__control_message){AM__GONE, rank, .gone = {state, link->rank, 0}});
-}
-
-int am__early_leaver(const struct am__link *link, uint64_t collective)
-{
-    int first = -1, first_order = 0;
-    for (int rank = 0; rank < link->size; rank++) {
-        int order = atomic_load(&link->members[rank].left);
-        if (order && atomic_load(&link->members[rank].finished) < collective &&
-            (first < 0 || order < first_order)) {
-            first = rank;
-            first_order = order;
-        }
-    }
-    return first;
 }
 
 int am__append_ranks(struct am__text *text, const bool *marked, int size)

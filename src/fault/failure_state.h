@@ -19,7 +19,7 @@ static inline bool am__has_failed(const struct am__link *link, uint64_t collecti
 
 static inline bool am__anyone_left(const struct am__link *link)
 {
-    return atomic_load_explicit(&link->control->departures, memory_order_relaxed) != 0;
+    return atomic_load_explicit(&link->control->anyone_left, memory_order_relaxed);
 }
 
 static inline void am__mark_finished(struct am__link *link, uint64_t collective)
@@ -59,15 +59,18 @@ am_status am__fail_with_cause(const struct am__link *link, uint64_t id);
 /* "rank 3 (pid 812 on node-b)". */
 void am__append_rank(struct am__text *text, const struct am__link *link, int rank);
 
-/* Adds to what is known of a rank, and tells the other hosts. */
-void am__set_peer_state(struct am__link *link, int rank, enum am__peer_state state);
-
-/* The rank that was first to leave without finishing a collective, or -1. */
-int am__early_leaver(const struct am__link *link, uint64_t collective);
+/* A rank that has left without finishing the collective, or -1. */
+static inline int am__early_leaver(const struct am__link *link, uint64_t collective)
+{
+    uint64_t leaver = atomic_load(&link->control->first_leaver);
+    return leaver != AM__NO_LEAVER && am__leaver_finished(leaver) < collective
+               ? am__leaver_rank(leaver)
+               : -1;
+}
 
 static inline bool am__has_left(const struct am__link *link, int rank)
 {
-    return atomic_load(&link->members[rank].left) != 0;
+    return atomic_load(&link->members[rank].left);
 }
 
 /* "rank 1 and rank 5". Returns how many are marked. */

@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
-#include "fault/control_message.h"
+#include "fault/overlay.h"
 #include "os/clock.h"
-#include "transport/remote.h"
 
 /* How long a rank that leaves waits while none of what it has sent arrives. */
 #define DELIVERY_PATIENCE (2 * AM__SECOND)
@@ -15,14 +14,21 @@ am_status am__enter(struct am__link *link)
     link->fail = am__report_now;
     if (!link->remote)
         return AM_OK;
-    struct am__flood_state *flood =
-        calloc(1, sizeof *flood + (size_t)link->size * sizeof *flood->ranks);
-    if (!flood)
+    struct am__gossip *gossip = link->remote->gossip = malloc(sizeof *gossip);
+    if (!gossip)
         return am__fail(AM_ERR_MEMORY, "out of memory");
-    flood->failed_from = AM__NO_CALL;
-    link->remote->flood = flood;
+    *gossip =
+        (struct am__gossip){.known = {.failed_from = AM__NO_CALL, .first_leaver = AM__NO_LEAVER},
+                            .send_at = AM__NEVER,
+                            .repair_at = AM__NEVER};
     am__remote_register(link);
     return AM_OK;
+}
+
+void am__note_all_registered(struct am__link *link)
+{
+    if (link->remote)
+        atomic_store(&link->remote->gossip->all_registered, true);
 }
 
 static size_t undelivered_bytes(const struct am__link *link)
@@ -70,21 +76,46 @@ void am__drain_leavers(struct am__link *link)
     am__doorbell_wake(&link->doorbells[link->rank]);
 }
 
+void am__presume_left(struct am__link *link, int rank)
+{
+    if (!am__is_remote(link, rank) || am__has_left(link, rank))
+        return;
+    am__mark_left(link, rank);
+    link->remote->gossip->losses++;
+    am__repair_overlay_by(link, 0);
+    am__drain_leavers(link);
+}
+
+/* To all that are connected, since each would take the end of its connection for a death. */
+static void announce_departure(struct am__link *link)
+{
+    struct am__gossip *gossip = am__lock_gossip(link);
+    struct am__rank_set neighbours = {0};
+    am__publish_failure(
+        link); /* which another rank of this host may have found, and not told yet */
+    am__mark_left(link, link->rank);
+    gossip->known.first_leaver = atomic_load(&link->control->first_leaver);
+    am__add_rank(&gossip->known.left, link->rank);
+    am__publish_news(link);
+    for (int i = 0; i < gossip->neighbour_count; i++)
+        am__add_rank(&neighbours, gossip->neighbours[i]);
+    for (int rank = 0; rank < link->size; rank++)
+        if (!am__has_rank(&neighbours, rank) && !am__has_left(link, rank))
+            am__send_news(link, rank);
+    am__unlock_gossip(link);
+}
+
 void am__leave(struct am__link *link)
 {
     struct am__remote *remote = link->remote;
     pthread_mutex_lock(&link->report_lock); /* an abort that woke our caller may not be over */
     pthread_mutex_unlock(&link->report_lock);
     if (remote && remote->registered) {
-        am__mark_left(link, link->rank);
+        announce_departure(link);
         am__wake_all(link);
-        /* A rank of this host that found a failure may not have told it yet, and it comes first. */
-        if (am__has_failed(link, AM__ANY_CALL))
-            am__notify(link, (struct am__control_message){.kind = AM__FAILURE});
-        am__notify(link, (struct am__control_message){.kind = AM__MEMBER});
         await_delivery(link);
         remote->network->ops->unregister_link(remote->network, link);
-        free(remote->flood);
+        free(remote->gossip);
     }
     am__link_detach(link);
 }

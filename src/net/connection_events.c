@@ -2,7 +2,7 @@
  * authenticated socket to its communicator, and reports failed dials to the failure detector. */
 #include <errno.h>
 
-#include "fault/failure_state.h"
+#include "fault/gossip.h"
 #include "fault/membership.h"
 #include "net/service_thread.h"
 #include "os/socket.h"
@@ -10,15 +10,19 @@
 
 enum { MOST_REFUSALS = 16 };
 
+/* A dial outlasts any outage that a connection would. */
+#define DIALING_TIME (6 * AM__SECOND)
+
 /* The service thread cannot use am__report_failure, whose lock is taken before the service's. */
 static void fail_link(struct am__link *link, int error)
 {
     struct am__cause cause = {.status = AM_ERR_SYSTEM};
     struct am__text text = {0};
-    am__append(&text, "rank %d cannot open a connection: %s", link->rank, strerror(error));
+    am__append(&text, "rank %d cannot open a connection: %s", link->rank,
+               error == EADDRNOTAVAIL ? "no local port is free" : strerror(error));
     memcpy(cause.text, text.chars, sizeof cause.text);
     am__adopt_cause(link, &cause, am__next_collective(link));
-    am__flood(link, &(struct am__control_message){.kind = AM__FAILURE});
+    am__publish_failure(link);
 }
 
 void am__fail_links(struct am__service *service, int error)
@@ -112,9 +116,7 @@ static void arrived(void *owner, const struct am__new_connection *made)
     }
     if (made->params.kind == AM__FOR_CONTROL) {
         peer->dialing &= !made->dialed;
-        if (!am__control_add(&peer->control, made->socket, service->poller,
-                             am__control_tag(made->process)))
-            am__fail_links(service, ENOMEM);
+        am__add_control_socket(service, made->process, made->socket);
         return;
     }
     struct am__connection *conn = made->dialed
@@ -134,17 +136,26 @@ static bool dial_failed(void *owner, const struct am__dial_failure *failure)
     struct am__connection *conn =
         for_data ? dialed_connection(service, failure->process, &failure->params) : NULL;
     bool wanted = for_data ? conn && !am__has_left(conn->link, conn->peer) : !peer->control.count;
-    int error = failure->status ? EPROTO : failure->error;
-    if (wanted && failure->status == AM__NOT_YET && !peer->state)
+    int error = failure->status ? EPROTO : failure->first_error;
+    bool is_refused = error == ECONNREFUSED;
+    bool lacks_descriptors = error == EMFILE || error == ENFILE || error == ENOMEM;
+    if (wanted && failure->status == AM__NOT_YET && !peer->loss.state)
         return true;
-    /* If it has exited, its control messages are about to end, after its last messages. */
-    if (wanted && error == ECONNREFUSED && peer->control.count && ++peer->refusals < MOST_REFUSALS)
+    /* If it has exited, its control connection is about to end, after its last messages. */
+    if (wanted && is_refused && peer->control.count && ++peer->refusals < MOST_REFUSALS)
         return true;
-    bool has_vanished = error == ECONNREFUSED && peer->reached && !peer->control.count;
-    if (error == EMFILE || error == ENFILE || error == ENOMEM)
+    if (wanted && !failure->status && !is_refused && !lacks_descriptors && !peer->loss.state &&
+        !service->closing && am__now() - failure->since < DIALING_TIME)
+        return true;
+    bool has_vanished = is_refused && peer->reached && !peer->control.count;
+    if (lacks_descriptors || (wanted && error == EADDRNOTAVAIL))
         am__fail_links(service, error);
     else if (wanted)
-        am__lose_peer(service, failure->process, has_vanished ? AM__RESET : AM__UNREACHABLE, error);
+        am__lose_peer(service, failure->process,
+                      (struct am__loss){has_vanished ? AM__RESET : AM__UNREACHABLE, error,
+                                        peer->control.count ? AM__BROKEN
+                                        : is_refused        ? AM__CLOSED
+                                                            : AM__UNANSWERED});
     peer->dialing &= for_data;
     if (conn) {
         atomic_store(&conn->dialing, false);

@@ -178,6 +178,10 @@ static void note_failure(struct dial *dial, const struct am__address *address, i
 {
     struct am__dial_failure *failure = &dial->failure;
     dial->next_attempt = 0;
+    if (memcmp(address, &dial->addresses.list[0], sizeof *address) == 0)
+        failure->first_error = error;
+    if (status)
+        failure->since = am__now();
     if (!status && (failure->status || failure->error == ECONNREFUSED ||
                     (failure->error && error != ECONNREFUSED)))
         return;
@@ -245,7 +249,7 @@ bool am__cm_dial(struct am__connection_manager *manager, int process,
     if (!dial)
         return false;
     *dial = (struct dial){.addresses = *addresses,
-                          .failure = {.process = process, .params = *params},
+                          .failure = {.process = process, .params = *params, .since = am__now()},
                           .pause = FIRST_PAUSE};
     am__list_init(&dial->attempts);
     am__list_append(&manager->dials, &dial->node);

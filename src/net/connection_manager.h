@@ -23,6 +23,8 @@ struct am__dial_failure {
     struct am__connect_params params;
     int status; /* a verdict's, AM_ERR_MISMATCH for another secret or version, or AM__NOT_YET */
     int error;  /* else: an errno; ECONNREFUSED if some address had no such process */
+    int first_error; /* the errno at the likeliest address */
+    int64_t since;   /* when the dial began, or the process last answered */
 };
 
 struct am__cm_ops {

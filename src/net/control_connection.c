@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "os/socket.h"
 
@@ -57,28 +58,33 @@ void am__control_flush(struct am__control_connection *control, int poller, uint6
 void am__control_send(struct am__control_connection *control,
                       const struct am__control_message *message, int poller, uint64_t tag)
 {
-    size_t bytes = am__control_message_bytes(message->kind), needed = control->queued + bytes;
+    size_t bytes = am__control_message_bytes(message), needed = control->queued + bytes;
     if (needed > control->room) {
         char *grown = realloc(control->outgoing, 2 * needed);
         if (!grown)
-            return; /* the control message travels other ways too */
+            return; /* news travels other ways too, and a lost vote is asked for again */
         control->outgoing = grown;
         control->room = 2 * needed;
     }
     memcpy(control->outgoing + control->queued, message, bytes);
+    memcpy(control->outgoing + control->queued + AM__BYTES_BEFORE(bytes),
+           &(uint16_t){(uint16_t)bytes}, sizeof message->bytes);
     control->queued = needed;
     am__control_flush(control, poller, tag);
 }
 
-const struct am__control_message *am__control_receive(struct am__control_connection *control,
-                                                      int index, int *error)
+struct am__control_message *am__control_receive(struct am__control_connection *control, int index,
+                                                int *error)
 {
     struct am__control_message *message = &control->incoming[index].message;
     size_t *known = &control->incoming[index].known;
     for (;;) {
-        size_t whole = *known < sizeof message->kind ? sizeof message->kind
-                                                     : am__control_message_bytes(message->kind);
-        if (*known == whole) {
+        size_t whole = AM__BYTES_BEFORE(news);
+        if (*known >= whole)
+            whole =
+                message->bytes >= whole && message->bytes <= sizeof *message ? message->bytes : 0;
+        if (whole && *known == whole) {
+            memset((char *)message + whole, 0, sizeof *message - whole);
             *known = 0;
             return message;
         }

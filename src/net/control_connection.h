@@ -33,5 +33,5 @@ void am__control_flush(struct am__control_connection *control, int poller, uint6
 
 /* The next whole control message, or NULL and an errno: EAGAIN, or why the connection has ended,
  * which is ESHUTDOWN if the other end closed it. */
-const struct am__control_message *am__control_receive(struct am__control_connection *control,
-                                                      int index, int *error);
+struct am__control_message *am__control_receive(struct am__control_connection *control, int index,
+                                                int *error);

@@ -3,7 +3,7 @@
  * exited or cannot be reached. */
 #include <errno.h>
 
-#include "fault/detector.h"
+#include "fault/overlay.h"
 #include "net/service_thread.h"
 
 /* Time for what a process said last, and the data that it sent, to arrive by other ways; and for a
@@ -11,51 +11,117 @@
 #define FINAL_MESSAGES_TIME (300 * AM__MILLISECOND)
 #define CORROBORATION_TIME (600 * AM__MILLISECOND)
 
-void am__monitor(struct am__service *service, int process)
+static const struct am__loss timed_out = {AM__UNREACHABLE, ETIMEDOUT, AM__BROKEN};
+
+#define EACH_LINK(link, service)                              \
+    for (struct am__link * (link) = (service)->links; (link); \
+         (link) = (link)->remote->next_registered)
+
+void am__monitor(struct am__network *network, int process, bool again)
 {
+    struct am__service *service = (struct am__service *)network;
     struct am__net_peer *peer = &service->peers[process];
-    if (process == service->self || peer->control.count || peer->dialing || peer->state)
+    if (process == service->self || peer->control.count || peer->dialing ||
+        (peer->loss.state && (!again || peer->loss.state == AM__EXITED)))
         return;
     struct am__connect_params params = {.kind = AM__FOR_CONTROL, .process = service->self};
     peer->dialing = am__cm_dial(&service->manager, process, &peer->addresses, &params);
     am__wake_service(service);
 }
 
-void am__monitor_neighbours(struct am__service *service, const struct am__link *link)
+void am__need_peer(struct am__network *network, struct am__link *link, int peer)
 {
+    int process = link->remote->peers[peer].process;
+    struct am__net_peer *known = &((struct am__service *)network)->peers[process];
+    if (am__has_rank(&link->remote->gossip->needed, peer))
+        return;
+    am__add_rank(&link->remote->gossip->needed, peer);
+    /* A dial that went unanswered may have failed nothing then, and may succeed now. */
+    if (known->loss.kind == AM__UNANSWERED && !known->report_at)
+        known->loss = (struct am__loss){0};
+    if (!am__has_left(link, peer))
+        am__monitor(network, process, false);
+}
+
+bool am__is_lost(struct am__network *network, int process)
+{
+    return ((struct am__service *)network)->peers[process].loss.state;
+}
+
+void am__send_control(struct am__network *network, int process,
+                      const struct am__control_message *message)
+{
+    struct am__service *service = (struct am__service *)network;
+    struct am__net_peer *peer = &service->peers[process];
+    if (peer->control.count || (peer->dialing && !peer->loss.state))
+        am__control_send(&peer->control, message, service->poller, am__control_tag(process));
+}
+
+static void schedule_report(struct am__service *service, int process, int64_t time)
+{
+    service->peers[process].report_at = time;
+    service->next_report = time < service->next_report ? time : service->next_report;
+}
+
+void am__monitor_link(struct am__service *service, struct am__link *link)
+{
+    am__start_overlay(link);
     for (int rank = 0; rank < link->size; rank++) {
         int process = link->remote->peers[rank].process;
-        struct am__net_peer *peer = &service->peers[process];
-        if (am__is_neighbour(link, rank) && process > service->self)
-            am__monitor(service, process);
-        if (peer->state && !peer->announce) {
-            peer->announce = am__now();
+        if (service->peers[process].loss.state && !service->peers[process].report_at) {
+            schedule_report(service, process, am__now());
             am__wake_service(service);
         }
     }
 }
 
-void am__send_control(struct am__network *network, int process,
-                      const struct am__control_message *message, bool connects)
+static void report_loss(struct am__service *service, int process)
 {
-    struct am__service *service = (struct am__service *)network;
+    service->peers[process].report_at = 0;
+    EACH_LINK (link, service) {
+        int rank = am__rank_of_process(link, process);
+        if (rank >= 0)
+            am__report_loss(link, rank, &service->peers[process].loss);
+    }
+}
+
+void am__add_control_socket(struct am__service *service, int process, int socket)
+{
     struct am__net_peer *peer = &service->peers[process];
-    if (connects)
-        am__monitor(service, process);
-    if (!peer->state && (peer->control.count || peer->dialing))
-        am__control_send(&peer->control, message, service->poller, am__control_tag(process));
+    /* Each end dials once, so a third socket means that the other has given up on the first two. */
+    if (peer->control.count == AM__COUNT(peer->control.sockets))
+        am__lose_peer(service, process, (struct am__loss){AM__RESET, ECONNRESET, AM__BROKEN});
+    if (peer->report_at && peer->loss.kind == AM__BROKEN)
+        report_loss(service, process);
+    peer->loss = (struct am__loss){0};
+    peer->report_at = 0;
+    if (!am__control_add(&peer->control, socket, service->poller, am__control_tag(process)))
+        am__fail_links(service, ENOMEM);
+    EACH_LINK (link, service) {
+        int rank = am__rank_of_process(link, process);
+        if (rank >= 0)
+            am__rank_connected(link, rank);
+    }
 }
 
 /* Returns the error that stopped it. */
 static int read_all(struct am__service *service, int process, int index)
 {
+    struct am__net_peer *peer = &service->peers[process];
     int error;
-    for (const struct am__control_message *message;
-         (message = am__control_receive(&service->peers[process].control, index, &error));) {
+    for (struct am__control_message *message;
+         (message = am__control_receive(&peer->control, index, &error));) {
         struct am__link *link = am__find_link(service, message->communicator);
         int rank = link ? am__rank_of_process(link, process) : -1;
-        if (rank >= 0)
+        if (message->kind == AM__GOODBYE)
+            peer->said_goodbye = true;
+        else if (rank >= 0)
             am__receive_message(link, message, rank);
+        else if (!link && message->kind == AM__HELLO && message->all_registered &&
+                 !service->said_goodbye)
+            am__send_control(&service->network, process,
+                             &(struct am__control_message){AM__NO_MEMBER,
+                                                           .communicator = message->communicator});
     }
     return error;
 }
@@ -74,27 +140,36 @@ void am__read_control(struct am__service *service, int process, int index)
     /* Its last messages may yet come on the other connection, so that one must end too. */
     if (by_peer && control->count == 2 && !control->muted)
         am__control_mute(control, index, service->poller);
+    else if (service->peers[process].said_goodbye)
+        am__lose_peer(service, process, (struct am__loss){AM__EXITED, error, AM__CLOSED});
     else if (control->hung_up)
-        am__lose_peer(service, process, AM__EXITED, error);
+        am__lose_peer(service, process, (struct am__loss){AM__EXITED, error, AM__BROKEN});
     else if (by_peer && am__tcp_silence(control->sockets[index]) > AM__LONGEST_SILENCE / 2)
-        am__lose_peer(service, process, AM__UNREACHABLE, ETIMEDOUT); /* it gave up first */
+        am__lose_peer(service, process, timed_out); /* it gave up first */
     else
-        am__lose_peer(service, process, by_peer ? AM__RESET : AM__UNREACHABLE, error);
+        am__lose_peer(service, process,
+                      (struct am__loss){by_peer ? AM__RESET : AM__UNREACHABLE, error, AM__BROKEN});
 }
 
-void am__lose_peer(struct am__service *service, int process, int state, int error)
+void am__lose_peer(struct am__service *service, int process, struct am__loss loss)
 {
     struct am__net_peer *peer = &service->peers[process];
     /* If it lives, an orderly close would tell it that this process has exited. */
-    for (int i = 0; i < peer->control.count && state != AM__EXITED; i++)
+    for (int i = 0; i < peer->control.count && loss.state != AM__EXITED; i++)
         am__reset_on_close(peer->control.sockets[i]);
     am__control_close(&peer->control, service->poller);
-    if (peer->state)
+    if (peer->loss.state)
         return;
-    peer->state = state;
-    peer->error = error;
-    peer->announce =
-        am__now() + (state == AM__UNREACHABLE ? CORROBORATION_TIME : FINAL_MESSAGES_TIME);
+    peer->loss = loss;
+    schedule_report(service, process,
+                    am__now() + (loss.kind == AM__BROKEN && loss.state != AM__UNREACHABLE
+                                     ? FINAL_MESSAGES_TIME
+                                     : CORROBORATION_TIME));
+    EACH_LINK (link, service) {
+        int rank = am__rank_of_process(link, process);
+        if (rank >= 0)
+            am__suspect_rank(link, rank);
+    }
 }
 
 /* The kernel's own timeout is not enough, as it starts afresh when a control message is sent. */
@@ -108,28 +183,24 @@ int64_t am__drop_silent_peers(struct am__service *service, int64_t now)
         int64_t silence =
             control->count && !control->muted ? am__tcp_silence(control->sockets[0]) : 0;
         if (silence >= AM__LONGEST_SILENCE)
-            am__lose_peer(service, process, AM__UNREACHABLE, ETIMEDOUT);
+            am__lose_peer(service, process, timed_out);
         else if (silence > longest)
             longest = silence;
     }
     return service->next_silence_check = now + AM__LONGEST_SILENCE - longest;
 }
 
-int64_t am__announce_losses(struct am__service *service, int64_t now)
+int64_t am__report_losses(struct am__service *service, int64_t now)
 {
-    int64_t next = AM__NEVER;
+    if (now < service->next_report)
+        return service->next_report;
+    service->next_report = AM__NEVER;
     for (int process = 0; process < service->size; process++) {
-        int64_t due = service->peers[process].announce;
-        if (due > now && due < next)
-            next = due;
-        if (!due || due > now)
-            continue;
-        service->peers[process].announce = 0;
-        for (struct am__link *link = service->links; link; link = link->remote->next_registered)
-            for (int rank = 0; rank < link->size; rank++)
-                if (link->remote->peers[rank].process == process)
-                    am__report_loss(link, rank, service->peers[process].state,
-                                    service->peers[process].error);
+        int64_t due = service->peers[process].report_at;
+        if (due > now)
+            schedule_report(service, process, due);
+        else if (due)
+            report_loss(service, process);
     }
-    return next;
+    return service->next_report;
 }

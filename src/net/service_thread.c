@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "fault/gossip.h"
 #include "fault/membership.h"
 #include "os/socket.h"
 #include "os/thread.h"
@@ -53,10 +54,14 @@ static bool close_gracefully(struct am__service *service)
     for (struct am__net_peer *peer = service->peers; peer < service->peers + service->size;
          peer++) {
         struct am__control_connection *control = &peer->control;
+        if (!service->said_goodbye)
+            am__send_control(&service->network, (int)(peer - service->peers),
+                             &(struct am__control_message){.kind = AM__GOODBYE});
         for (int i = 0; i < control->count && !control->queued; i++)
             am__finish_sending(control->sockets[i]);
         done &= !control->count && !peer->dialing;
     }
+    service->said_goodbye = true;
     return done;
 }
 
@@ -68,9 +73,13 @@ static int64_t run_timers(struct am__service *service)
         am__fail_links(service, service->manager.accept_error);
     service->manager.accept_error = 0;
     int64_t now = am__now(), silences = am__drop_silent_peers(service, now);
-    int64_t losses = am__announce_losses(service, now);
+    int64_t losses = am__report_losses(service, now);
     next = silences < next ? silences : next;
     next = losses < next ? losses : next;
+    for (struct am__link *link = service->links; link; link = link->remote->next_registered) {
+        int64_t due = am__gossip_timers(link, now);
+        next = due < next ? due : next;
+    }
     return service->closing && service->closing < next ? service->closing : next;
 }
 
@@ -78,25 +87,25 @@ static void *serve(void *subject)
 {
     struct am__service *service = subject;
     struct epoll_event events[EVENTS_AT_ONCE];
-    pthread_mutex_lock(&service->lock);
+    pthread_mutex_lock(&service->network.lock);
     for (;;) {
         int64_t next = run_timers(service);
         if (service->closing && (close_gracefully(service) || am__now() >= service->closing))
             break;
-        pthread_mutex_unlock(&service->lock);
+        pthread_mutex_unlock(&service->network.lock);
         int count = am__poller_wait(service->poller, events, EVENTS_AT_ONCE, next);
-        pthread_mutex_lock(&service->lock);
+        pthread_mutex_lock(&service->network.lock);
         for (int i = 0; i < count; i++)
             handle(service, events[i].data.u64);
     }
-    pthread_mutex_unlock(&service->lock);
+    pthread_mutex_unlock(&service->network.lock);
     return NULL;
 }
 
 static struct am__service *lock_service(struct am__network *network)
 {
     struct am__service *service = (struct am__service *)network;
-    pthread_mutex_lock(&service->lock);
+    pthread_mutex_lock(&service->network.lock);
     return service;
 }
 
@@ -106,8 +115,8 @@ static void register_link(struct am__network *network, struct am__link *link)
     service->holders++;
     link->remote->next_registered = service->links;
     service->links = link;
-    am__monitor_neighbours(service, link);
-    pthread_mutex_unlock(&service->lock);
+    am__monitor_link(service, link);
+    pthread_mutex_unlock(&service->network.lock);
 }
 
 static void unregister_link(struct am__network *network, struct am__link *link)
@@ -117,7 +126,7 @@ static void unregister_link(struct am__network *network, struct am__link *link)
     while (*place != link)
         place = &(*place)->remote->next_registered;
     *place = link->remote->next_registered;
-    pthread_mutex_unlock(&service->lock);
+    pthread_mutex_unlock(&service->network.lock);
     am__close_connections(link);
     am__service_release(service);
 }
@@ -126,22 +135,7 @@ static void dial(struct am__network *network, struct am__connection *conn)
 {
     struct am__service *service = lock_service(network);
     am__connect_data(service, conn);
-    pthread_mutex_unlock(&service->lock);
-}
-
-static void watch(struct am__network *network, struct am__link *link, int peer)
-{
-    struct am__service *service = lock_service(network);
-    am__monitor(service, link->remote->peers[peer].process);
-    pthread_mutex_unlock(&service->lock);
-}
-
-static void notify(struct am__network *network, struct am__link *link,
-                   struct am__control_message *message)
-{
-    struct am__service *service = lock_service(network);
-    am__flood(link, message);
-    pthread_mutex_unlock(&service->lock);
+    pthread_mutex_unlock(&service->network.lock);
 }
 
 static struct am__transport transport(struct am__network *network, int process)
@@ -155,14 +149,18 @@ static struct am__transport transport(struct am__network *network, int process)
 am_status am__service_create(int self, int size, const char *secret, uint64_t identity,
                              struct am__service **result)
 {
-    static const struct am__network_ops ops = {register_link, unregister_link, dial, watch, notify,
-                                               transport,     am__send_control};
+    static const struct am__network_ops ops = {register_link, unregister_link, dial,
+                                               transport,     am__need_peer,   am__monitor,
+                                               am__is_lost,   am__send_control};
     struct am__service *service = *result = malloc(sizeof *service);
     if (!service)
         return am__fail(AM_ERR_MEMORY, "out of memory");
-    *service = (struct am__service){
-        .network = {&ops, "tcp"}, .self = self, .holders = 1, .poller = -1, .wakeup = -1};
-    pthread_mutex_init(&service->lock, NULL);
+    *service = (struct am__service){.network = {.ops = &ops, .name = "tcp"},
+                                    .self = self,
+                                    .holders = 1,
+                                    .poller = -1,
+                                    .wakeup = -1};
+    pthread_mutex_init(&service->network.lock, NULL);
     AM__TRY(am__cm_open(&service->manager, secret, identity));
     service->peers = calloc((size_t)size, sizeof *service->peers);
     if (!service->peers)
@@ -189,11 +187,11 @@ void am__service_release(struct am__service *service)
 {
     if (!service)
         return;
-    pthread_mutex_lock(&service->lock);
+    pthread_mutex_lock(&service->network.lock);
     bool last = --service->holders == 0;
     if (last)
         service->closing = am__now() + LINGER_TIME;
-    pthread_mutex_unlock(&service->lock);
+    pthread_mutex_unlock(&service->network.lock);
     if (!last)
         return;
     if (service->running) {
@@ -206,7 +204,7 @@ void am__service_release(struct am__service *service)
     am__stop_fabric(&service->module);
     am__close(service->wakeup);
     am__close(service->poller);
-    pthread_mutex_destroy(&service->lock);
+    pthread_mutex_destroy(&service->network.lock);
     free(service->peers);
     free(service);
 }

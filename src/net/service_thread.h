@@ -3,6 +3,7 @@
  * last of them. Data does not pass through it: calling threads use their own sockets. */
 #pragma once
 
+#include "fault/detector.h"
 #include "net/connection_manager.h"
 #include "net/control_connection.h"
 #include "transport/fabric_loader.h"
@@ -14,8 +15,9 @@ struct am__net_peer {
     bool dialing; /* for control messages */
     int refusals; /* of dials for data, while its control messages still flow */
     struct am__control_connection control;
-    int state, error; /* once it has gone */
-    int64_t announce; /* when to say so; 0 once that is done */
+    bool said_goodbye;
+    struct am__loss loss;
+    int64_t report_at; /* when to report the loss; 0 once that is done */
 };
 
 struct am__service {
@@ -25,14 +27,12 @@ struct am__service {
     int self, size;
     struct am__net_peer *peers; /* by process */
 
-    pthread_mutex_t
-        lock; /* all of this, the connection manager, and the control messages of every link */
     struct am__link *links;
     int holders;
     int poller, wakeup;
     pthread_t thread;
-    bool running;
-    int64_t next_silence_check;
+    bool running, said_goodbye;
+    int64_t next_silence_check, next_report;
     int64_t closing; /* when the thread must end at the latest; 0 until then */
 };
 
@@ -63,15 +63,18 @@ struct am__link *am__find_link(const struct am__service *service, uint64_t id);
 int am__rank_of_process(const struct am__link *link, int process);
 
 /* In peer_monitor.c. */
-void am__monitor(struct am__service *service, int process);
-void am__monitor_neighbours(struct am__service *service, const struct am__link *link);
+void am__need_peer(struct am__network *network, struct am__link *link, int peer);
+void am__monitor(struct am__network *network, int process, bool again);
+bool am__is_lost(struct am__network *network, int process);
 void am__send_control(struct am__network *network, int process,
-                      const struct am__control_message *message, bool connects);
+                      const struct am__control_message *message);
+void am__monitor_link(struct am__service *service, struct am__link *link);
+void am__add_control_socket(struct am__service *service, int process, int socket);
 void am__read_control(struct am__service *service, int process, int index);
-void am__lose_peer(struct am__service *service, int process, int state, int error);
+void am__lose_peer(struct am__service *service, int process, struct am__loss loss);
 /* Both return when they are next due. */
 int64_t am__drop_silent_peers(struct am__service *service, int64_t now);
-int64_t am__announce_losses(struct am__service *service, int64_t now);
+int64_t am__report_losses(struct am__service *service, int64_t now);
 
 /* In connection_events.c. */
 extern const struct am__cm_ops am__service_cm_ops;

@@ -15,6 +15,11 @@ int64_t am__coarse_now(void);
 /* Not monotonic: since 1970. */
 int64_t am__wall_clock(void);
 
+static inline int64_t am__clamp(int64_t time, int64_t least, int64_t most)
+{
+    return time < least ? least : time > most ? most : time;
+}
+
 /* A timeout in seconds; a negative or huge one means never. */
 static inline int64_t am__duration(double seconds)
 {

@@ -8,8 +8,9 @@
 #include "os/doorbell.h"
 #include "topo/tuning.h"
 #include "util/error.h"
+#include "util/rank_set.h"
 
-enum { AM__WIRE_VERSION = 2, AM__CALL_NAME_BYTES = 112, AM__RANK_WORDS = AM_MAX_RANKS / 64 };
+enum { AM__WIRE_VERSION = 2, AM__CALL_NAME_BYTES = 112 };
 
 #define AM__NO_CALL UINT64_MAX
 
@@ -26,9 +27,31 @@ struct am__cause {
 struct am__control_block {
     _Atomic uint64_t failed_from; /* the first collective that must fail; AM__NO_CALL if none */
     _Atomic int reporter;         /* 1 + the index of the cause that came first */
-    _Atomic int departures;
-    _Atomic int decider;        /* 1 + the rank whose set of survivors holds */
-    _Atomic uint64_t successor; /* the range of the survivors' segment */
+    _Atomic bool anyone_left;
+    _Atomic uint64_t first_leaver; /* of those that finished fewest collectives: see below */
+    _Atomic int decider;           /* 1 + the rank whose proposal holds */
+    _Atomic uint64_t successor;    /* the range of the survivors' segment */
+    /* Written often, so kept apart. */
+    _Alignas(AM__LINE_PAIR) _Atomic int64_t liveness_checked;
+};
+
+/* A leaver is its count of finished collectives and its rank, in one word. */
+#define AM__NO_LEAVER UINT64_MAX
+
+static inline uint64_t am__leaver_finished(uint64_t leaver)
+{
+    return leaver / AM_MAX_RANKS;
+}
+
+static inline int am__leaver_rank(uint64_t leaver)
+{
+    return (int)(leaver % AM_MAX_RANKS);
+}
+
+/* The outcome of a shrink. */
+struct am__decision {
+    uint64_t id; /* of the new communicator; never 0 */
+    struct am__rank_set survivors;
 };
 
 enum am__peer_state {
@@ -43,7 +66,7 @@ enum am__peer_state {
 struct am__member {
     _Alignas(AM__LINE_PAIR) _Atomic bool arrived; /* the fields below it are set */
     _Atomic bool ready;                           /* its slots are backed by pages */
-    _Atomic int left;                             /* 1 + the departures before its own */
+    _Atomic bool left;
     _Atomic int state;
     uint32_t process;
     int pid;
@@ -51,19 +74,13 @@ struct am__member {
 
     /* Changed by every call, so kept apart from what peers read often. */
     _Alignas(AM__LINE_PAIR) _Atomic uint64_t finished; /* collectives */
-    _Atomic uint64_t entered;     /* likewise, but kept only when ranks span hosts */
-    _Atomic bool reading;         /* a peer thread's buffer */
-    _Atomic int64_t seen_waiting; /* when it last polled for a peer */
-    _Atomic int waits_for;        /* which one, or -1 */
-    _Atomic uint64_t ballot;      /* while shrinking; it only grows */
-    _Atomic uint64_t survivors[AM__RANK_WORDS], successor_id; /* the decision that it has told */
-    struct am__cause causes[2]; /* that it found, and that it heard of */
-};
-
-/* The outcome of a shrink. */
-struct am__decision {
-    uint64_t id; /* of the new communicator */
-    uint64_t survivors[AM__RANK_WORDS];
+    _Atomic uint64_t entered;        /* likewise, but kept only when ranks span hosts */
+    _Atomic bool reading;            /* a peer thread's buffer */
+    _Atomic int64_t seen_waiting;    /* when it last polled for a peer */
+    _Atomic int waits_for;           /* which one, or -1 */
+    _Atomic int64_t shrinking_since; /* 0 unless it is in a shrink */
+    struct am__decision proposal;    /* read only once it is the decider */
+    struct am__cause causes[2];      /* that it found, and that it heard of */
 };
 
 /* Where a segment lies in the arena, and all that is needed to lay it out. */

@@ -63,7 +63,9 @@ am_status am__segment_create(struct am__segment_desc *desc, struct am__arena *ar
     AM__TRY(am__arena_back(arena, *segment, layout.bytes - page, page));
     AM__TRY(
         am__arena_back(arena, *segment, 0, desc->size == desc->local_size ? layout.areas : page));
-    atomic_store(&((struct am__control_block *)(*segment)->base)->failed_from, AM__NO_CALL);
+    struct am__control_block *control = (struct am__control_block *)(*segment)->base;
+    atomic_store(&control->failed_from, AM__NO_CALL);
+    atomic_store(&control->first_leaver, AM__NO_LEAVER);
     struct am__member *members = (struct am__member *)((*segment)->base + layout.members);
     for (int rank = 0; known && rank < desc->size; rank++)
         if (known[rank])
@@ -164,12 +166,24 @@ void am__link_complete(struct am__link *link)
     link->oversubscribed |= !link->remote && link->size > am__cpus_count(&cpus);
 }
 
+/* Blame goes to the first to leave, not to those who then left because of it. */
+void am__note_leaver(struct am__link *link, uint64_t leaver)
+{
+    uint64_t first = atomic_load(&link->control->first_leaver);
+    while (am__leaver_finished(leaver) < am__leaver_finished(first) &&
+           !atomic_compare_exchange_weak(&link->control->first_leaver, &first, leaver))
+        continue;
+    atomic_store(&link->control->anyone_left, true);
+}
+
 void am__mark_left(struct am__link *link, int rank)
 {
-    /* The order of leaving lets blame go to the first, not to those who left because of it. */
-    if (!atomic_load(&link->members[rank].left))
-        atomic_compare_exchange_strong(&link->members[rank].left, &(int){0},
-                                       atomic_fetch_add(&link->control->departures, 1) + 1);
+    /* In this order, or a rank that is killed in between would fail no collective. */
+    if (rank == link->rank)
+        am__note_leaver(link,
+                        atomic_load(&link->members[rank].finished) * AM_MAX_RANKS + (uint64_t)rank);
+    atomic_store(&link->control->anyone_left, true);
+    atomic_store(&link->members[rank].left, true);
 }
 
 void am__link_detach(struct am__link *link)

@@ -81,6 +81,7 @@ am_status am__link_back(struct am__link *link);
 /* Marks this rank as having left. A registered link goes through am__leave instead. */
 void am__link_detach(struct am__link *link);
 void am__mark_left(struct am__link *link, int rank);
+void am__note_leaver(struct am__link *link, uint64_t leaver);
 
 /* Both fail the communicator, and return false. */
 bool am__fail_garbled(struct am__link *link, int peer);

@@ -9,6 +9,7 @@ struct am__control_message;
 struct am__network {
     const struct am__network_ops *ops;
     const char *name;
+    pthread_mutex_t lock; /* the network, and the gossip of every link */
 };
 
 /* None of these blocks for long, and any thread may call them. */
@@ -20,17 +21,19 @@ struct am__network_ops {
     /* Sooner or later calls am__connection_established, here and at the other end, unless the peer
      * is gone. */
     void (*dial)(struct am__network *network, struct am__connection *conn);
-    /* Makes sure that this very rank hears of the peer's end. */
-    void (*watch)(struct am__network *network, struct am__link *link, int peer);
-    /* Calls am__flood under the network's lock. */
-    void (*notify)(struct am__network *network, struct am__link *link,
-                   struct am__control_message *message);
     /* Optional. */
     struct am__transport (*transport)(struct am__network *network, int process);
-    /* For flooding, which runs under the network's lock. Without `connects`, it sends only on a
-     * control connection that is there. */
+
+    /* The caller of the rest holds the lock. */
+
+    /* Makes sure that this very rank hears of the peer's end, and that its loss is a failure. */
+    void (*need)(struct am__network *network, struct am__link *link, int peer);
+    /* Opens a control connection unless there is one. A lost process is only dialed `again`. */
+    void (*monitor)(struct am__network *network, int process, bool again);
+    bool (*is_lost)(struct am__network *network, int process);
+    /* Does nothing unless a control connection is open, or being dialed. */
     void (*send)(struct am__network *network, int process,
-                 const struct am__control_message *message, bool connects);
+                 const struct am__control_message *message);
 };
 
 /* What a communicator that spans hosts is made from. */
@@ -47,8 +50,7 @@ struct am__remote {
     struct am__connection *conns;
     struct am__connection *used;
     int unflushed[AM__CHANNELS];
-    struct am__flood_state *flood;    /* the fault layer's */
-    _Atomic int partitioned;          /* 1 + a lower rank whose connection with this one is lost */
+    struct am__gossip *gossip;        /* the fault layer's */
     struct am__link *next_registered; /* the network's to use */
     bool registered;
 };
@@ -75,7 +77,10 @@ void am__arm_connections(struct am__link *link);
 
 static inline void am__monitor_peer(struct am__link *link, int peer)
 {
-    link->remote->network->ops->watch(link->remote->network, link, peer);
+    struct am__network *network = link->remote->network;
+    pthread_mutex_lock(&network->lock);
+    network->ops->need(network, link, peer);
+    pthread_mutex_unlock(&network->lock);
 }
 
 /* Its name is never NULL. */

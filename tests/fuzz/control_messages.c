@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "comm/comm.h"
-#include "fault/agreement.h"
 #include "fault/deadline.h"
+#include "fault/gossip.h"
 #include "fuzz/targets.h"
 #include "net/control_connection.h"
 #include "support/simulated_network.h"
@@ -16,11 +16,9 @@ enum { RANKS = 4, MOST_BYTES = 1 << 14 };
 static void draw_conclusions(am_comm *comm)
 {
     int ranks[RANKS];
-    struct am__decision decision;
     CHECK(am_comm_failed_ranks(comm, ranks, RANKS) <= RANKS);
     CHECK((am_comm_check(comm) != AM_OK) == am__has_failed(&comm->link, AM__ANY_CALL));
     CHECK(am__early_leaver(&comm->link, 1) < RANKS);
-    am__read_decision(&comm->link, &decision);
     am__blame(&comm->link, (bool[RANKS]){[2] = true}, 1, INT64_MIN);
     CHECK_SAYS(NULL, "for rank 2");
 }
@@ -37,14 +35,12 @@ enum reaction fuzz_control_messages(const uint8_t *input, size_t bytes)
         simulation_open((struct scenario){.size = RANKS, .ranks_per_host = 2});
     am_comm *comm = simulated_comm(simulation, 0);
 
-    bool was_news = false;
-    for (const struct am__control_message *message;
-         (message = am__control_receive(&post, 0, &error));) {
-        if (am__is_news(&comm->link, message)) {
-            am__apply_message(&comm->link, message);
-            was_news = true;
-        }
+    for (struct am__control_message *message; (message = am__control_receive(&post, 0, &error));) {
+        am__lock_gossip(&comm->link);
+        am__receive_message(&comm->link, message, 2);
+        am__unlock_gossip(&comm->link);
     }
+    bool was_news = comm->link.remote->gossip->has_news;
     CHECK(error == EAGAIN || error == EPROTO);
     draw_conclusions(comm);
     simulation_close(simulation);

@@ -4,7 +4,7 @@
 #include "support/job.h"
 #include "support/rng.h"
 
-enum { MOST_BYTES = 1000, TURNS = SLOW_BUILD ? 500 : 2000 };
+enum { MOST_BYTES = 4000, TURNS = SLOW_BUILD ? 500 : 2000 };
 
 /* Every reaction before `unseen` must come up, or the input has not got far. */
 static void shake(fuzz_target *target, size_t (*make)(uint8_t *, struct rng *), int unseen)
@@ -33,13 +33,18 @@ static size_t make_noise(uint8_t *input, struct rng *rng)
     return (size_t)random_below(rng, 400);
 }
 
-/* Mostly small numbers, as noise is no kind of notice. */
+/* Mostly small numbers behind plausible headings, as noise is no kind of message. */
 static size_t make_control_messages(uint8_t *input, struct rng *rng)
 {
     for (size_t at = 0; at < MOST_BYTES; at += sizeof(int32_t))
         if (!one_in(rng, 10))
-            memcpy(input + at, &(int32_t){random_below(rng, AM__STATUS_QUERY + 2) - 1},
-                   sizeof(int32_t));
+            memcpy(input + at, &(int32_t){random_below(rng, 5) - 1}, sizeof(int32_t));
+    for (size_t at = 0; at + sizeof(uint32_t) < MOST_BYTES && !one_in(rng, 8);) {
+        uint16_t heading[] = {(uint16_t)(1 + random_below(rng, AM__VOTE)),
+                              (uint16_t)(16 + 8 * random_below(rng, 150))};
+        memcpy(input + at, heading, sizeof heading);
+        at += heading[1];
+    }
     return (size_t)random_below(rng, MOST_BYTES);
 }
 

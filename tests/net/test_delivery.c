@@ -49,7 +49,7 @@ static void what_cannot_arrive_is_called_lost(struct rank *self)
     if (self->index == 1) {
         send_all(self);
         on_host(0, "nft 'add table inet small; add chain inet small in { type filter hook input "
-                   "priority 0; }; add rule inet small in meta length > 1000 drop'");
+                   "priority 0; }; add rule inet small in meta length > 1400 drop'");
         double start = now();
         leave(self);
         CHECK_BELOW(now() - start, 10);

@@ -1,14 +1,15 @@
-/* A connection or notice counts only if it comes from a member of the communicator that it names.
+/* A connection or control message counts only if it comes from a member of the communicator that it
+ * names.
  */
 #include "comm/comm.h"
 #include "net/service_thread.h"
 #include "support/contiguous_case.h"
 #include "support/job.h"
 
-static struct am__service *lock_station(const am_comm *comm)
+static struct am__service *lock_service(const am_comm *comm)
 {
     struct am__service *service = (struct am__service *)comm->link.remote->network;
-    pthread_mutex_lock(&service->lock);
+    pthread_mutex_lock(&service->network.lock);
     return service;
 }
 
@@ -23,14 +24,15 @@ static am_comm *split_off_rank_2(struct rank *self, uint64_t *id)
 
 static void send_failure_to_rank_0(const am_comm *comm, uint64_t id)
 {
-    struct am__control_message message = {AM__FAILURE, .communicator = id,
-                                          .failure.cause.status = AM_ERR_ABORTED};
-    struct am__service *service = lock_station(comm);
+    struct am__control_message message = {
+        AM__NEWS, .communicator = id,
+        .news = {.first_leaver = AM__NO_LEAVER, .cause.status = AM_ERR_ABORTED}};
+    struct am__service *service = lock_service(comm);
     am__control_send(&service->peers[0].control, &message, service->poller, am__control_tag(0));
-    pthread_mutex_unlock(&service->lock);
+    pthread_mutex_unlock(&service->network.lock);
 }
 
-/* The second notice follows the first on one connection, and so shows that the first was read. */
+/* The second message follows the first on one connection, and so shows that the first was read. */
 static void a_control_message_from_outside_is_ignored(struct rank *self)
 {
     uint64_t id;
@@ -53,9 +55,9 @@ static void a_connection_from_outside_is_refused(struct rank *self)
                                         .channel = AM__ENVELOPES};
     am_comm *group = split_off_rank_2(self, &params.communicator);
     if (self->index == 0) {
-        struct am__service *service = lock_station(self->comm);
+        struct am__service *service = lock_service(self->comm);
         int verdict = am__service_cm_ops.admit(service, &params);
-        pthread_mutex_unlock(&service->lock);
+        pthread_mutex_unlock(&service->network.lock);
         CHECK_EQUAL(verdict, AM_ERR_MISMATCH);
     }
     check_usable(group);

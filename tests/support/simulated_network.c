@@ -130,15 +130,15 @@ static void unregister_link(struct am__network *network, struct am__link *link)
     am__close_connections(link);
 }
 
-static void watch(struct am__network *network, struct am__link *link, int peer)
+static void need(struct am__network *network, struct am__link *link, int peer)
 {
     (void)network, (void)link, (void)peer;
 }
 
-static void notify(struct am__network *network, struct am__link *link,
-                   struct am__control_message *message)
+static void send_nothing(struct am__network *network, int process,
+                         const struct am__control_message *message)
 {
-    (void)network, (void)link, (void)message;
+    (void)network, (void)process, (void)message;
 }
 
 static void open_host(struct simulation *simulation, struct am__arena *arena,
@@ -164,10 +164,10 @@ static void open_host(struct simulation *simulation, struct am__arena *arena,
 
 struct simulation *simulation_open(struct scenario scenario)
 {
-    static const struct am__network_ops ops = {
-        register_link, unregister_link, dial, watch, notify, NULL, NULL};
+    static const struct am__network_ops ops = {register_link, unregister_link, dial, .need = need,
+                                               .send = send_nothing};
     struct simulation *simulation = allocate(sizeof *simulation);
-    simulation->network = (struct am__network){&ops, "simulated"};
+    simulation->network = (struct am__network){&ops, "simulated", PTHREAD_MUTEX_INITIALIZER};
     simulation->scenario = scenario;
     simulation->rng.state = scenario.seed;
     struct am__peer_info *peers = allocate((size_t)scenario.size * sizeof *peers);
