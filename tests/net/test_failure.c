@@ -97,9 +97,8 @@ static void reset_connections_at_exit(void)
                    sizeof(struct linger));
 }
 
-/* Rank 0 dies in the shrink, which resets its connections, and its own ballot counts for 2 s
- * more. The stops make the last rank the one that reports the reset, and keep it from voting as
- * that ballot fades. */
+/* Rank 0 dies in the shrink, which resets its connections. The stops make the last rank the one
+ * that reports the reset, and keep it from voting for a while. */
 static void nobody_gives_way_to_a_dead_rank(struct rank *self)
 {
     pause_for(0.3); /* until all connections are made */

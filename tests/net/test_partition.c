@@ -108,6 +108,20 @@ static void a_firewall_that_resets_splits_no_job(struct rank *self)
     am_comm_destroy(shrunk);
 }
 
+static void all_go_on_once_the_network_is_back(struct rank *self)
+{
+    need_namespaces();
+    harness_barrier(self);
+    on_host(host_of(self->index), "ip link set eth0 down");
+    harness_barrier(self);
+    CHECK_STATUS(am_barrier(self->comm), AM_ERR_UNREACHABLE);
+    harness_barrier(self);
+    on_host(host_of(self->index), "(sleep 11; ip link set eth0 up) >/dev/null 2>&1 &");
+    am_comm *shrunk = shrink_without(self->comm, 0, 40);
+    check_usable(shrunk);
+    am_comm_destroy(shrunk);
+}
+
 /* Destroying a group sends a notice into the void, which must not start the wait afresh. */
 static void cut_and_then_told_something(struct rank *self)
 {
@@ -148,6 +162,7 @@ int main(void)
         ON_HOSTS(cut_in_mid_transfer, "0123"),
         ON_HOSTS(cut_between_two_hosts_of_three, "012"),
         ON_HOSTS(a_firewall_that_resets_splits_no_job, "001"),
+        ON_HOSTS(all_go_on_once_the_network_is_back, "012"),
         ON_HOSTS(cut_and_then_told_something, "01"),
         ON_HOSTS(a_busy_rank_is_not_taken_for_dead, "001"),
     };
