@@ -19,10 +19,8 @@ static bool needs_no_network(const struct am__bootstrap_config *config)
 /* The TCP all-gather needs a port, and a secret if other hosts can connect to it. */
 static am_status check_root_address(const struct am__bootstrap_config *config)
 {
-    if (!config->port)
-        return am__fail(
-            AM_ERR_ARGUMENT,
-            "set ALLMESH_ADDR to rank 0's host and a free port, as host:port, on every rank");
+    AM__CHECK_ARG(config->port,
+                  "set ALLMESH_ADDR to rank 0's host and a free port, as host:port, on every rank");
     if (!config->on_loopback && !*config->secret)
         return am__fail(AM_ERR_ARGUMENT,
                         "%s is beyond loopback, so set ALLMESH_SECRET to the same random text on "

@@ -146,12 +146,10 @@ static bool read_spread(int which, struct am__bootstrap_config *config)
 static am_status check_rank_and_size(struct am__bootstrap_config *config, int chosen,
                                      const char *rank, const char *size)
 {
-    if (config->size < 1 || config->size > AM_MAX_RANKS)
-        return am__fail(AM_ERR_ARGUMENT, "%s is %d, but must be 1 to %d", size, config->size,
-                        AM_MAX_RANKS);
-    if (config->rank < 0 || config->rank >= config->size)
-        return am__fail(AM_ERR_ARGUMENT, "%s is %d, but must be 0 to %d", rank, config->rank,
-                        config->size - 1);
+    AM__CHECK_ARG(config->size >= 1 && config->size <= AM_MAX_RANKS,
+                  "%s is %d, but must be 1 to %d", size, config->size, AM_MAX_RANKS);
+    AM__CHECK_ARG(config->rank >= 0 && config->rank < config->size, "%s is %d, but must be 0 to %d",
+                  rank, config->rank, config->size - 1);
     for (int i = 0; i < LAUNCHERS && !read_spread((chosen + i) % LAUNCHERS, config);)
         i++;
     config->under_srun = is_complete(SRUN) && !am__setting(launchers[MPICH].local_size) &&
@@ -168,8 +166,8 @@ am_status am__read_launcher_variables(const am_options *options,
     config->local_rank = -1;
     if (options->size)
         return check_rank_and_size(config, OWN, "the rank", "the size");
-    if (!am__setting("ALLMESH_RANK") != !am__setting("ALLMESH_SIZE"))
-        return am__fail(AM_ERR_ARGUMENT, "set both ALLMESH_RANK and ALLMESH_SIZE, or neither");
+    AM__CHECK_ARG(!am__setting("ALLMESH_RANK") == !am__setting("ALLMESH_SIZE"),
+                  "set both ALLMESH_RANK and ALLMESH_SIZE, or neither");
     int chosen;
     AM__TRY(choose_launcher(&chosen));
     if (chosen == LAUNCHERS)

@@ -180,7 +180,7 @@ static am_status start_listening(struct job *job, struct am__address_info *info)
     service->network.name = "ucx";
     service->module.addresses = malloc((size_t)config->size * sizeof *service->module.addresses);
     return service->module.addresses ? am__start_ucx(&service->module, info->fabric)
-                                     : am__fail(AM_ERR_MEMORY, "out of memory");
+                                     : am__fail_memory();
 }
 
 static am_status store_addresses(struct job *job, int rank, const struct am__address_info *info)
@@ -213,8 +213,7 @@ static am_status exchange_addresses(struct job *job)
     size_t bytes =
         config->links & AM__LINK_UCX ? sizeof info : offsetof(struct am__address_info, fabric);
     char *all = malloc((size_t)config->size * bytes + sizeof info);
-    if (!all)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(all);
     am_status status = all_gather(job, start_listening(job, &info), &info.header, all, bytes);
     for (int rank = 0; rank < config->size && status == AM_OK; rank++)
         status =
@@ -320,8 +319,7 @@ am_status am__bootstrap_multi_host(struct am__link *link, const struct am__boots
     if (sodium_init() < 0)
         return am__fail(AM_ERR_SYSTEM, "libsodium cannot start");
     struct job *job = calloc(1, sizeof *job);
-    if (!job)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(job);
     job->config = config;
     job->beacon = -1;
     randombytes_buf(&job->identity, sizeof job->identity);

@@ -32,8 +32,9 @@ am_status am__bad_setting(const char *name, const char *text, const char *wanted
 static am_status read_times(const am_options *options, struct am__settings *settings,
                             struct am__bootstrap_config *config)
 {
-    if (isnan(options->timeout) || isnan(options->join_timeout) || isnan(options->spin))
-        return am__fail(AM_ERR_ARGUMENT, "a time in the options is not a number");
+    AM__CHECK_ARG(!isnan(options->timeout) && !isnan(options->join_timeout) &&
+                      !isnan(options->spin),
+                  "a time in the options is not a number");
     double timeout = options->timeout;
     const char *text = am__setting("ALLMESH_TIMEOUT");
     if (timeout == 0 && text &&
@@ -61,9 +62,8 @@ static am_status read_secret(const am_options *options, struct am__bootstrap_con
     const char *secret = options->secret ? options->secret : am__setting("ALLMESH_SECRET");
     size_t length;
     secret = am__trim(secret ? secret : "", &length);
-    if (length >= sizeof config->secret)
-        return am__fail(AM_ERR_ARGUMENT, "the secret is longer than %zu bytes",
-                        sizeof config->secret - 1);
+    AM__CHECK_ARG(length < sizeof config->secret, "the secret is longer than %zu bytes",
+                  sizeof config->secret - 1);
     memcpy(config->secret, secret, length);
     return AM_OK;
 }

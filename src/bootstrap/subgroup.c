@@ -74,8 +74,7 @@ static am_status inherit(struct am__link *link, const struct am__link *parent)
 {
     link->oversubscribed = parent->oversubscribed;
     link->ancestors = malloc((parent->ancestor_count + 1) * sizeof *link->ancestors);
-    if (!link->ancestors)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(link->ancestors);
     for (size_t i = 0; i < parent->ancestor_count; i++)
         link->ancestors[i] = parent->ancestors[i];
     link->ancestors[parent->ancestor_count] = parent->desc.range;
@@ -89,8 +88,7 @@ static am_status attach(struct am__link *link, const struct am__link *parent,
     if (desc->local_size == desc->size)
         return am__link_attach(link, parent->arena, desc, subgroup->rank, NULL);
     struct am__peer_info *peers = malloc((size_t)subgroup->size * sizeof *peers);
-    if (!peers)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(peers);
     for (int rank = 0; rank < subgroup->size; rank++)
         peers[rank] = parent->remote->peers[subgroup->parents[rank]];
     struct am__remote_desc span = {parent->remote->network, peers};

@@ -111,9 +111,7 @@ static am_status dial_root(struct am__tcp_gather *gather, const struct am__addre
         .size = gather->config->size,
         .channel = gather->config->exit.wait_status,
         .patience = left < UINT32_MAX ? (uint32_t)left : UINT32_MAX};
-    return am__cm_dial(gather->manager, 0, addresses, &params)
-               ? AM_OK
-               : am__fail(AM_ERR_MEMORY, "out of memory");
+    return am__cm_dial(gather->manager, 0, addresses, &params) ? AM_OK : am__fail_memory();
 }
 
 static am_status connect_to_root(struct am__tcp_gather *gather, struct am__probe *probe)

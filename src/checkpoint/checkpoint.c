@@ -22,26 +22,20 @@ static am_status collect_tensors(am_checkpoint *checkpoint, bool only_listed)
 static am_status load(am_checkpoint *checkpoint, const char *path)
 {
     am_status status = am__checkpoint_locate(checkpoint, path);
-    if (status != AM_OK)
-        return am__fail(status, "%.400s: %s", path, am__last_error());
+    AM__TRY(am__in_context(status, "%.400s", path));
     bool is_index = fnmatch("*.json", checkpoint->name, FNM_CASEFOLD) == 0;
     status = is_index ? am__checkpoint_load_index(checkpoint)
                       : am__shard_load(&checkpoint->shards, checkpoint->folder, checkpoint->name);
     if (status == AM_OK)
         status = collect_tensors(checkpoint, is_index);
-    if (status != AM_OK)
-        return am__fail(status, "%.300s%s: %s", checkpoint->prefix, checkpoint->name,
-                        am__last_error());
-    return AM_OK;
+    return am__in_context(status, "%.300s%s", checkpoint->prefix, checkpoint->name);
 }
 
 am_status am_checkpoint_open(const char *path, am_checkpoint **checkpoint)
 {
-    if (!checkpoint)
-        return am__fail(AM_ERR_ARGUMENT, "am_checkpoint_open: checkpoint is NULL");
+    AM__CHECK_ARG(checkpoint, "am_checkpoint_open: checkpoint is NULL");
     *checkpoint = NULL;
-    if (!path || !*path)
-        return am__fail(AM_ERR_ARGUMENT, "am_checkpoint_open: the path is NULL or empty");
+    AM__CHECK_ARG(path && *path, "am_checkpoint_open: the path is NULL or empty");
     am_checkpoint *opened = calloc(1, sizeof *opened);
     if (!opened)
         return am__fail(AM_ERR_MEMORY, "no memory for a checkpoint");
@@ -81,12 +75,10 @@ const char *am_checkpoint_name(const am_checkpoint *checkpoint, size_t index)
 am_status am__checkpoint_find(const am_checkpoint *checkpoint, const char *name,
                               const struct am__stored_tensor **stored)
 {
-    if (!checkpoint || !name)
-        return am__fail(AM_ERR_ARGUMENT, "the %s is NULL", name ? "checkpoint" : "tensor's name");
+    AM__CHECK_ARG(checkpoint && name, "the %s is NULL", name ? "checkpoint" : "tensor's name");
     *stored = am__find_stored(checkpoint->tensors, checkpoint->count, name);
-    if (!*stored)
-        return am__fail(AM_ERR_ARGUMENT, "%.300s%s: no tensor is named \"%.200s\"",
-                        checkpoint->prefix, checkpoint->name, name);
+    AM__CHECK_ARG(*stored, "%.300s%s: no tensor is named \"%.200s\"", checkpoint->prefix,
+                  checkpoint->name, name);
     if ((*stored)->unsupported)
         return am__fail(AM_ERR_UNSUPPORTED, "%.300s%s: tensor \"%.200s\": %s", checkpoint->prefix,
                         (*stored)->shard->name, name, (*stored)->unsupported);
@@ -96,8 +88,7 @@ am_status am__checkpoint_find(const am_checkpoint *checkpoint, const char *name,
 am_status am_checkpoint_describe(const am_checkpoint *checkpoint, const char *name,
                                  am_tensor *tensor)
 {
-    if (!tensor)
-        return am__fail(AM_ERR_ARGUMENT, "am_checkpoint_describe: tensor is NULL");
+    AM__CHECK_ARG(tensor, "am_checkpoint_describe: tensor is NULL");
     const struct am__stored_tensor *stored;
     AM__TRY(am__checkpoint_find(checkpoint, name, &stored));
     *tensor = stored->tensor;

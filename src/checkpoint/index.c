@@ -24,8 +24,7 @@ static am_status find_or_load_shard(am_checkpoint *checkpoint, const char *file,
     for (*found = checkpoint->shards; *found; *found = (*found)->next)
         if (strcmp((*found)->name, file) == 0)
             return AM_OK;
-    if (leaves_folder(file))
-        return am__fail(AM_ERR_FORMAT, "the file lies outside the index's folder");
+    AM__CHECK_FORMAT(!leaves_folder(file), "the file lies outside the index's folder");
     AM__TRY(am__shard_load(&checkpoint->shards, checkpoint->folder, file));
     *found = checkpoint->shards;
     return AM_OK;
@@ -33,17 +32,12 @@ static am_status find_or_load_shard(am_checkpoint *checkpoint, const char *file,
 
 static am_status mark_listed(am_checkpoint *checkpoint, const char *name, const char *file)
 {
-    if (!file || !*file)
-        return am__fail(AM_ERR_FORMAT, "tensor \"%.200s\" has no file name", name);
+    AM__CHECK_FORMAT(file && *file, "tensor \"%.200s\" has no file name", name);
     struct am__shard *shard;
     am_status status = find_or_load_shard(checkpoint, file, &shard);
-    if (status != AM_OK)
-        return am__fail(status, "\"%.200s\", listed for tensor \"%.200s\": %s", file, name,
-                        am__last_error());
+    AM__TRY(am__in_context(status, "\"%.200s\", listed for tensor \"%.200s\"", file, name));
     struct am__stored_tensor *stored = am__find_stored(shard->tensors, shard->count, name);
-    if (!stored)
-        return am__fail(AM_ERR_FORMAT, "tensor \"%.200s\" is not in \"%.200s\", as listed", name,
-                        file);
+    AM__CHECK_FORMAT(stored, "tensor \"%.200s\" is not in \"%.200s\", as listed", name, file);
     stored->listed = true;
     return AM_OK;
 }

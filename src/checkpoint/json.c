@@ -36,10 +36,9 @@ static bool has_memory_to_decode(size_t length)
 am_status am__json_decode(struct am__json text, json_t **value)
 {
     size_t length = (size_t)(text.end - text.start);
-    if (length > MAX_VALUE_BYTES)
-        return am__fail(AM_ERR_FORMAT,
-                        "the JSON at byte %td is %zu bytes long, and the limit is %d",
-                        text.start - text.document, length, MAX_VALUE_BYTES);
+    AM__CHECK_FORMAT(length <= MAX_VALUE_BYTES,
+                     "the JSON at byte %td is %zu bytes long, and the limit is %d",
+                     text.start - text.document, length, MAX_VALUE_BYTES);
     if (!has_memory_to_decode(length))
         return am__fail(AM_ERR_MEMORY, "no memory to parse JSON");
     json_error_t error;

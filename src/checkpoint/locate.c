@@ -21,15 +21,13 @@ static am_status choose(struct dirent *const *files, int count, const char **cho
         for (int i = 0; i < count; i++) {
             if (fnmatch(preferred[p], files[i]->d_name, FNM_PERIOD) != 0)
                 continue;
-            if (*chosen)
-                return am__fail(AM_ERR_FORMAT,
-                                "the folder holds both %s and %s, and no one index; name a file",
-                                *chosen, files[i]->d_name);
+            AM__CHECK_FORMAT(!*chosen,
+                             "the folder holds both %s and %s, and no one index; name a file",
+                             *chosen, files[i]->d_name);
             *chosen = files[i]->d_name;
         }
     }
-    if (!*chosen)
-        return am__fail(AM_ERR_FORMAT, "the folder holds no .safetensors file and no index of any");
+    AM__CHECK_FORMAT(*chosen, "the folder holds no .safetensors file and no index of any");
     return AM_OK;
 }
 

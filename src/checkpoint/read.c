@@ -76,10 +76,8 @@ static am_status read_named(const am_checkpoint *checkpoint, const char *name, i
     const struct am__stored_tensor *stored;
     AM__TRY(am__checkpoint_find(checkpoint, name, &stored));
     am_status status = read_stored(checkpoint->folder, stored, dim, range, out);
-    if (status != AM_OK)
-        return am__fail(status, "%.300s%s: tensor \"%.200s\": %s", checkpoint->prefix,
-                        stored->shard->name, name, am__last_error());
-    return AM_OK;
+    return am__in_context(status, "%.300s%s: tensor \"%.200s\"", checkpoint->prefix,
+                          stored->shard->name, name);
 }
 
 am_status am_checkpoint_read(const am_checkpoint *checkpoint, const char *name,

@@ -44,8 +44,7 @@ static am_status refuse_foreign(const char *magic, uint64_t length)
 static am_status read_header(struct am__shard *shard, int file)
 {
     size_t size = (size_t)shard->as_opened.st_size;
-    if (size <= LENGTH_BYTES)
-        return am__fail(AM_ERR_FORMAT, "truncated: %zu bytes are too few for a header", size);
+    AM__CHECK_FORMAT(size > LENGTH_BYTES, "truncated: %zu bytes are too few for a header", size);
     char magic[MAGIC_BYTES] = {0};
     AM__TRY(am__read_at(file, magic, am__min(size, sizeof magic), 0));
     uint64_t claimed;
@@ -54,9 +53,9 @@ static am_status read_header(struct am__shard *shard, int file)
     char first = magic[LENGTH_BYTES];
     if (claimed == 0 || claimed > MAX_HEADER_BYTES || !first || !strchr("{ \t\r\n", first))
         return refuse_foreign(magic, claimed);
-    if (claimed > size - LENGTH_BYTES)
-        return am__fail(AM_ERR_FORMAT, "truncated: the header ends at byte %zu, the file at %zu",
-                        LENGTH_BYTES + (size_t)claimed, size);
+    AM__CHECK_FORMAT(claimed <= size - LENGTH_BYTES,
+                     "truncated: the header ends at byte %zu, the file at %zu",
+                     LENGTH_BYTES + (size_t)claimed, size);
     return am__parse_header(shard, file, LENGTH_BYTES, claimed);
 }
 
@@ -89,13 +88,13 @@ void am__shard_free(struct am__shard *shard)
 
 static am_status check_unchanged(const struct stat *then, const struct stat *now)
 {
-    if (now->st_size != then->st_size)
-        return am__fail(AM_ERR_FORMAT, "the file %s from %jd to %jd bytes after it was opened",
-                        now->st_size < then->st_size ? "shrank" : "grew", (intmax_t)then->st_size,
-                        (intmax_t)now->st_size);
-    if (now->st_ino != then->st_ino || now->st_mtim.tv_sec != then->st_mtim.tv_sec ||
-        now->st_mtim.tv_nsec != then->st_mtim.tv_nsec)
-        return am__fail(AM_ERR_FORMAT, "the file was modified or replaced after it was opened");
+    AM__CHECK_FORMAT(now->st_size == then->st_size,
+                     "the file %s from %jd to %jd bytes after it was opened",
+                     now->st_size < then->st_size ? "shrank" : "grew", (intmax_t)then->st_size,
+                     (intmax_t)now->st_size);
+    AM__CHECK_FORMAT(now->st_ino == then->st_ino && now->st_mtim.tv_sec == then->st_mtim.tv_sec &&
+                         now->st_mtim.tv_nsec == then->st_mtim.tv_nsec,
+                     "the file was modified or replaced after it was opened");
     return AM_OK;
 }
 
@@ -119,8 +118,8 @@ am_status am__sort_by_name(struct am__stored_tensor *tensors, size_t count)
 {
     qsort(tensors, count, sizeof *tensors, by_name);
     for (size_t i = 1; i < count; i++)
-        if (by_name(&tensors[i - 1], &tensors[i]) == 0)
-            return am__fail(AM_ERR_FORMAT, "it lists \"%.200s\" twice", tensors[i].name);
+        AM__CHECK_FORMAT(by_name(&tensors[i - 1], &tensors[i]) != 0, "it lists \"%.200s\" twice",
+                         tensors[i].name);
     return AM_OK;
 }
 

@@ -44,8 +44,7 @@ static bool get_size(const json_t *array, size_t index, size_t *size)
 static am_status parse_dtype(const json_t *entry, am_dtype *dtype)
 {
     const char *name = json_string_value(json_object_get(entry, "dtype"));
-    if (!name)
-        return am__fail(AM_ERR_FORMAT, "\"dtype\" is missing or not a string");
+    AM__CHECK_FORMAT(name, "\"dtype\" is missing or not a string");
     for (size_t i = 0; i < AM__COUNT(dtypes); i++) {
         *dtype = dtypes[i].dtype;
         if (strcmp(name, dtypes[i].name) == 0)
@@ -57,8 +56,7 @@ static am_status parse_dtype(const json_t *entry, am_dtype *dtype)
 static am_status parse_shape(const json_t *entry, am_tensor *tensor)
 {
     const json_t *shape = json_object_get(entry, "shape");
-    if (!json_is_array(shape))
-        return am__fail(AM_ERR_FORMAT, "\"shape\" is missing or not an array");
+    AM__CHECK_FORMAT(json_is_array(shape), "\"shape\" is missing or not an array");
     if (json_array_size(shape) > AM_MAX_DIMS)
         return am__fail(AM_ERR_UNSUPPORTED, "it has %zu dimensions, and the limit is %d",
                         json_array_size(shape), AM_MAX_DIMS);
@@ -147,8 +145,7 @@ static am_status add_tensor(const char *name, struct am__json text, void *contex
     *stored = (struct am__stored_tensor){.name = strdup(name), .shard = shard};
     am_status status = stored->name ? parse_tensor(text, stored)
                                     : am__fail(AM_ERR_MEMORY, "no memory for its name");
-    return status == AM_OK ? AM_OK
-                           : am__fail(status, "tensor \"%.200s\": %s", name, am__last_error());
+    return am__in_context(status, "tensor \"%.200s\"", name);
 }
 
 static int by_offset(const void *left, const void *right)
@@ -166,20 +163,17 @@ static am_status check_coverage(struct am__shard *shard, size_t start, size_t en
     size_t covered = start;
     for (const struct am__stored_tensor *next = shard->tensors;
          next < shard->tensors + shard->count; next++) {
-        if (next->offset < covered)
-            return am__fail(AM_ERR_FORMAT, "tensor \"%.200s\" overlaps tensor \"%.200s\"",
-                            next->name, next[-1].name);
-        if (next->offset > covered)
-            return am__fail(AM_ERR_FORMAT, "no tensor owns the %zu bytes before tensor \"%.200s\"",
-                            next->offset - covered, next->name);
+        AM__CHECK_FORMAT(next->offset >= covered, "tensor \"%.200s\" overlaps tensor \"%.200s\"",
+                         next->name, next[-1].name);
+        AM__CHECK_FORMAT(next->offset <= covered,
+                         "no tensor owns the %zu bytes before tensor \"%.200s\"",
+                         next->offset - covered, next->name);
         covered += next->bytes;
-        if (covered > end)
-            return am__fail(AM_ERR_FORMAT,
-                            "truncated: tensor \"%.200s\" ends at byte %zu, the file at %zu",
-                            next->name, covered, end);
+        AM__CHECK_FORMAT(covered <= end,
+                         "truncated: tensor \"%.200s\" ends at byte %zu, the file at %zu",
+                         next->name, covered, end);
     }
-    if (covered < end)
-        return am__fail(AM_ERR_FORMAT, "no tensor owns the last %zu bytes", end - covered);
+    AM__CHECK_FORMAT(covered >= end, "no tensor owns the last %zu bytes", end - covered);
     return AM_OK;
 }
 

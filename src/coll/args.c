@@ -58,8 +58,7 @@ am_range am__even_share(const struct am__coll_args *args, int rank, size_t grain
 
 static am_status read_scalars(struct am__coll_args *args, const am_call *call)
 {
-    if (!am__is_kind(call->kind))
-        return am__fail(AM_ERR_ARGUMENT, "there is no kind of call %d", (int)call->kind);
+    AM__CHECK_ARG(am__is_kind(call->kind), "there is no kind of call %d", (int)call->kind);
     const struct am__traits *traits = args->traits = am__traits_of(call->kind);
     bool exchange = call->kind == AM_EXCHANGE;
     int dim = exchange ? 0 : call->dim;
@@ -78,9 +77,8 @@ static am_status read_scalars(struct am__coll_args *args, const am_call *call)
                          ? (traits->scatters ? args->scatter_dim : args->gather_dim)
                          : AM__NO_DIM;
     args->unevenness = 0;
-    if (args->root < 0 || args->root >= args->size)
-        return am__fail(AM_ERR_ARGUMENT, "root %d is not among the %d ranks", args->root,
-                        args->size);
+    AM__CHECK_ARG(args->root >= 0 && args->root < args->size, "root %d is not among the %d ranks",
+                  args->root, args->size);
     return AM_OK;
 }
 
@@ -150,8 +148,7 @@ static am_status divide_input(struct am__coll_args *args, const am_call *call)
 {
     if (call->kind != AM_EXCHANGE)
         return divide(args, &call->split, &call->in, args->scatter_dim, args->send_ranges);
-    if (!call->send_counts)
-        return am__fail(AM_ERR_ARGUMENT, "send_counts is NULL");
+    AM__CHECK_ARG(call->send_counts, "send_counts is NULL");
     am_status status =
         divide(args, &(am_split){.counts = call->send_counts}, &call->in, 0, args->send_ranges);
     return status == AM_OK ? AM_OK : am__fail(status, "send_counts: %s", am__last_error());

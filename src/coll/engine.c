@@ -26,7 +26,7 @@ am_status am__engine_init(struct am__engine *engine, struct am__link *link)
         call->reducer.bounce)
         return AM_OK;
     am__engine_release(engine);
-    return am__fail(AM_ERR_MEMORY, "out of memory");
+    return am__fail_memory();
 }
 
 void am__engine_release(struct am__engine *engine)
@@ -132,8 +132,7 @@ static am_status start_algorithm(struct am__engine *engine)
         free(engine->state);
         engine->state = aligned_alloc(AM__LINE, am__round_up(bytes, AM__LINE));
         engine->state_room = engine->state ? bytes : 0;
-        if (!engine->state)
-            return am__fail(AM_ERR_MEMORY, "out of memory");
+        AM__CHECK_ALLOC(engine->state);
     }
     call->zero_copy = (call->flags & (AM__READABLE | AM__INLINED)) == AM__READABLE;
     call->task->stats.zero_copy = call->zero_copy;

@@ -156,8 +156,8 @@ am_status am__explain_mismatch(const struct am__collective *call)
 {
     for (int rank = 0; rank < call->args.size; rank++) {
         const struct description *description = description_of(call, rank);
-        if (am__slot_bytes(description) != sizeof *description)
-            return am__fail(AM_ERR_FORMAT, "rank %d's header is garbled", rank);
+        AM__CHECK_FORMAT(am__slot_bytes(description) == sizeof *description,
+                         "rank %d's header is garbled", rank);
         if (description->status != AM_OK)
             return am__fail(description->status, "on rank %d, %.*s", rank, AM__ERROR_BYTES,
                             description->error);

@@ -84,7 +84,7 @@ am_status am_alloc(am_comm *comm, size_t bytes, void **memory)
         comm->link.local_rank == 0 ? am__memory_bytes() : 0; /* one verdict a host */
     am_status status = allocate(&gather,
                                 !memory ? am__fail(AM_ERR_ARGUMENT, "memory is NULL")
-                                : !kept ? am__fail(AM_ERR_MEMORY, "out of memory")
+                                : !kept ? am__fail_memory()
                                         : AM_OK,
                                 &own);
     free(gather.answers);

@@ -80,7 +80,7 @@ static am_status open_backend(am_comm *comm, am_device device, const struct am__
     struct am__device_state *state = calloc(1, sizeof *state + workers * sizeof(void *));
     if (!state || !am__args_init(&state->args, &comm->link)) {
         free(state);
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     }
     state->context =
         (struct am__device_context){backend,         device,          comm->settings.device_mode,
@@ -133,7 +133,7 @@ am_status am_comm_bind(am_comm *comm, am_device device)
     comm->bound |= status == AM_OK;
     if (status == AM_OK && backend)
         status = set_up(comm, device, backend);
-    return status == AM_OK ? AM_OK : am__record_error(comm, status);
+    return am__record_error(comm, status);
 }
 
 const char *am_comm_backend(const am_comm *comm)

@@ -23,7 +23,7 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
     am_comm *comm = aligned_alloc(AM__LINE_PAIR, am__round_up(sizeof *comm, AM__LINE_PAIR));
     if (!comm) {
         am__link_detach(link);
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     }
     *comm = (am_comm){
         .link = *link, /* its mutex has never been held, so it can move */
@@ -57,8 +57,7 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
 
 am_status am_comm_init(const am_options *options, am_comm **comm)
 {
-    if (!comm)
-        return am__fail(AM_ERR_ARGUMENT, "comm is NULL");
+    AM__CHECK_ARG(comm, "comm is NULL");
     *comm = NULL;
     struct am__settings settings;
     struct am__bootstrap_config config;
@@ -99,11 +98,9 @@ static am_status create_thread_rank(struct am__arena *arena, const struct am__se
 
 am_status am_comm_init_threads(int size, const am_options *options, am_comm **comms)
 {
-    if (size < 1 || size > AM_MAX_RANKS)
-        return am__fail(AM_ERR_ARGUMENT, "size is %d; 1 to %d ranks are allowed", size,
-                        AM_MAX_RANKS);
-    if (!comms)
-        return am__fail(AM_ERR_ARGUMENT, "comms is NULL");
+    AM__CHECK_ARG(size >= 1 && size <= AM_MAX_RANKS, "size is %d; 1 to %d ranks are allowed", size,
+                  AM_MAX_RANKS);
+    AM__CHECK_ARG(comms, "comms is NULL");
     for (int rank = 0; rank < size; rank++)
         comms[rank] = NULL;
     struct am__settings settings;
@@ -182,6 +179,8 @@ void am_comm_destroy(am_comm *comm)
 
 am_status am__record_error(am_comm *comm, am_status status)
 {
+    if (status == AM_OK)
+        return AM_OK;
     pthread_mutex_lock(&comm->lock);
     am__set_last_error(comm);
     comm->failure_reported |= am__has_failed(&comm->link, AM__ANY_CALL);

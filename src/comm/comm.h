@@ -108,5 +108,5 @@ static inline void am__unlock(am_comm *comm)
     pthread_mutex_unlock(&comm->lock);
 }
 
-/* Keeps this thread's error for am_error, and returns the status. Takes the lock. */
+/* Returns the status. If it is bad, takes the lock and keeps this thread's error for am_error. */
 am_status am__record_error(am_comm *comm, am_status status);

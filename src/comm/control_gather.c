@@ -15,7 +15,7 @@ am_status am__control_gather(struct am__control_gather *gather, am_status status
     if (!gather->answers)
         gather->answers = calloc(ranks, sizeof *gather->answers);
     if (!gather->answers)
-        am__task_set_error(&task, am__fail(AM_ERR_MEMORY, "out of memory"));
+        am__task_set_error(&task, am__fail_memory());
     else if (status == AM_ERR_ARGUMENT && !gather->lenient)
         am__task_set_error(&task, status);
 
@@ -29,7 +29,6 @@ am_status am__control_gather(struct am__control_gather *gather, am_status status
     gather->number = task.stats.number;
     for (int rank = 0; gather->answers && rank < comm->link.size; rank++)
         if ((status = am__outcome_of_rank(&gather->answers[rank], rank)) != AM_OK)
-            return am__record_error(comm,
-                                    am__fail(status, "%s: %s", gather->purpose, am__last_error()));
+            return am__record_error(comm, am__in_context(status, "%s", gather->purpose));
     return AM_OK;
 }

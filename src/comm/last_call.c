@@ -90,15 +90,13 @@ const char *am_error(const am_comm *comm)
 am_status am_last_stats(const am_comm *comm, am_stats *stats)
 {
     AM__TRY(am__check_handle(comm));
-    if (!stats)
-        return am__fail(AM_ERR_ARGUMENT, "stats is NULL");
+    AM__CHECK_ARG(stats, "stats is NULL");
     pthread_mutex_t *lock = (pthread_mutex_t *)&comm->lock;
     pthread_mutex_lock(lock);
     const struct am__thread_record *own = find_record(comm);
     am_stats last = own && own->stats.name ? own->stats : comm->last;
     pthread_mutex_unlock(lock);
-    if (!last.name)
-        return am__fail(AM_ERR_ARGUMENT, "no call has succeeded on the communicator yet");
+    AM__CHECK_ARG(last.name, "no call has succeeded on the communicator yet");
     am__write_sized(stats, &last, sizeof last, AM__SIZE_THROUGH(am_stats, zero_copy));
     return AM_OK;
 }

@@ -22,8 +22,7 @@ static bool is_finished(const void *task)
 am_status am__read_call(const am_call *given, am_call *call)
 {
     AM__TRY(am__read_sized(call, sizeof *call, AM__SIZE_THROUGH(am_call, stats), given, "am_call"));
-    if (!given)
-        return am__fail(AM_ERR_ARGUMENT, "the call is NULL");
+    AM__CHECK_ARG(given, "the call is NULL");
     if (!isnan(call->timeout))
         return call->refusal ? am__fail(AM_ERR_ARGUMENT, "%s", call->refusal) : AM_OK;
     call->timeout = 0;
@@ -167,7 +166,7 @@ am_status am_post(am_comm *comm, const am_call *call, am_request **result)
         return refuse_post(comm, am__fail(AM_ERR_ARGUMENT, "request is NULL"));
     am_request *request = new_request(comm, call);
     if (!request)
-        return refuse_post(comm, am__fail(AM_ERR_MEMORY, "out of memory"));
+        return refuse_post(comm, am__fail_memory());
 
     am__register_poster(comm);
     am__lock(comm);
@@ -217,8 +216,7 @@ static am_status retire_if_finished(am_request *request, int64_t blocked, bool *
 
 static am_status check_question(const am_request *request, bool *finished)
 {
-    if (!finished)
-        return am__fail(AM_ERR_ARGUMENT, "finished is NULL");
+    AM__CHECK_ARG(finished, "finished is NULL");
     *finished = false;
     return check_request(request);
 }
@@ -245,8 +243,7 @@ static bool is_finished_or_late(const void *subject)
 am_status am_wait_for(am_request *request, double seconds, bool *finished)
 {
     AM__TRY(check_question(request, finished));
-    if (isnan(seconds))
-        return am__fail(AM_ERR_ARGUMENT, "seconds is not a number");
+    AM__CHECK_ARG(!isnan(seconds), "seconds is not a number");
     int64_t blocked = am__trace_now(request->comm);
     am__lock(request->comm);
     if (!request->task.finished)

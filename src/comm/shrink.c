@@ -48,10 +48,8 @@ static am_status shrink(am_comm *comm, double timeout, am_comm **shrunk, int *fo
 {
     struct am__link *link = &comm->link;
     struct am__decision decision;
-    if (!shrunk || isnan(timeout))
-        return am__fail(AM_ERR_ARGUMENT, shrunk ? "timeout is not a number" : "shrunk is NULL");
-    if (comm->shrunk)
-        return am__fail(AM_ERR_ARGUMENT, "this communicator has been shrunk already");
+    AM__CHECK_ARG(shrunk && !isnan(timeout), shrunk ? "timeout is not a number" : "shrunk is NULL");
+    AM__CHECK_ARG(!comm->shrunk, "this communicator has been shrunk already");
     am__check_liveness(link);
     am__report_now(link, am__fail(AM_ERR_ABORTED, "rank %d has begun to shrink", link->rank));
     am__lock(comm);
@@ -70,9 +68,7 @@ am_status am_comm_shrink(am_comm *comm, double timeout, am_comm **shrunk, int *f
         *shrunk = NULL;
     AM__TRY(am__check_handle(comm));
     am_status status = shrink(comm, timeout, shrunk, former_ranks);
-    return status == AM_OK
-               ? AM_OK
-               : am__record_error(comm, am__fail(status, "shrink: %s", am__last_error()));
+    return am__record_error(comm, am__in_context(status, "%s", "shrink"));
 }
 
 int am_comm_failed_ranks(am_comm *comm, int *ranks, int room)

@@ -4,15 +4,10 @@
 #include "comm/control_gather.h"
 #include "comm/request.h"
 
-static am_status recorded(am_comm *comm, am_status status)
-{
-    return status == AM_OK ? AM_OK : am__record_error(comm, status);
-}
-
 am_status am_trace_start(am_comm *comm, size_t most_bytes)
 {
     AM__TRY(am__check_handle(comm));
-    return recorded(comm, am__tracer_start(comm->tracer, most_bytes, false));
+    return am__record_error(comm, am__tracer_start(comm->tracer, most_bytes, false));
 }
 
 am_status am_trace_stop(am_comm *comm)
@@ -26,22 +21,23 @@ am_status am_layer_begin(am_comm *comm, const char *name, int64_t index, uint64_
 {
     AM__TRY(am__check_handle(comm));
     return am__is_tracing(comm->tracer)
-               ? recorded(comm, am__begin_layer(comm->tracer, name, index, items_in))
+               ? am__record_error(comm, am__begin_layer(comm->tracer, name, index, items_in))
                : AM_OK;
 }
 
 am_status am_layer_end(am_comm *comm, uint64_t items_out)
 {
     AM__TRY(am__check_handle(comm));
-    return am__is_tracing(comm->tracer) ? recorded(comm, am__end_layer(comm->tracer, items_out))
-                                        : AM_OK;
+    return am__is_tracing(comm->tracer)
+               ? am__record_error(comm, am__end_layer(comm->tracer, items_out))
+               : AM_OK;
 }
 
 am_status am_layer_note(am_comm *comm, am_value_kind kind, const char *name, int64_t value)
 {
     AM__TRY(am__check_handle(comm));
     return am__is_tracing(comm->tracer)
-               ? recorded(comm, am__note_value(comm->tracer, kind, name, value))
+               ? am__record_error(comm, am__note_value(comm->tracer, kind, name, value))
                : AM_OK;
 }
 
@@ -49,9 +45,9 @@ am_status am_trace_export(am_comm *comm, void **rows, size_t *bytes)
 {
     AM__TRY(am__check_handle(comm));
     if (!rows || !bytes)
-        return recorded(comm, am__fail(AM_ERR_ARGUMENT, "rows or bytes is NULL"));
-    return recorded(comm,
-                    am__export_rows(comm->tracer, comm->job_ranks, comm->link.size, rows, bytes));
+        return am__record_error(comm, am__fail(AM_ERR_ARGUMENT, "rows or bytes is NULL"));
+    return am__record_error(
+        comm, am__export_rows(comm->tracer, comm->job_ranks, comm->link.size, rows, bytes));
 }
 
 static am_status gather_and_assemble(struct am__control_gather *gather, const void *own, char **all,
@@ -63,7 +59,7 @@ static am_status gather_and_assemble(struct am__control_gather *gather, const vo
     for (int rank = 0; rank < comm->link.size; rank++)
         total += bytes[rank] = gather->answers[rank].number;
     *all = malloc(total + 1);
-    AM__TRY(am__control_gather(gather, *all ? AM_OK : am__fail(AM_ERR_MEMORY, "out of memory")));
+    AM__TRY(am__control_gather(gather, *all ? AM_OK : am__fail_memory()));
 
     struct am__task task;
     am__task_init(&task);
@@ -83,7 +79,7 @@ static am_status gather_and_assemble(struct am__control_gather *gather, const vo
     am_status everywhere = am__control_gather(gather, status);
     return status == AM_OK
                ? everywhere
-               : recorded(comm, am__fail(status, "%s: %s", gather->purpose, error.chars));
+               : am__record_error(comm, am__fail(status, "%s: %s", gather->purpose, error.chars));
 }
 
 am_status am_trace_take(am_comm *comm, am_trace **trace)

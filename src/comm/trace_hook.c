@@ -14,14 +14,13 @@ am_status am__attach_tracer(am_comm *comm, const am_comm *parent,
 {
     int size = comm->link.size;
     comm->job_ranks = malloc((size_t)size * sizeof *comm->job_ranks);
-    if (!comm->job_ranks)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(comm->job_ranks);
     for (int rank = 0; rank < size; rank++)
         comm->job_ranks[rank] = parent ? parent->job_ranks[subgroup->parents[rank]] : rank;
     if (parent)
         atomic_fetch_add(&parent->tracer->references, 1);
     comm->tracer = parent ? parent->tracer : am__tracer_create(comm->link.rank, size);
-    return comm->tracer ? AM_OK : am__fail(AM_ERR_MEMORY, "out of memory");
+    return comm->tracer ? AM_OK : am__fail_memory();
 }
 
 void am__detach_tracer(am_comm *comm)

@@ -29,9 +29,8 @@ am_status am_driver_register(const am_driver *given, am_device_kind *kind)
     am_driver driver;
     AM__TRY(am__read_sized(&driver, sizeof driver, AM__SIZE_THROUGH(am_driver, allocate_staging),
                            given, "am_driver"));
-    if (!kind || !driver.name || !driver.copy_in || !driver.copy_out || !driver.fence)
-        return am__fail(AM_ERR_ARGUMENT, kind ? "a driver needs a name, copy_in, copy_out and fence"
-                                              : "kind is NULL");
+    AM__CHECK_ARG(kind && driver.name && driver.copy_in && driver.copy_out && driver.fence,
+                  kind ? "a driver needs a name, copy_in, copy_out and fence" : "kind is NULL");
     pthread_mutex_lock(&lock);
     int unused = FIRST_REGISTERED;
     while (unused < AM_DEVICE_KINDS && kinds[unused].ready)
@@ -78,8 +77,7 @@ static am_status find_kind(am_device_kind number, struct kind **kind)
 
 static am_status describe_host(int index, am_device_info *info)
 {
-    if (index != 0)
-        return am__fail(AM_ERR_ARGUMENT, "there is no CPU %d: a host is one device", index);
+    AM__CHECK_ARG(index == 0, "there is no CPU %d: a host is one device", index);
     struct am__cpus cpus;
     am__process_cpus_read(&cpus);
     *info = (am_device_info){.memory_bytes = am__memory_bytes(),
@@ -91,8 +89,7 @@ static am_status describe_host(int index, am_device_info *info)
 am_status am_device_describe(am_device device, am_device_info *info)
 {
     struct kind *kind;
-    if (!info)
-        return am__fail(AM_ERR_ARGUMENT, "info is NULL");
+    AM__CHECK_ARG(info, "info is NULL");
     if (device.kind == AM_DEVICE_CPU)
         return describe_host(device.index, info);
     AM__TRY(find_kind(device.kind, &kind));

@@ -198,8 +198,7 @@ am_status am__device_worker_start(const struct am__device_context *context,
                                   struct am__device_worker **result)
 {
     struct am__device_worker *worker = malloc(sizeof *worker);
-    if (!worker)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(worker);
     int rank = context->link->rank;
     *worker = (struct am__device_worker){
         .context = context,

@@ -94,7 +94,7 @@ static am_status bind_all(am_group *group)
 static am_status set_up(am_group *group, const am_group_config *config, const am_mesh *mesh)
 {
     if (!(group->abort_group = am__abort_group_create()))
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     AM__TRY(copy_config(group, config, mesh));
     for (am_axis axis = AM_AXIS_ALL; axis >= AM_AXIS_TP; axis--) {
         for (int rank = 0; rank < group->size; rank++) {
@@ -123,8 +123,7 @@ static void free_group(am_group *group)
 
 am_status am_group_create(const am_group_config *given, am_group **result)
 {
-    if (!result)
-        return am__fail(AM_ERR_ARGUMENT, "group is NULL");
+    AM__CHECK_ARG(result, "group is NULL");
     *result = NULL;
     am_group_config config;
     am_mesh mesh;
@@ -132,12 +131,10 @@ am_status am_group_create(const am_group_config *given, am_group **result)
                            given, "am_group_config"));
     AM__TRY(am__read_mesh(config.mesh ? config.mesh : &(am_mesh){0}, &mesh));
     int size = mesh.tp * mesh.pp * mesh.dp;
-    if (size > AM_MAX_RANKS)
-        return am__fail(AM_ERR_ARGUMENT, "the mesh has %d ranks; a group may have %d", size,
-                        AM_MAX_RANKS);
+    AM__CHECK_ARG(size <= AM_MAX_RANKS, "the mesh has %d ranks; a group may have %d", size,
+                  AM_MAX_RANKS);
     am_group *group = calloc(1, sizeof *group + (size_t)size * sizeof *group->places);
-    if (!group)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(group);
     group->size = size;
     group->forks = am__forks;
     am_status status = set_up(group, &config, &mesh);
@@ -208,8 +205,7 @@ const char *am_group_backend(const am_group *group)
 
 am_status am__check_group(const am_group *group)
 {
-    if (!group)
-        return am__fail(AM_ERR_ARGUMENT, "the group is NULL");
+    AM__CHECK_ARG(group, "the group is NULL");
     if (group->forks != am__forks)
         return am__fail(AM_ERR_CLOSED, "the group belongs to the parent of this fork");
     return atomic_load(&group->closed) ? am__fail(AM_ERR_CLOSED, "the group is closed") : AM_OK;
@@ -225,8 +221,7 @@ am_status am__claim_group(am_group *group)
 
 am_status am_group_place(am_group *group, int rank, const am_place **place)
 {
-    if (!place)
-        return am__fail(AM_ERR_ARGUMENT, "place is NULL");
+    AM__CHECK_ARG(place, "place is NULL");
     *place = NULL;
     AM__TRY(am__check_group(group));
     AM__TRY(am__check_rank(group->mesh, rank));
@@ -254,10 +249,8 @@ am_status am_group_all_reduce(am_group *group, int rank, const am_tensor *tensor
 am_status am_group_run(am_group *group, am_rank_function *function, void *context)
 {
     AM__TRY(am__check_group(group));
-    if (!function)
-        return am__fail(AM_ERR_ARGUMENT, "the function is NULL");
-    if (!group->workers)
-        return am__fail(AM_ERR_ARGUMENT, "the group has no workers: set `workers` in its config");
+    AM__CHECK_ARG(function, "the function is NULL");
+    AM__CHECK_ARG(group->workers, "the group has no workers: set `workers` in its config");
     AM__TRY(am__claim_group(group));
     am_status status = run_on(group, group->workers, function, context);
     atomic_store(&group->busy, false);

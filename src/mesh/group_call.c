@@ -91,8 +91,7 @@ static am_status call_on_all_ranks(am_group *group, am_axis axis, const am_call 
                                    const am_tensor *ins, const am_tensor *outs)
 {
     struct part *parts = calloc((size_t)group->size, sizeof *parts);
-    if (!parts)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(parts);
     for (int rank = 0; rank < group->size; rank++) {
         struct part *part = &parts[rank];
         part->comm = *am__comm_along(&group->places[rank], axis);
@@ -114,9 +113,9 @@ am_status am_group_call(am_group *group, am_axis axis, const am_call *given, con
     AM__TRY(am__check_group(group));
     AM__TRY(am__check_axis(axis));
     AM__TRY(am__read_call(given, &call));
-    if (am__is_message(call.kind))
-        return am__fail(AM_ERR_ARGUMENT, "%s is no collective; post it on a place's communicator",
-                        am_kind_name(call.kind));
+    AM__CHECK_ARG(!am__is_message(call.kind),
+                  "%s is no collective; post it on a place's communicator",
+                  am_kind_name(call.kind));
     AM__TRY(am__claim_group(group));
     am_status status = call_on_all_ranks(group, axis, &call, ins, outs);
     atomic_store(&group->busy, false);

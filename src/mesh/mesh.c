@@ -7,19 +7,18 @@
 
 am_status am__read_mesh(const am_mesh *given, am_mesh *mesh)
 {
-    if (!given)
-        return am__fail(AM_ERR_ARGUMENT, "the mesh is NULL");
+    AM__CHECK_ARG(given, "the mesh is NULL");
     AM__TRY(
         am__read_sized(mesh, sizeof *mesh, AM__SIZE_THROUGH(am_mesh, described), given, "am_mesh"));
-    if (mesh->tp < 0 || mesh->pp < 0 || mesh->dp < 0)
-        return am__fail(AM_ERR_ARGUMENT, "the mesh, tp %d x pp %d x dp %d, has a negative axis",
-                        mesh->tp, mesh->pp, mesh->dp);
+    AM__CHECK_ARG(mesh->tp >= 0 && mesh->pp >= 0 && mesh->dp >= 0,
+                  "the mesh, tp %d x pp %d x dp %d, has a negative axis", mesh->tp, mesh->pp,
+                  mesh->dp);
     mesh->tp += !mesh->tp;
     mesh->pp += !mesh->pp;
     mesh->dp += !mesh->dp;
-    if ((int64_t)mesh->tp * mesh->pp > INT_MAX / mesh->dp)
-        return am__fail(AM_ERR_ARGUMENT, "the mesh, tp %d x pp %d x dp %d, has over %d ranks",
-                        mesh->tp, mesh->pp, mesh->dp, INT_MAX);
+    AM__CHECK_ARG((int64_t)mesh->tp * mesh->pp <= INT_MAX / mesh->dp,
+                  "the mesh, tp %d x pp %d x dp %d, has over %d ranks", mesh->tp, mesh->pp,
+                  mesh->dp, INT_MAX);
     return AM_OK;
 }
 
@@ -29,8 +28,7 @@ am_status am__copy_mesh(const am_mesh *mesh, am_mesh **result)
     size_t described = mesh->described ? ranks * sizeof *mesh->described : 0;
     size_t devices = mesh->devices ? ranks * sizeof *mesh->devices : 0;
     am_mesh *copy = *result = malloc(sizeof *copy + described + devices);
-    if (!copy)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(copy);
     char *arrays = (char *)(copy + 1);
     *copy = *mesh;
     copy->struct_size = sizeof *copy;
@@ -43,16 +41,15 @@ am_status am__copy_mesh(const am_mesh *mesh, am_mesh **result)
 
 am_status am__check_axis(am_axis axis)
 {
-    if (axis < AM_AXIS_TP || axis > AM_AXIS_ALL)
-        return am__fail(AM_ERR_ARGUMENT, "there is no axis %d", (int)axis);
+    AM__CHECK_ARG(axis >= AM_AXIS_TP && axis <= AM_AXIS_ALL, "there is no axis %d", (int)axis);
     return AM_OK;
 }
 
 am_status am__check_rank(const am_mesh *mesh, int rank)
 {
-    if (rank < 0 || rank >= mesh->tp * mesh->pp * mesh->dp)
-        return am__fail(AM_ERR_ARGUMENT, "there is no rank %d in a mesh of tp %d x pp %d x dp %d",
-                        rank, mesh->tp, mesh->pp, mesh->dp);
+    AM__CHECK_ARG(rank >= 0 && rank < mesh->tp * mesh->pp * mesh->dp,
+                  "there is no rank %d in a mesh of tp %d x pp %d x dp %d", rank, mesh->tp,
+                  mesh->pp, mesh->dp);
     return AM_OK;
 }
 
@@ -105,10 +102,10 @@ am_status am_mesh_rank(const am_mesh *given, am_coords at, int *rank)
 {
     am_mesh mesh;
     AM__TRY(read_query(given, 0, rank, &mesh));
-    if (at.tp < 0 || at.tp >= mesh.tp || at.pp < 0 || at.pp >= mesh.pp || at.dp < 0 ||
-        at.dp >= mesh.dp)
-        return am__fail(AM_ERR_ARGUMENT, "(%d, %d, %d) is outside a mesh of tp %d x pp %d x dp %d",
-                        at.tp, at.pp, at.dp, mesh.tp, mesh.pp, mesh.dp);
+    AM__CHECK_ARG(at.tp >= 0 && at.tp < mesh.tp && at.pp >= 0 && at.pp < mesh.pp && at.dp >= 0 &&
+                      at.dp < mesh.dp,
+                  "(%d, %d, %d) is outside a mesh of tp %d x pp %d x dp %d", at.tp, at.pp, at.dp,
+                  mesh.tp, mesh.pp, mesh.dp);
     *rank = at.tp + mesh.tp * (at.pp + mesh.pp * at.dp);
     return AM_OK;
 }

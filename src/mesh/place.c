@@ -26,15 +26,15 @@ static am_status agree_on_shape(am_comm *world, const am_mesh *mesh, am_status s
 static am_status new_place(am_comm *world, const am_mesh *given, am_mesh *mesh, am_place **place)
 {
     AM__TRY(am__read_mesh(given, mesh));
-    if (am_mesh_size(mesh) != am_size(world))
-        return am__fail(AM_ERR_ARGUMENT, "a mesh of tp %d x pp %d x dp %d needs %d ranks, not %d",
-                        mesh->tp, mesh->pp, mesh->dp, am_mesh_size(mesh), am_size(world));
+    AM__CHECK_ARG(am_mesh_size(mesh) == am_size(world),
+                  "a mesh of tp %d x pp %d x dp %d needs %d ranks, not %d", mesh->tp, mesh->pp,
+                  mesh->dp, am_mesh_size(mesh), am_size(world));
     am_mesh *copy;
     AM__TRY(am__copy_mesh(mesh, &copy));
     *place = malloc(sizeof **place);
     if (!*place) {
         free(copy);
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     }
     **place = am__place_at(copy, am_rank(world));
     (*place)->world = world;

@@ -143,8 +143,7 @@ static am_status check_share(const struct resharding *state, const am_placement 
     size_t held = tensor->shape[placement->dim];
     if (held == own.length || (state->local && !state->length))
         return AM_OK;
-    if (!state->length)
-        return am__fail(AM_ERR_ARGUMENT, "between two splits of one dimension, set `length`");
+    AM__CHECK_ARG(state->length, "between two splits of one dimension, set `length`");
     return am__fail(AM_ERR_ARGUMENT, "%s has a length of %zu, but this rank's share of %zu is %zu",
                     role, held, state->length, own.length);
 }
@@ -177,8 +176,8 @@ static am_status prepare_exchange(struct resharding *state)
 
 static am_status check_kind(am_placement_kind kind, const char *role)
 {
-    if (kind < AM_REPLICATED || kind > AM_PARTIAL)
-        return am__fail(AM_ERR_ARGUMENT, "`%s` has no valid kind (%d)", role, (int)kind);
+    AM__CHECK_ARG(kind >= AM_REPLICATED && kind <= AM_PARTIAL, "`%s` has no valid kind (%d)", role,
+                  (int)kind);
     return AM_OK;
 }
 
@@ -237,7 +236,5 @@ am_status am_reshard(am_comm *comm, const am_tensor *in, am_placement from, cons
         status = am__fail_with_cause(&comm->link, 0);
     else if (status == AM_OK)
         status = reshard_locally(&state);
-    return status == AM_OK
-               ? AM_OK
-               : am__record_error(comm, am__fail(status, "reshard: %s", am__last_error()));
+    return am__record_error(comm, am__in_context(status, "%s", "reshard"));
 }

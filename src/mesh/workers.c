@@ -64,7 +64,7 @@ am_status am__workers_start(int count, bool pinned, struct am__workers **workers
     if (!pool || !shares) {
         free(pool);
         free(shares);
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     }
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work, NULL);

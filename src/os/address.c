@@ -81,9 +81,7 @@ am_status am__resolve(const char *host, int port, struct am__addresses *addresse
 {
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM};
     int error = getaddrinfo(host, NULL, &hints, &found);
-    if (error)
-        return am__fail(AM_ERR_ARGUMENT, "cannot find the host \"%s\": %s", host,
-                        gai_strerror(error));
+    AM__CHECK_ARG(!error, "cannot find the host \"%s\": %s", host, gai_strerror(error));
     for (const struct addrinfo *entry = found; entry; entry = entry->ai_next) {
         struct am__address address = am__from_sockaddr(entry->ai_addr);
         address.port = (uint16_t)port;

@@ -21,7 +21,7 @@ static am_status create_peers(struct am__p2p *p2p)
     p2p->matcher = peers ? am__matcher_create() : NULL;
     if (!p2p->matcher) {
         free(peers);
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     }
     for (struct am__p2p_peer *queues = peers; queues < peers + p2p->link->size; queues++) {
         am__list_init(&queues->outbox);
@@ -39,9 +39,8 @@ static am_status prepare(struct am__p2p *p2p, struct am__task *task)
     bool sends = call->kind == AM_SEND;
     if (task->status != AM_OK)
         return am__task_error(task);
-    if (call->peer >= p2p->link->size || call->peer < (sends ? 0 : AM_ANY_SOURCE))
-        return am__fail(AM_ERR_ARGUMENT, "peer %d is not among the %d ranks", call->peer,
-                        p2p->link->size);
+    AM__CHECK_ARG(call->peer < p2p->link->size && call->peer >= (sends ? 0 : AM_ANY_SOURCE),
+                  "peer %d is not among the %d ranks", call->peer, p2p->link->size);
     if (call->tag < 0 && !task->purpose)
         return am__fail(AM_ERR_ARGUMENT, "tag %d is negative", call->tag);
     const am_tensor *tensor = sends ? &call->in : &call->out;

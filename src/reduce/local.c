@@ -12,13 +12,11 @@ static bool partly_overlap(const void *a, const void *b, size_t bytes)
 
 static am_status check_buffers(const void *const *inputs, int parts, const void *out, size_t bytes)
 {
-    if (!inputs || !out)
-        return am__fail(AM_ERR_ARGUMENT, "%s is NULL", inputs ? "out" : "inputs");
+    AM__CHECK_ARG(inputs && out, "%s is NULL", inputs ? "out" : "inputs");
     for (int part = 0; part < parts; part++) {
-        if (!inputs[part])
-            return am__fail(AM_ERR_ARGUMENT, "inputs[%d] is NULL", part);
-        if (partly_overlap(inputs[part], out, bytes))
-            return am__fail(AM_ERR_ARGUMENT, "out overlaps inputs[%d] without being it", part);
+        AM__CHECK_ARG(inputs[part], "inputs[%d] is NULL", part);
+        AM__CHECK_ARG(!partly_overlap(inputs[part], out, bytes),
+                      "out overlaps inputs[%d] without being it", part);
     }
     return AM_OK;
 }
@@ -27,8 +25,8 @@ static am_status check_and_reduce(const struct am__reduction *reduction, const v
                                   void *out, size_t count)
 {
     AM__TRY(am__check_reduction(reduction->dtype, reduction->op));
-    if (reduction->parts < 1 || reduction->parts > MAX_PARTS)
-        return am__fail(AM_ERR_ARGUMENT, "parts is %d, not 1 to %d", reduction->parts, MAX_PARTS);
+    AM__CHECK_ARG(reduction->parts >= 1 && reduction->parts <= MAX_PARTS,
+                  "parts is %d, not 1 to %d", reduction->parts, MAX_PARTS);
     if (reduction->op == AM_SCALED_SUM && !reduction->factors)
         return am__fail(AM_ERR_ARGUMENT, "scaled_sum needs factors: give them to "
                                          "am_reduce_local_scaled");
@@ -45,7 +43,7 @@ static am_status check_and_reduce(const struct am__reduction *reduction, const v
 
 static am_status blame(const char *function, am_status status)
 {
-    return status == AM_OK ? AM_OK : am__fail(status, "%s: %s", function, am__last_error());
+    return am__in_context(status, "%s", function);
 }
 
 am_status am_reduce_local(const void *const *inputs, int parts, void *out, size_t count,

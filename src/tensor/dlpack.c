@@ -41,11 +41,9 @@ static am_status import_device(DLDevice device, am_device *place)
 
 am_status am_tensor_from_dlpack(const DLTensor *dlpack, am_tensor *tensor)
 {
-    if (!dlpack || !tensor)
-        return am__fail(AM_ERR_ARGUMENT, "%s is NULL", dlpack ? "the result" : "the DLTensor");
-    if (dlpack->ndim < 0 || dlpack->ndim > AM_MAX_DIMS)
-        return am__fail(AM_ERR_ARGUMENT, "the DLTensor has %d dimensions; 0 to %d are allowed",
-                        dlpack->ndim, AM_MAX_DIMS);
+    AM__CHECK_ARG(dlpack && tensor, "%s is NULL", dlpack ? "the result" : "the DLTensor");
+    AM__CHECK_ARG(dlpack->ndim >= 0 && dlpack->ndim <= AM_MAX_DIMS,
+                  "the DLTensor has %d dimensions; 0 to %d are allowed", dlpack->ndim, AM_MAX_DIMS);
     if (dlpack->ndim && !dlpack->shape)
         return am__fail(AM_ERR_ARGUMENT, "the DLTensor's shape is NULL");
     am_tensor view = {.data = dlpack->data ? (char *)dlpack->data + dlpack->byte_offset : NULL,
@@ -54,9 +52,8 @@ am_status am_tensor_from_dlpack(const DLTensor *dlpack, am_tensor *tensor)
     AM__TRY(import_type(dlpack->dtype, &view.dtype));
     AM__TRY(import_device(dlpack->device, &view.device));
     for (int d = 0; d < view.ndim; d++) {
-        if (dlpack->shape[d] < 0)
-            return am__fail(AM_ERR_ARGUMENT, "the DLTensor has a length of %" PRId64,
-                            dlpack->shape[d]);
+        AM__CHECK_ARG(dlpack->shape[d] >= 0, "the DLTensor has a length of %" PRId64,
+                      dlpack->shape[d]);
         view.shape[d] = (size_t)dlpack->shape[d];
         view.strides[d] = dlpack->strides ? dlpack->strides[d] : 0;
         view.repeated &= view.strides[d] == 0;
@@ -71,8 +68,7 @@ am_status am_tensor_to_dlpack(const am_tensor *tensor, am_dlpack *dlpack)
 {
     struct am__layout layout;
     AM__TRY(am__layout_shape(&layout, tensor, "the tensor"));
-    if (!dlpack)
-        return am__fail(AM_ERR_ARGUMENT, "the result is NULL");
+    AM__CHECK_ARG(dlpack, "the result is NULL");
     if (!am__is_numeric(tensor->dtype))
         return am__fail(AM_ERR_UNSUPPORTED, "DLPack has no %s type", am_dtype_name(tensor->dtype));
     bool on_cpu = tensor->device.kind == AM_DEVICE_CPU;

@@ -74,16 +74,14 @@ static size_t look_up(const char *const names[][SPELLINGS], size_t rows, const c
 
 am_status am_dtype_parse(const char *name, am_dtype *dtype)
 {
-    if (!dtype)
-        return am__fail(AM_ERR_ARGUMENT, "am_dtype_parse: dtype is NULL");
+    AM__CHECK_ARG(dtype, "am_dtype_parse: dtype is NULL");
     *dtype = look_up(dtype_names, AM__COUNT(dtype_names), name, "type");
     return *dtype ? AM_OK : AM_ERR_ARGUMENT;
 }
 
 am_status am_op_parse(const char *name, am_op *op)
 {
-    if (!op)
-        return am__fail(AM_ERR_ARGUMENT, "am_op_parse: op is NULL");
+    AM__CHECK_ARG(op, "am_op_parse: op is NULL");
     *op = (am_op)look_up(op_names, AM__COUNT(op_names), name, "operation");
     return *op ? AM_OK : AM_ERR_ARGUMENT;
 }
@@ -92,10 +90,8 @@ am_status am__check_reduction(am_dtype dtype, am_op op)
 {
     if (am__can_reduce(dtype, op))
         return AM_OK;
-    if (!am__width(dtype))
-        return am__fail(AM_ERR_ARGUMENT, "%" PRIu64 " is not a type", dtype);
-    if (op < AM_SUM || op > AM_SCALED_SUM)
-        return am__fail(AM_ERR_ARGUMENT, "%d is not an operation", (int)op);
+    AM__CHECK_ARG(am__width(dtype), "%" PRIu64 " is not a type", dtype);
+    AM__CHECK_ARG(op >= AM_SUM && op <= AM_SCALED_SUM, "%d is not an operation", (int)op);
     return am__fail(AM_ERR_ARGUMENT, "%s is not defined on %s elements", am_op_name(op),
                     am_dtype_name(dtype));
 }

@@ -75,16 +75,13 @@ static am_status take_strides(struct am__layout *layout, const am_tensor *tensor
 
 am_status am__layout_shape(struct am__layout *layout, const am_tensor *tensor, const char *role)
 {
-    if (!tensor)
-        return am__fail(AM_ERR_ARGUMENT, "%s is NULL", role);
+    AM__CHECK_ARG(tensor, "%s is NULL", role);
     layout->base = tensor->data;
     layout->width = am__width(tensor->dtype);
     layout->ndim = tensor->ndim;
-    if (!layout->width)
-        return am__fail(AM_ERR_ARGUMENT, "%s has no valid type (%" PRIu64 ")", role, tensor->dtype);
-    if (tensor->ndim < 0 || tensor->ndim > AM_MAX_DIMS)
-        return am__fail(AM_ERR_ARGUMENT, "%s has %d dimensions; 0 to %d are allowed", role,
-                        tensor->ndim, AM_MAX_DIMS);
+    AM__CHECK_ARG(layout->width, "%s has no valid type (%" PRIu64 ")", role, tensor->dtype);
+    AM__CHECK_ARG(tensor->ndim >= 0 && tensor->ndim <= AM_MAX_DIMS,
+                  "%s has %d dimensions; 0 to %d are allowed", role, tensor->ndim, AM_MAX_DIMS);
     AM__TRY(take_shape(layout, tensor, role));
     return take_strides(layout, tensor, role);
 }
@@ -92,8 +89,7 @@ am_status am__layout_shape(struct am__layout *layout, const am_tensor *tensor, c
 am_status am__layout_input(struct am__layout *layout, const am_tensor *tensor, const char *role)
 {
     AM__TRY(am__layout_shape(layout, tensor, role));
-    if (tensor->device.kind != AM_DEVICE_CPU)
-        return am__fail(AM_ERR_ARGUMENT, "%s is not in CPU memory", role);
+    AM__CHECK_ARG(tensor->device.kind == AM_DEVICE_CPU, "%s is not in CPU memory", role);
     if (!layout->base && layout->bytes)
         return am__fail(AM_ERR_ARGUMENT, "%s is NULL", role);
     return AM_OK;
@@ -135,9 +131,8 @@ void am__layout_slice(struct am__layout *slice, const struct am__layout *whole, 
 
 am_status am__check_dim(const am_tensor *tensor, int dim, const char *role)
 {
-    if (dim < 0 || dim >= tensor->ndim)
-        return am__fail(AM_ERR_ARGUMENT, "%s has %d dimensions, so no dimension %d", role,
-                        tensor->ndim, dim);
+    AM__CHECK_ARG(dim >= 0 && dim < tensor->ndim, "%s has %d dimensions, so no dimension %d", role,
+                  tensor->ndim, dim);
     return AM_OK;
 }
 

@@ -10,10 +10,8 @@ am_status am_tensor_byte_ranges(const am_tensor *whole, int dim, am_range range,
     AM__TRY(am_tensor_slice(whole, dim, range, &slice));
     AM__TRY(am__layout_shape(&layout, whole, "the tensor"));
     AM__TRY(am__range_in_blocks(whole, dim, &range));
-    if (!ranges)
-        return am__fail(AM_ERR_ARGUMENT, "the result is NULL");
-    if (!layout.dense)
-        return am__fail(AM_ERR_ARGUMENT, "the tensor is not row-major");
+    AM__CHECK_ARG(ranges, "the result is NULL");
+    AM__CHECK_ARG(layout.dense, "the tensor is not row-major");
     size_t count = 1, step = layout.width;
     for (int d = 0; d < layout.ndim; d++) {
         count *= d < dim ? layout.shape[d] : 1;
@@ -30,8 +28,7 @@ static am_status check_shards(const am_tensor *whole, const struct am__layout *l
 {
     AM__TRY(am__check_dim(whole, dim, "the tensor"));
     AM__TRY(am__check_split(NULL, 0, parts));
-    if (!shards)
-        return am__fail(AM_ERR_ARGUMENT, "shards is NULL");
+    AM__CHECK_ARG(shards, "shards is NULL");
     size_t start = 0;
     for (int i = 0; i < parts; start += shards[i++].shape[dim]) {
         am_tensor slice;
@@ -46,12 +43,11 @@ static am_status check_shards(const am_tensor *whole, const struct am__layout *l
             status = am__layout_shape(&part, &slice, "its share");
         if (status == AM_OK && am__overlap(&shard, layout) && !am__same_place(&shard, &part))
             status = am__fail(AM_ERR_ARGUMENT, "it overlaps the tensor, and is not its own share");
-        if (status != AM_OK)
-            return am__fail(status, "shard %d: %s", i, am__last_error());
+        AM__TRY(am__in_context(status, "shard %d", i));
     }
-    if (start != whole->shape[dim])
-        return am__fail(AM_ERR_ARGUMENT, "the shards' lengths along dim %d add up to %zu, not %zu",
-                        dim, start, whole->shape[dim]);
+    AM__CHECK_ARG(start == whole->shape[dim],
+                  "the shards' lengths along dim %d add up to %zu, not %zu", dim, start,
+                  whole->shape[dim]);
     return AM_OK;
 }
 
@@ -65,8 +61,7 @@ static am_status check_apart(const struct am__layout *whole, const am_tensor *sh
             continue;
         for (int earlier = 0; earlier < i; earlier++) {
             AM__TRY(am__layout_shape(&other, &shards[earlier], "a shard"));
-            if (am__overlap(&one, &other))
-                return am__fail(AM_ERR_ARGUMENT, "shard %d overlaps shard %d", i, earlier);
+            AM__CHECK_ARG(!am__overlap(&one, &other), "shard %d overlaps shard %d", i, earlier);
         }
     }
     return AM_OK;
@@ -98,9 +93,9 @@ am_status am_tensor_partition(const am_tensor *whole, int dim, const am_split *s
     am__split_iterator_init(&shares, split, whole->shape[dim], parts);
     for (int i = 0; i < parts; i++) {
         size_t length = am__split_next(&shares).length;
-        if (shards[i].shape[dim] != length)
-            return am__fail(AM_ERR_ARGUMENT, "shard %d has a length of %zu, but its share is %zu",
-                            i, shards[i].shape[dim], length);
+        AM__CHECK_ARG(shards[i].shape[dim] == length,
+                      "shard %d has a length of %zu, but its share is %zu", i, shards[i].shape[dim],
+                      length);
     }
     AM__TRY(check_apart(&layout, shards, parts));
     return copy_shards(whole, dim, shards, parts, true);

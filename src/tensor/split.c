@@ -15,8 +15,7 @@ static am_status check_counts(const am_split *split, size_t length, int parts)
         if (__builtin_add_overflow(sum, split->counts[i], &sum))
             return am__fail(AM_ERR_ARGUMENT, "the split's counts add up to more than %zu", length);
     }
-    if (sum != length)
-        return am__fail(AM_ERR_ARGUMENT, "the split's counts add up to %zu, not %zu", sum, length);
+    AM__CHECK_ARG(sum == length, "the split's counts add up to %zu, not %zu", sum, length);
     return AM_OK;
 }
 
@@ -30,8 +29,7 @@ static uint64_t sum_of(const uint32_t *weights, int parts)
 
 am_status am__check_split(const am_split *split, size_t length, int parts)
 {
-    if (parts < 1)
-        return am__fail(AM_ERR_ARGUMENT, "a split needs at least 1 part, not %d", parts);
+    AM__CHECK_ARG(parts >= 1, "a split needs at least 1 part, not %d", parts);
     if (!split)
         return AM_OK;
     if (split->counts && split->weights)
@@ -80,10 +78,8 @@ am_status am_split_range(const am_split *split, size_t length, int parts, int in
                          am_range *range)
 {
     AM__TRY(am__check_split(split, length, parts));
-    if (index < 0 || index >= parts)
-        return am__fail(AM_ERR_ARGUMENT, "there is no share %d of %d", index, parts);
-    if (!range)
-        return am__fail(AM_ERR_ARGUMENT, "range is NULL");
+    AM__CHECK_ARG(index >= 0 && index < parts, "there is no share %d of %d", index, parts);
+    AM__CHECK_ARG(range, "range is NULL");
 
     struct am__split_iterator shares;
     am__split_iterator_init(&shares, split, length, parts);

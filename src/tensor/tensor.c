@@ -22,11 +22,11 @@ am_status am_tensor_slice(const am_tensor *whole, int dim, am_range range, am_te
     struct am__layout layout;
     AM__TRY(am__layout_shape(&layout, whole, "the tensor"));
     AM__TRY(am__check_dim(whole, dim, "the tensor"));
-    if (!slice)
-        return am__fail(AM_ERR_ARGUMENT, "the result is NULL");
-    if (range.start > whole->shape[dim] || range.length > whole->shape[dim] - range.start)
-        return am__fail(AM_ERR_ARGUMENT, "%zu from index %zu pass the end of dimension %d, at %zu",
-                        range.length, range.start, dim, whole->shape[dim]);
+    AM__CHECK_ARG(slice, "the result is NULL");
+    AM__CHECK_ARG(range.start <= whole->shape[dim] &&
+                      range.length <= whole->shape[dim] - range.start,
+                  "%zu from index %zu pass the end of dimension %d, at %zu", range.length,
+                  range.start, dim, whole->shape[dim]);
     am_range blocks = range;
     AM__TRY(am__range_in_blocks(whole, dim, &blocks));
     am__layout_slice(&layout, &layout, dim, blocks);

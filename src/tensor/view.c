@@ -222,8 +222,7 @@ am_status am__layout_copy(const struct am__layout *target, const struct am__layo
 {
     if (am__same_place(source, target))
         return AM_OK;
-    if (am__overlap(source, target))
-        return am__fail(AM_ERR_ARGUMENT, "in and out overlap");
+    AM__CHECK_ARG(!am__overlap(source, target), "in and out overlap");
     struct am__view from, to;
     am__view_of(&from, source);
     am__view_of(&to, target);

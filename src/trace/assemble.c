@@ -47,25 +47,23 @@ static am_status read_source(am_trace *trace, int rank, const void *rows, size_t
                              size_t *values)
 {
     struct source *source = &trace->sources[rank];
-    if (!rows || bytes < sizeof *source->heading ||
-        memcmp(rows, AM__ROWS_MAGIC, strlen(AM__ROWS_MAGIC)) != 0)
-        return am__fail(AM_ERR_FORMAT, "rank %d's rows are no export of a trace", rank);
+    AM__CHECK_FORMAT(rows && bytes >= sizeof *source->heading &&
+                         memcmp(rows, AM__ROWS_MAGIC, strlen(AM__ROWS_MAGIC)) == 0,
+                     "rank %d's rows are no export of a trace", rank);
     if (!(source->heading = malloc(bytes)))
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     const struct am__rows_heading *heading = memcpy(source->heading, rows, bytes);
-    if (heading->version != AM__ROWS_VERSION)
-        return am__fail(AM_ERR_FORMAT,
-                        "rank %d's rows have version %" PRIu32 ", and this release reads %d", rank,
-                        heading->version, AM__ROWS_VERSION);
-    if (heading->rank != rank || heading->ranks != trace->summary.ranks)
-        return am__fail(AM_ERR_ARGUMENT,
-                        "the rows given for rank %d of %d are those of rank %d of %d", rank,
-                        trace->summary.ranks, heading->rank, heading->ranks);
+    AM__CHECK_FORMAT(heading->version == AM__ROWS_VERSION,
+                     "rank %d's rows have version %" PRIu32 ", and this release reads %d", rank,
+                     heading->version, AM__ROWS_VERSION);
+    AM__CHECK_ARG(heading->rank == rank && heading->ranks == trace->summary.ranks,
+                  "the rows given for rank %d of %d are those of rank %d of %d", rank,
+                  trace->summary.ranks, heading->rank, heading->ranks);
     const struct am__row *row = source->next = (const struct am__row *)(heading + 1);
     for (uint64_t i = 0; i < heading->rows; i++, row = row_after(row)) {
-        if (!is_valid(row, bytes - (size_t)((const char *)row - (const char *)heading),
-                      heading->ranks))
-            return am__fail(AM_ERR_FORMAT, "rank %d's rows are damaged or cut short", rank);
+        AM__CHECK_FORMAT(is_valid(row, bytes - (size_t)((const char *)row - (const char *)heading),
+                                  heading->ranks),
+                         "rank %d's rows are damaged or cut short", rank);
         *values += row->values;
     }
     return AM_OK;
@@ -114,8 +112,7 @@ static am_status add_traffic(am_trace *trace, am_trace_layer *layer, am_trace_ro
     size_t ranks = (size_t)trace->summary.ranks;
     if (row->destinations && layer->rows_sent == trace->zeros) {
         uint64_t *matrices = calloc(2 * ranks * ranks, sizeof *matrices);
-        if (!matrices)
-            return am__fail(AM_ERR_MEMORY, "out of memory");
+        AM__CHECK_ALLOC(matrices);
         layer->rows_sent = matrices;
         layer->bytes_sent = matrices + ranks * ranks;
     }
@@ -260,8 +257,7 @@ static am_status assemble(am_trace *trace, const void *const *rows, const size_t
     trace->rows = calloc(trace->summary.layers * ranks + 1, sizeof *trace->rows);
     trace->free_value = trace->values = calloc(values + 1, sizeof *trace->values);
     trace->zeros = calloc(ranks * ranks, sizeof *trace->zeros);
-    if (!trace->layers || !trace->rows || !trace->values || !trace->zeros)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(trace->layers && trace->rows && trace->values && trace->zeros);
     for (size_t layer = 0; layer < trace->summary.layers; layer++)
         AM__TRY(assemble_layer(trace, layer));
     return AM_OK;
@@ -270,15 +266,12 @@ static am_status assemble(am_trace *trace, const void *const *rows, const size_t
 am_status am_trace_assemble(const void *const *rows, const size_t *bytes, int ranks,
                             am_trace **result)
 {
-    if (!result)
-        return am__fail(AM_ERR_ARGUMENT, "trace is NULL");
+    AM__CHECK_ARG(result, "trace is NULL");
     *result = NULL;
-    if (!rows || !bytes || ranks < 1 || ranks > AM_MAX_RANKS)
-        return am__fail(AM_ERR_ARGUMENT, "a trace is assembled from the rows of 1 to %d ranks",
-                        AM_MAX_RANKS);
+    AM__CHECK_ARG(rows && bytes && ranks >= 1 && ranks <= AM_MAX_RANKS,
+                  "a trace is assembled from the rows of 1 to %d ranks", AM_MAX_RANKS);
     am_trace *trace = calloc(1, sizeof *trace + (size_t)ranks * sizeof *trace->sources);
-    if (!trace)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(trace);
     trace->summary.ranks = ranks;
     am_status status = assemble(trace, rows, bytes);
     if (status == AM_OK)

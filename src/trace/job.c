@@ -188,8 +188,7 @@ am_status am__trace_file_create(const char *setting, int rank, int ranks,
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
     struct am__trace_file *file = *result = calloc(1, sizeof *file);
-    if (!file)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(file);
     int64_t now = am__wall_clock();
     file->metadata =
         (struct am__trace_metadata){am__fold((uint64_t)now, (uint64_t)am__pid()), now, ranks};
@@ -202,8 +201,7 @@ am_status am__trace_job_begin(struct am__trace_file *file, const struct am__trac
                               struct am__collector collector)
 {
     struct am__trace_job *job = part->tracer->job = malloc(sizeof *job);
-    if (!job)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(job);
     *job = (struct am__trace_job){.file = file, .part = *part, .collector = collector};
     am__list_init(&job->node);
     file->references++;

@@ -61,7 +61,7 @@ am_status am__tracer_start(struct am__tracer *tracer, size_t most_bytes, bool fo
         tracer->calls = malloc(AM__KEPT_CALLS * sizeof *tracer->calls);
     }
     if (!tracer->layer_sent || (for_file && (!tracer->total_sent || !tracer->calls)))
-        return unlock(tracer, am__fail(AM_ERR_MEMORY, "out of memory"));
+        return unlock(tracer, am__fail_memory());
     tracer->most_bytes = most_bytes ? most_bytes : DEFAULT_BYTES;
     atomic_store(&tracer->on, true);
     return unlock(tracer, AM_OK);
@@ -80,8 +80,7 @@ void am__tracer_stop(struct am__tracer *tracer)
 am_status am__begin_layer(struct am__tracer *tracer, const char *name, int64_t index,
                           uint64_t items)
 {
-    if (!name)
-        return am__fail(AM_ERR_ARGUMENT, "the layer's name is NULL");
+    AM__CHECK_ARG(name, "the layer's name is NULL");
     pthread_mutex_lock(&tracer->lock);
     if (tracer->is_open)
         return unlock(tracer,
@@ -103,9 +102,8 @@ static int compare_values(const struct am__value *one, const struct am__value *o
 am_status am__note_value(struct am__tracer *tracer, am_value_kind kind, const char *name,
                          int64_t value)
 {
-    if (!name || kind < AM_VALUE_SHARED || kind > AM_VALUE_DEVICE_FLAG)
-        return am__fail(AM_ERR_ARGUMENT,
-                        name ? "the value has no valid kind" : "the value's name is NULL");
+    AM__CHECK_ARG(name && kind >= AM_VALUE_SHARED && kind <= AM_VALUE_DEVICE_FLAG,
+                  name ? "the value has no valid kind" : "the value's name is NULL");
     struct am__value noted = {.kind = kind}, *place = tracer->values;
     am__copy_name(noted.name, AM__NAME_BYTES, name);
     pthread_mutex_lock(&tracer->lock);
@@ -157,7 +155,7 @@ am_status am__end_layer(struct am__tracer *tracer, uint64_t items)
         row.destinations += tracer->layer_sent[rank].rows || tracer->layer_sent[rank].bytes;
     struct am__kept_row *kept = malloc(offsetof(struct am__kept_row, row) + am__row_bytes(&row));
     if (!kept)
-        return unlock(tracer, am__fail(AM_ERR_MEMORY, "out of memory"));
+        return unlock(tracer, am__fail_memory());
     *kept = (struct am__kept_row){NULL, row};
     keep(tracer, kept);
     tracer->ended++;
@@ -251,7 +249,7 @@ am_status am__export_rows(struct am__tracer *tracer, const int *ranks, int size,
     struct am__rows_heading *heading = numbers ? malloc(sizeof *heading + tracer->bytes) : NULL;
     if (!heading) {
         free(numbers);
-        return unlock(tracer, am__fail(AM_ERR_MEMORY, "out of memory"));
+        return unlock(tracer, am__fail_memory());
     }
     for (int rank = 0; rank < size; rank++)
         numbers[ranks[rank]] = rank + 1;

@@ -36,18 +36,15 @@ static am_status check_transfer(const struct am__transfer_state *state)
     const am_transfer *transfer = &state->transfer;
     const am_plan *plan = &transfer->plan;
     AM__TRY(am__check_plan(plan));
-    if (transfer->root < 0 || transfer->root >= am_size(state->comm))
-        return am__fail(AM_ERR_ARGUMENT, "root %d is not among the %d ranks", transfer->root,
-                        am_size(state->comm));
-    if (plan->elements != transfer->count || plan->width != am__width(transfer->dtype))
-        return am__fail(AM_ERR_ARGUMENT,
-                        "the plan is for %zu elements of %zu bytes, but the buffer has %zu of %zu",
-                        plan->elements, plan->width, transfer->count, am__width(transfer->dtype));
+    AM__CHECK_ARG(transfer->root >= 0 && transfer->root < am_size(state->comm),
+                  "root %d is not among the %d ranks", transfer->root, am_size(state->comm));
+    AM__CHECK_ARG(plan->elements == transfer->count && plan->width == am__width(transfer->dtype),
+                  "the plan is for %zu elements of %zu bytes, but the buffer has %zu of %zu",
+                  plan->elements, plan->width, transfer->count, am__width(transfer->dtype));
     AM__TRY(am__check_boundary(plan, transfer->resume, "the resume point"));
     if (transfer->verify && transfer->resume)
         return am__fail(AM_ERR_ARGUMENT, "verifying trusts no resume point, so that must be 0");
-    if (transfer->absent > transfer->count)
-        return am__fail(AM_ERR_ARGUMENT, "more elements are absent than there are");
+    AM__CHECK_ARG(transfer->absent <= transfer->count, "more elements are absent than there are");
     return check_storage(state);
 }
 
@@ -69,9 +66,8 @@ static am_status prepare(struct am__transfer_state *state, const am_transfer *gi
     am_transfer *transfer = &state->transfer;
     AM__TRY(am__read_sized(transfer, sizeof *transfer, AM__SIZE_THROUGH(am_transfer, stats), given,
                            "am_transfer"));
-    if (!given || isnan(transfer->timeout))
-        return am__fail(AM_ERR_ARGUMENT,
-                        given ? "timeout is not a number" : "the transfer is NULL");
+    AM__CHECK_ARG(given && !isnan(transfer->timeout),
+                  given ? "timeout is not a number" : "the transfer is NULL");
     state->gather.timeout = transfer->timeout;
     state->is_root = am_rank(state->comm) == transfer->root;
     AM__TRY(check_transfer(state));

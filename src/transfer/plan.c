@@ -19,17 +19,13 @@ static const struct form {
 
 am_status am__check_plan(const am_plan *plan)
 {
-    if (!plan)
-        return am__fail(AM_ERR_ARGUMENT, "the plan is NULL");
-    if (!plan->width)
-        return am__fail(AM_ERR_ARGUMENT, "the plan's element width is 0");
-    if (!plan->chunk_elements)
-        return am__fail(AM_ERR_ARGUMENT, "the plan's budget is below one element of %zu bytes",
-                        plan->width);
-    if (plan->elements > PTRDIFF_MAX / plan->width)
-        return am__fail(AM_ERR_ARGUMENT,
-                        "%zu elements of %zu bytes are more than an address space holds",
-                        plan->elements, plan->width);
+    AM__CHECK_ARG(plan, "the plan is NULL");
+    AM__CHECK_ARG(plan->width, "the plan's element width is 0");
+    AM__CHECK_ARG(plan->chunk_elements, "the plan's budget is below one element of %zu bytes",
+                  plan->width);
+    AM__CHECK_ARG(plan->elements <= PTRDIFF_MAX / plan->width,
+                  "%zu elements of %zu bytes are more than an address space holds", plan->elements,
+                  plan->width);
     return AM_OK;
 }
 
@@ -87,8 +83,7 @@ am_progress am__progress_at(const am_plan *plan, size_t elements, size_t restore
 
 static am_status store(const struct form *form, const uint64_t *fields, unsigned char *stored)
 {
-    if (!stored)
-        return am__fail(AM_ERR_ARGUMENT, "the place to store the %s is NULL", form->name);
+    AM__CHECK_ARG(stored, "the place to store the %s is NULL", form->name);
     uint64_t words[MOST_WORDS] = {0, htole64(STORED_VERSION)};
     memcpy(words, form->magic, WORD);
     for (size_t i = 0; i < form->fields; i++)
@@ -102,18 +97,16 @@ static am_status load(const struct form *form, const void *stored, size_t bytes,
 {
     uint64_t words[MOST_WORDS] = {0};
     size_t whole = (FRAME_WORDS + form->fields) * WORD;
-    if (!stored || bytes < 2 * WORD || memcmp(stored, form->magic, WORD) != 0)
-        return am__fail(AM_ERR_FORMAT, "this is no stored %s", form->name);
+    AM__CHECK_FORMAT(stored && bytes >= 2 * WORD && memcmp(stored, form->magic, WORD) == 0,
+                     "this is no stored %s", form->name);
     memcpy(words, stored, am__min(bytes, whole));
-    if (le64toh(words[1]) != STORED_VERSION)
-        return am__fail(AM_ERR_FORMAT,
-                        "the stored %s has version %" PRIu64 ", and this release reads %d",
-                        form->name, le64toh(words[1]), STORED_VERSION);
-    if (bytes != whole)
-        return am__fail(AM_ERR_FORMAT, "the stored %s has %zu bytes, not %zu", form->name, bytes,
-                        whole);
-    if (le64toh(words[2 + form->fields]) != XXH3_64bits(words, whole - WORD))
-        return am__fail(AM_ERR_FORMAT, "the stored %s is damaged", form->name);
+    AM__CHECK_FORMAT(le64toh(words[1]) == STORED_VERSION,
+                     "the stored %s has version %" PRIu64 ", and this release reads %d", form->name,
+                     le64toh(words[1]), STORED_VERSION);
+    AM__CHECK_FORMAT(bytes == whole, "the stored %s has %zu bytes, not %zu", form->name, bytes,
+                     whole);
+    AM__CHECK_FORMAT(le64toh(words[2 + form->fields]) == XXH3_64bits(words, whole - WORD),
+                     "the stored %s is damaged", form->name);
     for (size_t i = 0; i < form->fields; i++)
         fields[i] = le64toh(words[2 + i]);
     return AM_OK;
@@ -129,12 +122,11 @@ am_status am_plan_store(const am_plan *plan, unsigned char stored[AM_PLAN_STORED
 am_status am_plan_load(const void *stored, size_t bytes, am_plan *plan)
 {
     uint64_t fields[3];
-    if (!plan)
-        return am__fail(AM_ERR_ARGUMENT, "the plan is NULL");
+    AM__CHECK_ARG(plan, "the plan is NULL");
     AM__TRY(load(&plan_form, stored, bytes, fields));
     am_plan loaded = {fields[0], fields[1], fields[2]};
-    if (am__check_plan(&loaded) != AM_OK)
-        return am__fail(AM_ERR_FORMAT, "the stored plan is invalid: %s", am__last_error());
+    AM__CHECK_FORMAT(am__check_plan(&loaded) == AM_OK, "the stored plan is invalid: %s",
+                     am__last_error());
     *plan = loaded;
     return AM_OK;
 }
@@ -151,9 +143,8 @@ am_status am_progress_store(const am_progress *progress, const am_plan *plan,
                             unsigned char stored[AM_PROGRESS_STORED_BYTES])
 {
     AM__TRY(am__check_plan(plan));
-    if (!progress || progress->total_elements != plan->elements)
-        return am__fail(AM_ERR_ARGUMENT, "the progress is %s",
-                        progress ? "not of this plan" : "NULL");
+    AM__CHECK_ARG(progress && progress->total_elements == plan->elements, "the progress is %s",
+                  progress ? "not of this plan" : "NULL");
     AM__TRY(check_progress(plan, progress->elements, progress->restored));
     return store(&progress_form,
                  (uint64_t[]){plan->elements, plan->width, plan->chunk_elements, progress->elements,
@@ -166,8 +157,7 @@ am_status am_progress_load(const void *stored, size_t bytes, const am_plan *plan
 {
     uint64_t fields[5];
     AM__TRY(am__check_plan(plan));
-    if (!progress)
-        return am__fail(AM_ERR_ARGUMENT, "the progress is NULL");
+    AM__CHECK_ARG(progress, "the progress is NULL");
     AM__TRY(load(&progress_form, stored, bytes, fields));
     if (fields[0] != plan->elements || fields[1] != plan->width ||
         fields[2] != plan->chunk_elements)
@@ -175,8 +165,8 @@ am_status am_progress_load(const void *stored, size_t bytes, const am_plan *plan
                         "the stored progress is of another plan: %" PRIu64 " elements of %" PRIu64
                         " bytes, in chunks of %" PRIu64,
                         fields[0], fields[1], fields[2]);
-    if (check_progress(plan, fields[3], fields[4]) != AM_OK)
-        return am__fail(AM_ERR_FORMAT, "the stored progress is invalid: %s", am__last_error());
+    AM__CHECK_FORMAT(check_progress(plan, fields[3], fields[4]) == AM_OK,
+                     "the stored progress is invalid: %s", am__last_error());
     *progress = am__progress_at(plan, fields[3], fields[4]);
     return AM_OK;
 }

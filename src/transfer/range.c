@@ -10,8 +10,7 @@ static am_status slice_vector(const am_tensor *vector, am_range range, am_tensor
 {
     struct am__layout layout;
     AM__TRY(am__layout_staged(&layout, vector, false, &(struct am__staging){0}, NULL));
-    if (vector->ndim != 1)
-        return am__fail(AM_ERR_ARGUMENT, "the vector has %d dimensions", vector->ndim);
+    AM__CHECK_ARG(vector->ndim == 1, "the vector has %d dimensions", vector->ndim);
     *part = *vector;
     part->dtype = AM_OPAQUE(layout.width);
     *count = part->shape[0] = layout.shape[0];

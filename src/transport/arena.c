@@ -85,8 +85,7 @@ static void destroy(struct am__arena *arena)
 static am_status share(struct am__arena *arena, int spare)
 {
     int *spares = realloc(arena->spares, (arena->spare_count + 1) * sizeof *spares);
-    if (!spares)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(spares);
     arena->spares = spares;
     spares[arena->spare_count++] = spare;
     arena->holders++;
@@ -102,7 +101,7 @@ static am_status adopt_locked(int descriptor, uint64_t identity, struct am__aren
     struct am__arena *arena = malloc(sizeof *arena);
     if (!arena) {
         am__memfd_close(descriptor);
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     }
     *arena = (struct am__arena){
         .descriptor = descriptor, .identity = identity, .holders = 1, .next = arenas};
@@ -196,8 +195,8 @@ static am_status add_mapping(struct am__arena *arena, uint64_t range, uint64_t o
     size_t bytes = am__range_bytes(&arena->table, range);
     struct am__mapping *mapping = malloc(sizeof *mapping);
     void *base;
-    am_status status = mapping ? am__memfd_map(arena->descriptor, offset, bytes, &base)
-                               : am__fail(AM_ERR_MEMORY, "out of memory");
+    am_status status =
+        mapping ? am__memfd_map(arena->descriptor, offset, bytes, &base) : am__fail_memory();
     if (status != AM_OK) {
         free(mapping);
         am__range_release(&arena->table, range);

@@ -134,7 +134,7 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
     link->endpoints = calloc((size_t)link->size, sizeof *link->endpoints);
     if (!link->endpoints || (remote_desc && am__remote_create(link, remote_desc) != AM_OK)) {
         am__link_detach(link);
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+        return am__fail_memory();
     }
     lay_out_rings(link, &layout, remote_desc ? remote_desc->peers : NULL);
     if (!atomic_load(&link->members[rank].arrived)) {

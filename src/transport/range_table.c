@@ -228,8 +228,7 @@ static am_status find_gap(const struct am__range_table *table, size_t bytes, uin
 {
     size_t records = atomic_load(&table->header->records), count = 0;
     struct extent *used = malloc(records * sizeof *used);
-    if (!used)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(used);
     bool sorted = true;
     for (size_t index = 0; index < records; index++) {
         const struct record *record = record_at(table, index);

@@ -25,15 +25,13 @@ am_status am__remote_create(struct am__link *link, const struct am__remote_desc 
 {
     size_t ranks = (size_t)link->size;
     struct am__remote *remote = link->remote = malloc(sizeof *remote);
-    if (!remote)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(remote);
     *remote = (struct am__remote){
         .network = remote_desc->network,
         .peers = malloc(ranks * sizeof *remote->peers),
         .conns = calloc(ranks * AM__CONNECTIONS_PER_PEER, sizeof *remote->conns),
     };
-    if (!remote->peers || !remote->conns)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(remote->peers && remote->conns);
     memcpy(remote->peers, remote_desc->peers, ranks * sizeof *remote->peers);
     link->hosts = am__order_by_host((int[AM_MAX_RANKS]){0}, remote->peers, link->size);
     return AM_OK;

@@ -12,8 +12,18 @@ const char *am__last_error(void);
 
 /* Sets the message, and yields the status. A macro, so that analysers see which. */
 #define am__fail(status, ...) (am__set_error(__VA_ARGS__), (status))
+#define am__fail_memory() am__fail(AM_ERR_MEMORY, "out of memory")
 
-/* The same after a failed system call: appends errno's text. */
+/* Yields the status and, if it is bad, puts a text and a colon before this thread's error. */
+#define am__in_context(status, format, ...) \
+    ((status) == AM_OK ? AM_OK : am__fail(status, format ": %s", __VA_ARGS__, am__last_error()))
+
+/* Unless the condition holds, these fail and return from the caller. */
+#define AM__CHECK_ARG(holds, ...) AM__TRY((holds) ? AM_OK : am__fail(AM_ERR_ARGUMENT, __VA_ARGS__))
+#define AM__CHECK_FORMAT(holds, ...) AM__TRY((holds) ? AM_OK : am__fail(AM_ERR_FORMAT, __VA_ARGS__))
+#define AM__CHECK_ALLOC(holds) AM__TRY((holds) ? AM_OK : am__fail_memory())
+
+/* Like am__fail, after a failed system call: appends errno's text. */
 #define am__fail_errno(...) (am__set_error_errno(__VA_ARGS__) ? AM_ERR_MEMORY : AM_ERR_SYSTEM)
 /* Returns whether errno told of a lack of memory. */
 bool am__set_error_errno(const char *format, ...) AM__PRINTF(1, 2) __attribute__((cold));

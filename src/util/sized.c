@@ -15,8 +15,8 @@ am_status am__read_sized(void *ours, size_t our_size, size_t first_size, const v
     if (!theirs)
         return AM_OK;
     size_t size = size_of(theirs, first_size);
-    if (size < first_size || size > LARGEST_STRUCT)
-        return am__fail(AM_ERR_ARGUMENT, "struct_size is %zu; set it to sizeof(%s)", size, type);
+    AM__CHECK_ARG(size >= first_size && size <= LARGEST_STRUCT,
+                  "struct_size is %zu; set it to sizeof(%s)", size, type);
     for (size_t i = our_size; i < size; i++)
         if (((const char *)theirs)[i])
             return am__fail(AM_ERR_UNSUPPORTED,

@@ -15,9 +15,10 @@ static am_status start(struct am__collective *call, void *rounded)
     const struct am__header *header = call->exchange.headers[0];
     const char *result = header->short_payload;
     size_t count = am__input_elements(&call->args);
-    if (header != call->exchange.headers[call->args.size - 1] ||
-        am__slot_bytes(header) != sizeof header->word + count * am__partial_width(&reduction))
-        return am__fail(AM_ERR_FORMAT, "the ranks' partials are garbled");
+    AM__CHECK_FORMAT(header == call->exchange.headers[call->args.size - 1] &&
+                         am__slot_bytes(header) ==
+                             sizeof header->word + count * am__partial_width(&reduction),
+                     "the ranks' partials are garbled");
     if (!am__partials_are_plain(&reduction)) {
         am__round_partials(&reduction, result, rounded, count);
         result = rounded;
