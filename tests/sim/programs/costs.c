@@ -3,7 +3,7 @@
 #include "sim/programs/programs.h"
 #include "sim/programs/work.h"
 
-enum { MESSAGES_PER_RANK_AND_LEVEL = 8, LOCK_TESTS_PER_RANK_AND_SECOND = 40 };
+enum { MESSAGES_PER_RANK_AND_LEVEL = 16, LOCK_TESTS_PER_RANK_AND_SECOND = 40 };
 
 #define LATENCY (50 * AM__MICROSECOND)
 #define BANDWIDTH (10000000000 / 8)

@@ -3,7 +3,7 @@
 #include "sim/programs/programs.h"
 #include "sim/programs/work.h"
 
-#define LONGEST_OUTAGE (2900 * AM__MILLISECOND)
+#define LONGEST_OUTAGE (5900 * AM__MILLISECOND)
 
 static int64_t calm, pause_between_rounds;
 

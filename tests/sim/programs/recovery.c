@@ -5,6 +5,8 @@ enum { MOST_SHRINKS = 12 };
 struct recovery recovery;
 
 static const struct membership *finished; /* the group that worked to the end */
+static const struct membership *group_of[AM_MAX_RANKS];
+static int shrinks_since_calm;
 
 static bool has_member(const struct membership *members, int job_rank)
 {
@@ -12,6 +14,21 @@ static bool has_member(const struct membership *members, int job_rank)
         if (members->ranks[rank] == job_rank)
             return true;
     return false;
+}
+
+/* The living members that a lasting cut leaves together, if it costs one of its sides. One that
+ * the network kept from hearing of the group does not count. */
+static bool has_majority(const struct membership *members)
+{
+    int without_from = 0, without_to = 0;
+    const struct cut *cut = recovery.lasting_cut;
+    for (int rank = 0; rank < members->size; rank++) {
+        const struct job_rank *member = &sim.ranks[members->ranks[rank]];
+        bool is_there = !member->process->was_killed && group_of[members->ranks[rank]] == members;
+        without_from += is_there && !(cut && cut->from[member->host]);
+        without_to += is_there && !(cut && cut->to[member->host]);
+    }
+    return 2 * later(without_from, without_to) > members->size;
 }
 
 static void check_successor(const struct membership *before)
@@ -43,7 +60,8 @@ static struct membership *record_shrink(struct membership *before, int size, con
         for (; after->size < size; after->size++)
             after->ranks[after->size] = before->ranks[former[after->size]];
         check_successor(before);
-        CHECK_BELOW(sim.report->shrinks++, MOST_SHRINKS);
+        sim.report->shrinks++;
+        CHECK_BELOW(shrinks_since_calm += sim_now > recovery.calm, MOST_SHRINKS);
         tell("; at %.4f s %d go on", in_seconds(sim_now), size);
     }
     for (int rank = 0; rank < size; rank++)
@@ -69,9 +87,12 @@ static am_comm *shrink(int rank, am_comm *comm, struct membership **members)
         }
         describe("%s", am_error(comm));
         CHECK_STATUS(status, AM_ERR_EXCLUDED);
-        if (entered > recovery.calm + CUT_BOUND ||
-            ((*members)->successor && !has_member((*members)->successor, rank)))
+        if ((*members)->successor && !has_member((*members)->successor, rank))
             return NULL;
+        if (entered > recovery.calm + CUT_BOUND) {
+            sim.ranks[rank].is_touched |= !has_majority(*members); /* so it is right to give up */
+            return NULL;
+        }
         sleep_for(AM__SECOND);
     }
 }
@@ -80,6 +101,7 @@ static am_comm *shrink(int rank, am_comm *comm, struct membership **members)
 static bool work(int rank, am_comm *comm, const struct membership *members)
 {
     note_place(rank, "working");
+    group_of[rank] = members;
     for (int round = 0;; round++) {
         int64_t entered = sim_now;
         bool is_over = sim_now > recovery.calm;
@@ -122,25 +144,11 @@ void run_recovering_rank(int rank, am_comm *world)
     am_comm_destroy(comm);
 }
 
-/* The living members that a lasting cut leaves together, if it costs one of its sides. */
-static int count_connected(const struct membership *members)
-{
-    int without_from = 0, without_to = 0;
-    const struct cut *cut = recovery.lasting_cut;
-    for (int rank = 0; rank < members->size; rank++) {
-        const struct job_rank *member = &sim.ranks[members->ranks[rank]];
-        without_from += !member->process->was_killed && !(cut && cut->from[member->host]);
-        without_to += !member->process->was_killed && !(cut && cut->to[member->host]);
-    }
-    return (int)later(without_from, without_to);
-}
-
 void check_recovery(void)
 {
     const struct membership *last = whole_job();
     while (last->successor)
         last = last->successor;
-    if (!finished && 2 * count_connected(last) > last->size)
-        check_failed(HERE, "%d of %d ranks could have gone on, but did not", count_connected(last),
-                     last->size);
+    if (!finished && has_majority(last))
+        check_failed(HERE, "a majority of %d ranks could have gone on, but did not", last->size);
 }

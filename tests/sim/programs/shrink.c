@@ -58,6 +58,8 @@ static void before_shrink(int rank)
             random_between(1, random_magnitude(1, 200 + 100 * ceil_log2(sim.size)));
     else if (fate == KILLED)
         call_at(soon, kill_process, process);
+    if (fate == TOO_LATE || fate == STALLED)
+        recovery.calm = later(recovery.calm, soon + too_long);
     if (fate == PAUSED || fate == STALLED) {
         call_at(soon, stop_process, process);
         call_at(soon + (fate == PAUSED ? briefly : too_long), resume_process, process);
