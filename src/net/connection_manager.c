@@ -6,7 +6,7 @@
 
 #include "os/socket.h"
 
-enum { MOST_INCOMING = 128, EVENTS_PER_STEP = 256 };
+enum { MOST_STRANGERS = 128, EVENTS_PER_STEP = 256 };
 
 #define HEAD_START (100 * AM__MILLISECOND) /* of each address over the next */
 #define FIRST_PAUSE (500 * AM__MICROSECOND)
@@ -133,7 +133,8 @@ static void accept_connection(struct am__connection_manager *manager)
     if (socket < 0)
         return;
     /* Silent connections cannot use up the room: the oldest goes, and dials again if it is real. */
-    if (manager->incoming_count == MOST_INCOMING) /* NOLINTNEXTLINE(*.Malloc): ending unlinks it */
+    if (manager->incoming_count == MOST_STRANGERS + manager->most_callers)
+        /* NOLINTNEXTLINE(*.Malloc): ending unlinks it */
         am__close(end_pending(manager, AM__ITEM(manager->incoming.next, struct pending, node)));
     struct pending *pending = start_pending(manager, socket, NULL);
     if (pending) {

@@ -47,6 +47,8 @@ struct am__connection_manager {
     int64_t paused_until;
     struct am__node dials, incoming;
     int incoming_count;
+    int most_callers; /* real ones at once; with less room they would push each other out for ever
+                       */
 };
 
 am_status am__cm_open(struct am__connection_manager *manager, const char *secret,

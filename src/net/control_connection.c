@@ -32,7 +32,7 @@ void am__control_close(struct am__control_connection *control, int poller)
 void am__control_mute(struct am__control_connection *control, int index, int poller)
 {
     am__poller_remove(poller, control->sockets[index]);
-    control->muted = true;
+    control->muted = am__now();
 }
 
 void am__control_flush(struct am__control_connection *control, int poller, uint64_t tag)

@@ -8,9 +8,9 @@
 struct am__control_connection {
     int sockets[2];
     int count;
-    bool muted;
-    bool hung_up; /* the other end has closed a socket */
-    int error;    /* that a send met */
+    int64_t muted; /* since when, or 0 */
+    bool hung_up;  /* the other end has closed a socket */
+    int error;     /* that a send met */
     struct {
         struct am__control_message message;
         size_t known;

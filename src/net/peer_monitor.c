@@ -12,6 +12,7 @@
 #define CORROBORATION_TIME (600 * AM__MILLISECOND)
 
 static const struct am__loss timed_out = {AM__UNREACHABLE, ETIMEDOUT, AM__BROKEN};
+static const struct am__loss was_reset = {AM__RESET, ECONNRESET, AM__BROKEN};
 
 #define EACH_LINK(link, service)                              \
     for (struct am__link * (link) = (service)->links; (link); \
@@ -90,13 +91,16 @@ void am__add_control_socket(struct am__service *service, int process, int socket
     struct am__net_peer *peer = &service->peers[process];
     /* Each end dials once, so a third socket means that the other has given up on the first two. */
     if (peer->control.count == AM__COUNT(peer->control.sockets))
-        am__lose_peer(service, process, (struct am__loss){AM__RESET, ECONNRESET, AM__BROKEN});
+        am__lose_peer(service, process, was_reset);
     if (peer->report_at && peer->loss.kind == AM__BROKEN)
         report_loss(service, process);
     peer->loss = (struct am__loss){0};
     peer->report_at = 0;
     if (!am__control_add(&peer->control, socket, service->poller, am__control_tag(process)))
         am__fail_links(service, ENOMEM);
+    if (service->said_goodbye) /* or the end of this connection would tell of a death */
+        am__send_control(&service->network, process,
+                         &(struct am__control_message){.kind = AM__GOODBYE});
     EACH_LINK (link, service) {
         int rank = am__rank_of_process(link, process);
         if (rank >= 0)
@@ -138,9 +142,12 @@ void am__read_control(struct am__service *service, int process, int index)
     control->hung_up |= error == ESHUTDOWN;
     bool by_peer = error == ESHUTDOWN || error == ECONNRESET;
     /* Its last messages may yet come on the other connection, so that one must end too. */
-    if (by_peer && control->count == 2 && !control->muted)
+    if (by_peer && control->count == 2 && !control->muted) {
         am__control_mute(control, index, service->poller);
-    else if (service->peers[process].said_goodbye)
+        service->next_silence_check = 0;
+        return;
+    }
+    if (service->peers[process].said_goodbye)
         am__lose_peer(service, process, (struct am__loss){AM__EXITED, error, AM__CLOSED});
     else if (control->hung_up)
         am__lose_peer(service, process, (struct am__loss){AM__EXITED, error, AM__BROKEN});
@@ -182,8 +189,11 @@ int64_t am__drop_silent_peers(struct am__service *service, int64_t now)
         const struct am__control_connection *control = &service->peers[process].control;
         int64_t silence =
             control->count && !control->muted ? am__tcp_silence(control->sockets[0]) : 0;
+        /* If only one of two sockets was reset, the other would never end. */
+        if (control->muted && !control->hung_up)
+            silence = now - control->muted + AM__LONGEST_SILENCE - CORROBORATION_TIME;
         if (silence >= AM__LONGEST_SILENCE)
-            am__lose_peer(service, process, timed_out);
+            am__lose_peer(service, process, control->muted ? was_reset : timed_out);
         else if (silence > longest)
             longest = silence;
     }

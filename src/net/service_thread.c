@@ -162,6 +162,7 @@ am_status am__service_create(int self, int size, const char *secret, uint64_t id
                                     .wakeup = -1};
     pthread_mutex_init(&service->network.lock, NULL);
     AM__TRY(am__cm_open(&service->manager, secret, identity));
+    service->manager.most_callers = 2 * size; /* each process, for control messages and for data */
     service->peers = calloc((size_t)size, sizeof *service->peers);
     if (!service->peers)
         return am__fail(AM_ERR_MEMORY, "out of memory");
