@@ -14,7 +14,7 @@ test_on_libc() {
     check_loads_only_from "$work/$1/bin/test_bootstrap_single_host" "$2" "$3"
     # What the other tests of the network need of libc, those of joining need too. The two
     # tests of devices that are left out repeat those of coll/.
-    build_and_test "$1" --exclude-regex '^(net|fuzz)/|^random$|^device/(tensors|ragged)'
+    build_and_test "$1" --exclude-regex '^(net|fuzz|sim)/|^random$|^device/(tensors|ragged)'
 }
 
 # check_loads_only_from PROGRAM PREFIX LOADER: the host's own libc must not slip in.

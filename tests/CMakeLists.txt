@@ -48,7 +48,8 @@ if(TARGET allmesh_cuda_host)
 endif()
 if(ALLMESH_NETWORK)
   include(hosts.cmake)
-  add_library(fuzz_targets STATIC fuzz/frames.c fuzz/handshake.c fuzz/control_messages.c)
+  add_library(fuzz_targets STATIC fuzz/frames.c fuzz/handshake.c fuzz/control_messages.c
+              fuzz/stream_double.c)
   target_link_libraries(fuzz_targets PUBLIC test_support PkgConfig::SODIUM)
   target_link_libraries(test_fuzz_seeded PRIVATE fuzz_targets)
   # Needs Clang, and -fsanitize=fuzzer-no-link for all else.

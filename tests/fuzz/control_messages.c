@@ -6,9 +6,9 @@
 #include "comm/comm.h"
 #include "fault/deadline.h"
 #include "fault/gossip.h"
+#include "fuzz/stream_double.h"
 #include "fuzz/targets.h"
 #include "net/control_connection.h"
-#include "support/simulated_network.h"
 
 enum { RANKS = 4, MOST_BYTES = 1 << 14 };
 
@@ -31,9 +31,8 @@ enum reaction fuzz_control_messages(const uint8_t *input, size_t bytes)
     CHECK_EQUAL(write(ends[1], input, bytes), bytes);
     struct am__control_connection post = {.sockets = {ends[0]}, .count = 1};
     post.incoming = allocate(sizeof *post.incoming);
-    struct simulation *simulation =
-        simulation_open((struct scenario){.size = RANKS, .ranks_per_host = 2});
-    am_comm *comm = simulated_comm(simulation, 0);
+    struct stream_double *job = double_open((struct scenario){.size = RANKS, .ranks_per_host = 2});
+    am_comm *comm = double_comm(job, 0);
 
     for (struct am__control_message *message; (message = am__control_receive(&post, 0, &error));) {
         am__lock_gossip(&comm->link);
@@ -43,7 +42,7 @@ enum reaction fuzz_control_messages(const uint8_t *input, size_t bytes)
     bool was_news = comm->link.remote->gossip->has_news;
     CHECK(error == EAGAIN || error == EPROTO);
     draw_conclusions(comm);
-    simulation_close(simulation);
+    double_close(job);
     free(post.incoming);
     close(ends[0]);
     close(ends[1]);

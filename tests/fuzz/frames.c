@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
+#include "fuzz/stream_double.h"
 #include "fuzz/targets.h"
 #include "support/contiguous_case.h"
-#include "support/simulated_network.h"
 
 enum { CHOICE_BYTES = 4, EDIT_BYTES = 3, MOST_RANKS = 5 };
 enum { MISMATCH = AM_BROADCAST + 1, EXCHANGE, RAGGED_GATHER, MESSAGE, LAST_FORM = MESSAGE };
@@ -69,18 +69,18 @@ enum reaction fuzz_frames(const uint8_t *input, size_t bytes)
         return STILL_WAITING;
     struct edits edits = {input + CHOICE_BYTES, input + bytes};
     int size = 2 + input[0] % (MOST_RANKS - 1), form = 1 + input[1] % LAST_FORM;
-    struct simulation *simulation =
-        simulation_open((struct scenario){.size = size,
-                                          .ranks_per_host = 1 + (size > 2 && input[2] & 1),
-                                          .chunk_bytes = input[2] & 2 ? 64 : 256,
-                                          .tamper = apply_edits,
-                                          .context = &edits});
+    struct stream_double *job =
+        double_open((struct scenario){.size = size,
+                                      .ranks_per_host = 1 + (size > 2 && input[2] & 1),
+                                      .chunk_bytes = input[2] & 2 ? 64 : 256,
+                                      .tamper = apply_edits,
+                                      .context = &edits});
     struct part parts[MOST_RANKS] = {0};
     for (int rank = 0; rank < size; rank++)
-        post_part(&parts[rank], simulated_comm(simulation, rank), form, input[3] % 100);
-    simulation_settle(simulation);
+        post_part(&parts[rank], double_comm(job, rank), form, input[3] % 100);
+    double_settle(job);
     enum reaction reaction = reaction_of(parts, size, form == MISMATCH ? AM_ERR_MISMATCH : AM_OK);
-    simulation_close(simulation);
+    double_close(job);
     for (int rank = 0; rank < size; rank++)
         contiguous_verify_failed(&parts[rank].test);
     CHECK(reaction == ACCEPTED || bytes >= CHOICE_BYTES + EDIT_BYTES);

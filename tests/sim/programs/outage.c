@@ -3,7 +3,8 @@
 #include "sim/programs/programs.h"
 #include "sim/programs/work.h"
 
-#define LONGEST_OUTAGE (5900 * AM__MILLISECOND)
+/* From the first keep-alive probe to the last. */
+#define LONGEST_OUTAGE (4950 * AM__MILLISECOND)
 
 static int64_t calm, pause_between_rounds;
 
