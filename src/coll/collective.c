@@ -2,14 +2,13 @@
 
 #include "coll/header_post.h"
 
-static void start_output(const struct am__collective *call, int rank,
+static void start_output(const struct am__collective *call, int rank, struct am__layout *part,
                          struct am__chunk_transfer *transfer)
 {
-    struct am__layout part;
-    am__incoming_part(&call->args, rank, &part);
-    am__view_of(&transfer->view, &part);
+    am__incoming_part(&call->args, rank, part);
+    am__view_of(&transfer->view, part);
     transfer->view.uncached = am__writes_non_temporal(call);
-    am__set_range(transfer, 0, part.bytes);
+    am__set_range(transfer, 0, part->bytes);
 }
 
 void am__start_own_copy(const struct am__collective *call, struct am__own_copy *copy)
@@ -21,7 +20,7 @@ void am__start_own_copy(const struct am__collective *call, struct am__own_copy *
     struct am__layout part;
     am__outgoing_part(args, args->rank, &part);
     am__view_of(&copy->source, &part);
-    start_output(call, args->rank, &copy->transfer);
+    start_output(call, args->rank, &part, &copy->transfer);
 }
 
 void am__start_outgoing(struct am__collective *call, int peer, struct am__chunk_transfer *transfer)
@@ -32,18 +31,24 @@ void am__start_outgoing(struct am__collective *call, int peer, struct am__chunk_
         return;
     struct am__layout part;
     am__outgoing_part(args, peer, &part);
+    am__count_sent(call->task, peer, part.bytes);
+    if (call->flags & AM__READABLE)
+        return;
     am__view_of(&transfer->view, &part);
     am__set_range(transfer, 0, part.bytes);
-    am__count_sent(call->task, peer, part.bytes);
 }
 
-void am__start_incoming(struct am__collective *call, int peer, struct am__chunk_transfer *transfer)
+am_status am__start_incoming(struct am__collective *call, int peer,
+                             struct am__chunk_transfer *transfer, struct am__view *source)
 {
     const struct am__coll_args *args = &call->args;
     am__set_range(transfer, 0, 0);
-    if (args->has_out && (!args->traits->from_root || peer == args->root))
-        start_output(call, peer, transfer);
-    call->task->stats.bytes_received += am__bytes_left(transfer);
+    if (!args->has_out || (args->traits->from_root && peer != args->root))
+        return AM_OK;
+    struct am__layout part;
+    start_output(call, peer, &part, transfer);
+    call->task->stats.bytes_received += part.bytes;
+    return source && part.bytes ? am__locate_input(call, peer, &part, source) : AM_OK;
 }
 
 am_status am__locate_input(struct am__collective *call, int peer, const struct am__layout *part,
@@ -78,11 +83,4 @@ am_status am__locate_input(struct am__collective *call, int peer, const struct a
                      table ? am__tabled_share(header, args->rank) : args->send_ranges[args->rank]);
     am__view_of(source, &input);
     return AM_OK;
-}
-
-am_status am__locate_incoming(struct am__collective *call, int peer, struct am__view *source)
-{
-    struct am__layout part;
-    am__incoming_part(&call->args, peer, &part);
-    return am__locate_input(call, peer, &part, source);
 }

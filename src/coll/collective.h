@@ -61,13 +61,13 @@ struct am__own_copy {
 void am__start_own_copy(const struct am__collective *call, struct am__own_copy *copy);
 
 /* For collectives that only move data: set a transfer to all that goes to a peer, or that comes
- * from it, which may be nothing. Both count it in the call's statistics. */
+ * from it, which may be nothing. Both count it in the call's statistics. Nothing goes out if peers
+ * read inputs in place, and then `source`, unless NULL, is set to where the peer's part lies. */
 void am__start_outgoing(struct am__collective *call, int peer, struct am__chunk_transfer *transfer);
-void am__start_incoming(struct am__collective *call, int peer, struct am__chunk_transfer *transfer);
+am_status am__start_incoming(struct am__collective *call, int peer,
+                             struct am__chunk_transfer *transfer, struct am__view *source);
 
 /* Finds what this rank needs of a peer's input, in the peer's header or its exported buffer. `part`
  * has the shape of that. */
 am_status am__locate_input(struct am__collective *call, int peer, const struct am__layout *part,
                            struct am__view *source);
-/* The same for what comes from the peer in a collective that only moves data. */
-am_status am__locate_incoming(struct am__collective *call, int peer, struct am__view *source);

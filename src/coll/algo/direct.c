@@ -38,12 +38,11 @@ static am_status start(struct am__collective *call, void *state)
     AM__EACH_PEER (rank, link) {
         struct peer *peer = &direct->peers[rank];
         am__start_outgoing(call, rank, &peer->to);
-        am__start_incoming(call, rank, &peer->from);
+        AM__TRY(
+            am__start_incoming(call, rank, &peer->from, call->zero_copy ? &peer->source : NULL));
         /* In a multicast, the transfer to the next rank stands for all. */
-        if (call->zero_copy || (direct->multicasts && rank != am__next_rank(link, link->rank)))
+        if (direct->multicasts && rank != am__next_rank(link, link->rank))
             am__set_range(&peer->to, 0, 0);
-        if (call->zero_copy && am__bytes_left(&peer->from))
-            AM__TRY(am__locate_incoming(call, rank, &peer->source));
     }
     return AM_OK;
 }

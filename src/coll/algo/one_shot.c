@@ -29,9 +29,7 @@ static am_status copy(struct am__collective *call)
     am__copy_chunk(&part.transfer, &part.source, SIZE_MAX);
     AM__EACH_PEER (peer, call->link) {
         am__start_outgoing(call, peer, &part.transfer); /* for the statistics */
-        am__start_incoming(call, peer, &part.transfer);
-        if (am__bytes_left(&part.transfer))
-            AM__TRY(am__locate_incoming(call, peer, &part.source));
+        AM__TRY(am__start_incoming(call, peer, &part.transfer, &part.source));
         call->chunks_received += am__copy_chunk(&part.transfer, &part.source, SIZE_MAX);
     }
     return AM_OK;
