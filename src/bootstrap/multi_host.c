@@ -29,7 +29,7 @@ struct job {
     struct am__peer_info peers[AM_MAX_RANKS];
 };
 
-/* A bad status goes with this thread's error, and fails the round on every rank. */
+/* A bad status goes with this thread's error, and fails the all-gather on every rank. */
 static am_status all_gather(struct job *job, am_status status, struct am__message_header *info,
                             void *all, size_t bytes)
 {

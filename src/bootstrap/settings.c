@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "device/backend.h"
-#include "os/clock.h"
 #include "os/cpu.h"
 #include "util/parse.h"
 #include "util/sized.h"

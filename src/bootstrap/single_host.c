@@ -4,7 +4,6 @@
 #include "bootstrap/descriptor_server.h"
 #include "fault/deadline.h"
 #include "fault/detector.h"
-#include "fault/failure_state.h"
 
 #define CHECK_INTERVAL (50 * AM__MILLISECOND)
 /* How long rank 0 goes on telling late ranks of a failure. It must itself name a death in 1 s. */

@@ -29,8 +29,8 @@ static int count_on_host(const struct am__link *parent, const struct am__subgrou
     return count;
 }
 
-static struct am__segment_desc describe_site(const struct am__link *parent,
-                                             const struct am__subgroup *subgroup)
+static struct am__segment_desc describe_segment(const struct am__link *parent,
+                                                const struct am__subgroup *subgroup)
 {
     return (struct am__segment_desc){.params = parent->desc.params,
                                      .size = subgroup->size,
@@ -46,7 +46,7 @@ am_status am__subgroup_segment(struct am__segment_desc *desc, const struct am__l
         int before = subgroup->parents[rank];
         known[rank] = shares_host(parent, before) ? &parent->members[before] : NULL;
     }
-    *desc = describe_site(parent, subgroup);
+    *desc = describe_segment(parent, subgroup);
     return am__segment_create(desc, parent->arena, known, segment);
 }
 
@@ -65,7 +65,7 @@ am_status am__successor_segment(struct am__segment_desc *desc, const struct am__
             am__arena_pin(parent->arena, segment, NULL);
     }
     am__arena_unmap(parent->arena, segment);
-    *desc = describe_site(parent, subgroup);
+    *desc = describe_segment(parent, subgroup);
     desc->range = atomic_load(&parent->control->successor);
     return desc->range ? AM_OK : status;
 }

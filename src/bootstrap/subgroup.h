@@ -2,7 +2,6 @@
  * failure, or a whole job from the ranks of one host. */
 #pragma once
 
-#include "allmesh/comm.h"
 #include "transport/remote.h"
 
 struct am__subgroup {
@@ -12,8 +11,7 @@ struct am__subgroup {
 };
 
 /* An id that no other communicator of the job has or will have: this rank's number in the job,
- * and a count of this process's draws. One member draws it and tells the others. It is below 2^62.
- */
+ * and a count of this process's draws. One member draws it and tells the rest. It is below 2^62. */
 uint64_t am__draw_id(int job_rank);
 
 /* The first of the ranks that share this one's host, in the parent's numbers. */
@@ -28,7 +26,7 @@ am_status am__subgroup_segment(struct am__segment_desc *desc, const struct am__l
 am_status am__successor_segment(struct am__segment_desc *desc, const struct am__link *parent,
                                 const struct am__subgroup *subgroup);
 
-/* Attaches, and inherits the parent's network and lendable memory. */
+/* Attaches, and inherits the parent's network and exportable memory. */
 am_status am__subgroup_attach(struct am__link *link, const struct am__link *parent,
                               const struct am__subgroup *subgroup,
                               const struct am__segment_desc *desc);

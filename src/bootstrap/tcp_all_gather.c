@@ -281,7 +281,7 @@ am_status am__tcp_all_gather(struct am__tcp_gather *gather, const void *own, voi
     memcpy(all, own, bytes);
     for (size_t rank = 1; rank < ranks; rank++)
         AM__TRY(transfer(gather, (int)rank, (char *)all + rank * bytes, bytes, false));
-    /* A rank that is lost now is missed in the next round, or by the others' connections. */
+    /* A rank that is lost now is missed in the next all-gather, or by the others' connections. */
     for (size_t rank = 1; rank < ranks; rank++)
         if (transfer(gather, (int)rank, &header, sizeof header, true) == AM_OK)
             transfer(gather, (int)rank, all, ranks * bytes, true);

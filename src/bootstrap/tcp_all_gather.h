@@ -1,5 +1,5 @@
 /* The all-gather that bootstrap uses when the program brings none. Every rank connects to rank 0,
- * the root, over TCP. In each round the root collects one message from each and sends all back. */
+ * the root, over TCP. Each time, the root collects one message from each and sends all back. */
 #pragma once
 
 #include "bootstrap/descriptor_server.h"

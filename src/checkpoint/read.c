@@ -61,8 +61,7 @@ static am_status read_stored(int folder, const struct am__stored_tensor *stored,
     }
     struct am__layout layout;
     AM__TRY(am__layout_output(&layout, out, "out"));
-    if (!am__same_shape(out, &wanted, -1, -1))
-        return am__fail_shapes("out", out, &wanted);
+    AM__TRY(am__check_shape("out", out, &wanted));
     int file;
     AM__TRY(am__shard_reopen(stored->shard, folder, &file));
     am_status status = read_runs(file, runs, &layout);

@@ -4,7 +4,6 @@
 
 #include "coll/header.h"
 #include "device/staging.h"
-#include "tensor/layout.h"
 #include "tensor/split.h"
 
 /* The tensors that count on this rank; NULL for one that does not. */
@@ -181,15 +180,14 @@ static am_status check_shapes(const struct am__coll_args *args, const am_tensor 
         wanted.shape[gather_dim] = out->shape[gather_dim];
     else if (args->traits->gathers)
         wanted.shape[gather_dim] *= (size_t)args->size;
-    if (!am__same_shape(out, &wanted, AM__NO_DIM, AM__NO_DIM))
-        return am__fail_shapes("out", out, &wanted);
+    AM__TRY(am__check_shape("out", out, &wanted));
 
     if (!args->traits->gathers || args->ragged || gather_dim == scatter_dim ||
         in->shape[gather_dim] == own_length(args, args->receive_ranges, gather_dim))
         return AM_OK;
     wanted = *in;
     wanted.shape[gather_dim] = own_length(args, args->receive_ranges, gather_dim);
-    return am__fail_shapes("in, this rank's share of out,", in, &wanted);
+    return am__check_shape("in, this rank's share of out,", in, &wanted);
 }
 
 static bool works_in_place(const struct am__coll_args *args)

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "task/task.h"
-#include "tensor/layout.h"
 
 enum { AM__NO_DIM = -1 };
 

@@ -4,7 +4,6 @@
 #include "coll/args.h"
 #include "coll/header_exchange.h"
 #include "coll/reducer.h"
-#include "transport/zero_copy.h"
 
 struct am__collective {
     struct am__link *link;
@@ -26,12 +25,12 @@ struct am__collective {
 /* An algorithm runs once all headers have arrived and agree. It never blocks. Its state is the
  * engine's memory, and starts uninitialised. */
 struct am__algorithm {
-    size_t (*state_bytes)(const struct am__link *link); /* NULL: it has none */
     am_status (*start)(struct am__collective *call, void *state);
     /* Does a bounded amount of work, and returns whether it did any. NULL: `start` does it all. */
     bool (*step)(struct am__collective *call, void *state);
-    bool needs_inline; /* every input must be in its header */
-    bool zero_copy;    /* it can read inputs in place */
+    size_t state_bytes, bytes_per_rank; /* its state has the first, and the second for each rank */
+    bool needs_inline;                  /* every input must be in its header */
+    bool zero_copy;                     /* it can read inputs in place */
 };
 
 /* Whether a transfer is complete. Also counts its chunks for the call's statistics. */

@@ -127,7 +127,7 @@ static am_status start_algorithm(struct am__engine *engine)
     if (call->args.free_dim != AM__NO_DIM)
         AM__TRY(am__resolve_counts(call));
     const struct am__algorithm *algorithm = engine->algorithm = am__select_algorithm(call);
-    size_t bytes = algorithm->state_bytes ? algorithm->state_bytes(call->link) : 0;
+    size_t bytes = algorithm->state_bytes + algorithm->bytes_per_rank * (size_t)call->args.size;
     if (AM__UNLIKELY(bytes > engine->state_room)) {
         free(engine->state);
         engine->state = aligned_alloc(AM__LINE, am__round_up(bytes, AM__LINE));
@@ -202,8 +202,7 @@ static bool run(struct am__engine *engine)
     bool moved =
         !call->done && !am__device_failed(args) && engine->algorithm->step(call, engine->state);
     if (am__device_failed(args)) {
-        fail_everywhere(engine,
-                        am__fail(AM_ERR_DEVICE, "on rank %d, %s", args->rank, am__last_error()));
+        fail_everywhere(engine, am__fail_on_rank(AM_ERR_DEVICE, args->rank));
         return true;
     }
     if (!call->done || !is_flushed(call->link))

@@ -49,8 +49,7 @@ _Static_assert(sizeof(struct am__stamp) + sizeof(struct am__header) == AM__LINE,
 #define AM__LATER_EXCHANGE (UINT64_C(1) << 8)
 #define AM__MISMATCHED (UINT64_C(2) << 8)
 
-/* A signature is this, folded with each length of the agreed shape, and then cleared of its flags.
- */
+/* A signature is this, folded with each length of the agreed shape, and cleared of its flags. */
 static inline uint64_t am__sign(am_kind kind, am_op op, int root, int dim, int concat_dim, int ndim,
                                 bool ragged, am_dtype dtype)
 {

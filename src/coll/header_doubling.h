@@ -6,9 +6,9 @@
 #include "coll/header_exchange.h"
 
 struct am__header_doubling *am__header_doubling_create(struct am__link *link);
-void am__header_doubling_destroy(struct am__header_doubling *doubling);
+void am__header_doubling_destroy(struct am__header_doubling *state);
 
-struct am__header *am__header_doubling_slot(const struct am__header_doubling *doubling);
-void am__header_doubling_start(struct am__header_doubling *doubling, size_t header_bytes,
+struct am__header *am__header_doubling_slot(const struct am__header_doubling *state);
+void am__header_doubling_start(struct am__header_doubling *state, size_t header_bytes,
                                const struct am__reduction *partials);
 bool am__header_doubling_step(struct am__header_exchange *exchange, struct am__task *task);

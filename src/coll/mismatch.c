@@ -32,7 +32,7 @@ static void append_agreed(struct am__text *text, const struct am__coll_args *arg
         am__append_dtype(text, tensor.dtype);
         return;
     }
-    /* The flat calls count in pieces. */
+    /* The contiguous calls count in pieces. */
     if (tensor.ndim == 1 && (args->traits->scatters || args->traits->gathers) &&
         tensor.shape[0] % ranks == 0) {
         am__append(text, "%zu pieces of ", ranks);
@@ -65,7 +65,7 @@ static void append_split(struct am__text *text, const struct am__coll_args *args
     }
 }
 
-static void describe(struct description *description, const struct am__collective *call)
+static void describe(struct description *desc, const struct am__collective *call)
 {
     const struct am__coll_args *args = &call->args;
     struct am__text texts[FIELDS] = {{0}};
@@ -82,23 +82,22 @@ static void describe(struct description *description, const struct am__collectiv
     am__append(&texts[MEMORY], "tensors %s its bound device",
                call->task->device.op ? "on" : "outside");
     for (int field = 0; field < FIELDS; field++)
-        snprintf(description->fields[field], FIELD_BYTES, "%.*s", FIELD_BYTES - 1,
-                 texts[field].chars);
+        snprintf(desc->fields[field], FIELD_BYTES, "%.*s", FIELD_BYTES - 1, texts[field].chars);
 }
 
 void am__post_description(struct am__collective *call)
 {
-    struct description *description = (struct description *)am__header_slot(&call->exchange);
-    memset(description, 0, sizeof *description);
-    description->word = AM__LATER_EXCHANGE;
-    description->status = call->task->status;
-    if (description->status != AM_OK) {
+    struct description *desc = (struct description *)am__header_slot(&call->exchange);
+    memset(desc, 0, sizeof *desc);
+    desc->word = AM__LATER_EXCHANGE;
+    desc->status = call->task->status;
+    if (desc->status != AM_OK) {
         am__task_error(call->task);
-        snprintf(description->error, sizeof description->error, "%s", am__last_error());
+        snprintf(desc->error, sizeof desc->error, "%s", am__last_error());
     } else {
-        describe(description, call);
+        describe(desc, call);
     }
-    am__exchange_post(&call->exchange, sizeof *description, NULL);
+    am__exchange_post(&call->exchange, sizeof *desc, NULL);
 }
 
 static const struct description *description_of(const struct am__collective *call, int rank)
@@ -155,12 +154,10 @@ static bool explain_field(const struct am__collective *call, enum field field)
 am_status am__explain_mismatch(const struct am__collective *call)
 {
     for (int rank = 0; rank < call->args.size; rank++) {
-        const struct description *description = description_of(call, rank);
-        AM__CHECK_FORMAT(am__slot_bytes(description) == sizeof *description,
-                         "rank %d's header is garbled", rank);
-        if (description->status != AM_OK)
-            return am__fail(description->status, "on rank %d, %.*s", rank, AM__ERROR_BYTES,
-                            description->error);
+        const struct description *desc = description_of(call, rank);
+        AM__CHECK_FORMAT(am__slot_bytes(desc) == sizeof *desc, "rank %d's header is garbled", rank);
+        if (desc->status != AM_OK)
+            return am__fail(desc->status, "on rank %d, %.*s", rank, AM__ERROR_BYTES, desc->error);
     }
     for (int field = 0; field < FIELDS; field++)
         if (explain_field(call, field))

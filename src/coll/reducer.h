@@ -1,7 +1,6 @@
 /* Feeds the reduction kernels with every rank's raw values for a range of the input, wherever they
  * lie: in headers, in exported buffers or in received chunks. One kernel call sees all ranks'
- * values of an element, which is how these algorithms follow the fixed tree of docs/reductions.md.
- */
+ * values of an element, so these algorithms follow the fixed tree of docs/reductions.md. */
 #pragma once
 
 #include "transport/chunk_transfer.h"
@@ -17,8 +16,7 @@ struct am__reducer {
     char *bounce; /* for what cannot be reduced where it lies */
     bool in_place;
     struct am__view own, out;
-    struct am__view
-        peers; /* their inputs are dense and of one shape, so they differ only in base */
+    struct am__view peers; /* their inputs are dense and of one shape, so only the bases differ */
 };
 
 /* How much of the bounce buffer to use for a view. Only devices touch most of its pages. */

@@ -80,8 +80,7 @@ am_status am_alloc(am_comm *comm, size_t bytes, void **memory)
     AM__TRY(am__check_handle(comm));
     struct allocation own = {0}, *kept = malloc(sizeof *kept);
     struct am__control_gather gather = {.comm = comm, .purpose = "alloc", .own.number = bytes};
-    gather.own.memory =
-        comm->link.local_rank == 0 ? am__memory_bytes() : 0; /* one verdict a host */
+    gather.own.memory = comm->link.local_rank == 0 ? am__memory_bytes() : 0; /* once a host */
     am_status status = allocate(&gather,
                                 !memory ? am__fail(AM_ERR_ARGUMENT, "memory is NULL")
                                 : !kept ? am__fail_memory()

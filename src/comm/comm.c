@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "allmesh/info.h"
 #include "bootstrap/bootstrap.h"
 #include "comm/abort_group.h"
 #include "comm/cross_progress.h"
@@ -219,4 +220,12 @@ const char *am_comm_transport(const am_comm *comm, int peer)
     const char *link = am_comm_link(comm, peer);
     /* In a forked child, a lock of the network may be held for ever. */
     return link && comm->forks == am__forks ? am__transport_to(&comm->link, peer).name : link;
+}
+
+#define QUOTED(number) #number
+#define VERSION(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)
+
+const char *am_version(void)
+{
+    return VERSION(AM_VERSION_MAJOR, AM_VERSION_MINOR, AM_VERSION_PATCH);
 }

@@ -26,25 +26,23 @@ static void set_vector(am_tensor *tensor, const void *data, size_t count, size_t
         tensor->shape[0] = SIZE_MAX; /* which the call refuses */
 }
 
-__attribute__((noinline)) static am_status run(am_comm *comm, const struct contiguous *contiguous,
+__attribute__((noinline)) static am_status run(am_comm *comm, const struct contiguous *call,
                                                bool header_posted)
 {
     AM__TRY(am__check_handle(comm));
-    const struct am__traits *traits = am__traits_of(contiguous->kind);
+    const struct am__traits *traits = am__traits_of(call->kind);
     size_t ranks = (size_t)comm->link.size;
     struct am__task task;
     am__task_init(&task);
     task.header_posted = header_posted;
-    task.call = (am_call){.kind = contiguous->kind,
-                          .op = contiguous->op,
-                          .root = contiguous->where,
-                          .peer = contiguous->where,
-                          .tag = contiguous->tag};
-    set_vector(&task.call.in, contiguous->in, contiguous->count, traits->scatters ? ranks : 1,
-               contiguous->dtype);
-    set_vector(&task.call.out, contiguous->out, contiguous->count, traits->gathers ? ranks : 1,
-               contiguous->dtype);
-    if (contiguous->op == AM_SCALED_SUM)
+    task.call = (am_call){.kind = call->kind,
+                          .op = call->op,
+                          .root = call->where,
+                          .peer = call->where,
+                          .tag = call->tag};
+    set_vector(&task.call.in, call->in, call->count, traits->scatters ? ranks : 1, call->dtype);
+    set_vector(&task.call.out, call->out, call->count, traits->gathers ? ranks : 1, call->dtype);
+    if (call->op == AM_SCALED_SUM)
         am__task_set_error(&task,
                            am__fail(AM_ERR_ARGUMENT, "scaled_sum needs a factor: use am_run"));
     return am__run(comm, &task);

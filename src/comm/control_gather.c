@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "comm/request.h"
-#include "util/outcome.h"
 
 am_status am__control_gather(struct am__control_gather *gather, am_status status)
 {

@@ -6,7 +6,6 @@
 #include "fault/deadline.h"
 #include "fault/detector.h"
 #include "fault/membership.h"
-#include "os/clock.h"
 #include "transport/remote.h"
 
 #define DEADLINE_INTERVAL (5 * AM__MILLISECOND)

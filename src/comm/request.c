@@ -11,7 +11,6 @@
 #include "comm/progress_thread.h"
 #include "comm/trace_hook.h"
 #include "comm/wait.h"
-#include "os/clock.h"
 #include "util/sized.h"
 
 static bool is_finished(const void *task)
@@ -39,11 +38,11 @@ static void read_call(struct am__task *task, const am_call *call)
 }
 
 /* These two need the right to touch the communicator. */
-static void set_stats(am_comm *comm, const am_stats *stats, am_stats *incoming)
+static void set_stats(am_comm *comm, const am_stats *stats, am_stats *result)
 {
     am__set_last_stats(comm, stats);
-    if (incoming)
-        am__write_sized(incoming, stats, sizeof *stats, AM__SIZE_THROUGH(am_stats, zero_copy));
+    if (result)
+        am__write_sized(result, stats, sizeof *stats, AM__SIZE_THROUGH(am_stats, zero_copy));
 }
 
 static void record_success(am_comm *comm, const struct am__task *task)
@@ -52,10 +51,10 @@ static void record_success(am_comm *comm, const struct am__task *task)
         set_stats(comm, &task->stats, task->call.stats);
 }
 
-void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *incoming)
+void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *result)
 {
     am__lock(comm);
-    set_stats(comm, stats, incoming);
+    set_stats(comm, stats, result);
     am__unlock(comm);
 }
 
@@ -180,8 +179,7 @@ am_status am_post(am_comm *comm, const am_call *call, am_request **result)
     am__progress(comm);
     am__progress_thread_wake(comm);
     am__unlock(comm);
-    am__doorbell_wake(
-        &comm->link.doorbells[comm->link.rank]); /* for whoever advances it, and sleeps */
+    am__doorbell_wake(&comm->link.doorbells[comm->link.rank]); /* whoever advances it may sleep */
     *result = request;
     return AM_OK;
 }

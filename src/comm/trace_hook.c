@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "allmesh/device.h"
-#include "bootstrap/settings.h"
 #include "comm/control_gather.h"
 #include "trace/job.h"
 
@@ -83,8 +82,7 @@ am_status am__trace_process(am_comm *comm)
     struct am__trace_file *file = NULL;
     am_status status = am__trace_file_create(setting, comm->link.rank, comm->link.size, &file);
     struct am__trace_metadata own = file ? file->metadata : (struct am__trace_metadata){0};
-    /* Named so that ranks without the setting, which are in another call, can tell what is wrong.
-     */
+    /* Named so that ranks without the setting, which are in another call, can tell the cause. */
     struct am__control_gather gather = {
         .comm = comm,
         .purpose = "the set-up of ALLMESH_TRACE",

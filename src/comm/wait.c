@@ -1,10 +1,8 @@
 #include "comm/wait.h"
 
-#include "os/thread.h"
-
 #include "comm/cross_progress.h"
 #include "comm/progress.h"
-#include "os/clock.h"
+#include "os/thread.h"
 #include "transport/remote.h"
 
 enum {
@@ -98,8 +96,8 @@ static bool sleep_once(struct waiter *waiter, int64_t now, int64_t waited)
  * their turn, so that every call takes a slice. A sleeper is put back on its CPU when woken. */
 static _Thread_local int64_t no_yields_until, last_slice_lost;
 
-/* `displaced` is -1 before a stall's first yield. A yield that is long though nothing else ran here
- * was the hypervisor's doing, and sleeping would not help. */
+/* `*preemptions` is -1 before a stall's first yield. A yield that is long though nothing else ran
+ * here was the hypervisor's doing, and sleeping would not help. */
 static void yield_own_cpu(int64_t now, long *preemptions)
 {
     *preemptions = *preemptions < 0 ? am__preemptions() : *preemptions;

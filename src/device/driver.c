@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
 #include "os/cpu.h"
 #include "os/memory_limit.h"

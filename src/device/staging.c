@@ -125,8 +125,7 @@ am_status am_tensor_copy(const am_tensor *in, const am_tensor *out)
     struct am__staging stagings[2] = {0};
     AM__TRY(am__layout_staged(&source, in, false, &stagings[0], NULL));
     AM__TRY(am__layout_staged(&target, out, true, &stagings[1], NULL));
-    if (!am__same_shape(in, out, -1, -1))
-        return am__fail_shapes("out", out, in);
+    AM__TRY(am__check_shape("out", out, in));
     AM__TRY(am__layout_copy(&target, &source));
     return stagings[0].failed || stagings[1].failed ? AM_ERR_DEVICE : AM_OK;
 }

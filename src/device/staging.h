@@ -1,6 +1,5 @@
 /* Staging: the host's algorithms work on a tensor in device memory by copying it, a part at a
- * time, through host buffers. Views do that on their own, once their layout has been set up here.
- */
+ * time, through host buffers. Views do that on their own, once their layout is set up here. */
 #pragma once
 
 #include "tensor/view.h"

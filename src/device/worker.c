@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "fault/detector.h"
-#include "fault/failure_state.h"
 #include "os/thread.h"
 
 #define QUERY_INTERVAL (2 * AM__MILLISECOND)

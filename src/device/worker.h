@@ -8,8 +8,7 @@
 
 #include "device/op.h"
 
-/* What the workers of one communicator share. The callbacks get `comm`, and run on their threads.
- */
+/* What a communicator's workers share. The callbacks get `comm`, and run on their threads. */
 struct am__device_context {
     const struct am__backend *backend;
     am_device device;
@@ -42,7 +41,6 @@ am_status am__device_worker_transport(struct am__device_worker *worker, const ch
 void am__device_worker_add(struct am__device_worker *worker, struct am__device_op *op);
 void am__device_worker_drain(struct am__device_worker *worker);
 
-/* It stops once its ops have ended or failed. That is collective, so stop all, then destroy them.
- */
+/* It stops once its ops end or fail. That is collective, so stop all, then destroy them. */
 void am__device_worker_stop(struct am__device_worker *worker);
 void am__device_worker_destroy(struct am__device_worker *worker);

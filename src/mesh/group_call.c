@@ -5,8 +5,6 @@
 #include "comm/request.h"
 #include "device/staging.h"
 #include "mesh/group.h"
-#include "task/kinds.h"
-#include "tensor/layout.h"
 
 enum { WORTH_WAKING_BYTES = 256 << 10 }; /* over all ranks */
 

@@ -1,5 +1,4 @@
-/* Arithmetic on a mesh, which arranges ranks along the tensor-, pipeline- and data-parallel axes.
- */
+/* Arithmetic on a mesh, which arranges ranks along tensor-, pipeline- and data-parallel axes. */
 #pragma once
 
 #include "allmesh/mesh.h"

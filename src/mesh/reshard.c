@@ -7,7 +7,6 @@
  */
 #include "allmesh/reshard.h"
 
-#include "allmesh/comm.h"
 #include "comm/request.h"
 #include "tensor/split.h"
 
@@ -46,8 +45,7 @@ static am_status make_partial(const struct resharding *state)
     const am_tensor *in = state->in, *out = state->out;
     AM__TRY(am__check_reduction(out->dtype, AM_SUM));
     if (state->from.kind == AM_REPLICATED) {
-        if (!am__same_shape(in, out, AM__NO_DIM, AM__NO_DIM))
-            return am__fail_shapes("out", out, in);
+        AM__TRY(am__check_shape("out", out, in));
         return am_rank(state->comm) ? fill_with_zero(out, AM__NO_DIM, (am_range){0})
                                     : am_tensor_copy(in, out);
     }
@@ -57,8 +55,7 @@ static am_status make_partial(const struct resharding *state)
     AM__TRY(am__check_dim(out, dim, "out"));
     AM__TRY(own_range(state, &state->from, out->shape[dim], &own));
     AM__TRY(am_tensor_slice(out, dim, own, &share));
-    if (!am__same_shape(in, &share, AM__NO_DIM, AM__NO_DIM))
-        return am__fail_shapes("in, this rank's share of out,", in, &share);
+    AM__TRY(am__check_shape("in, this rank's share of out,", in, &share));
     AM__TRY(am_tensor_copy(in, &share));
     size_t end = own.start + own.length;
     AM__TRY(fill_with_zero(out, dim, (am_range){0, own.start}));
@@ -154,8 +151,7 @@ static am_status prepare_exchange(struct resharding *state)
     int dim = state->from.dim, ranks = am_size(state->comm);
     am_tensor wanted = *state->in;
     wanted.shape[dim] = state->out->shape[dim];
-    if (!am__same_shape(state->out, &wanted, AM__NO_DIM, AM__NO_DIM))
-        return am__fail_shapes("out", state->out, &wanted);
+    AM__TRY(am__check_shape("out", state->out, &wanted));
     am_range own;
     struct am__split_iterator after;
     AM__TRY(own_range(state, &state->from, state->length, &own));

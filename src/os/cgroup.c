@@ -1,9 +1,23 @@
 #include "os/cgroup.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { PATH_BYTES = 1024 };
+
+long am__read_number(const char *folder, const char *name, bool second, long otherwise)
+{
+    char path[PATH_MAX];
+    long numbers[2];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return otherwise;
+    int count = fscanf(file, "%ld %ld", &numbers[0], &numbers[1]);
+    fclose(file);
+    return count > second ? numbers[second] : otherwise;
+}
 
 /* A limit may be set on any ancestor, and a container sees its own group as the root. */
 static long least_above(const char *controller, const char *group, am__cgroup_reader *read,

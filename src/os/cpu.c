@@ -11,34 +11,14 @@
 #include "os/cgroup.h"
 #include "util/compiler.h"
 
-enum { PATH_BYTES = 1024 };
-
-/* Up to two numbers from the start of a file; what is missing or is a word reads as 0. */
-static void read_numbers(const char *folder, const char *name, long numbers[2])
-{
-    char path[2 * PATH_BYTES], line[64], *rest;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    numbers[0] = numbers[1] = 0;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return;
-    if (fgets(line, sizeof line, file)) {
-        numbers[0] = strtol(line, &rest, 10);
-        numbers[1] = strtol(rest, NULL, 10);
-    }
-    fclose(file);
-}
-
 static long cpus_in(const char *folder, bool unified, const void *unused)
 {
     (void)unused;
-    long quota[2], period[2];
-    read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
-    if (quota[0] > 0 && !unified) {
-        read_numbers(folder, "cpu.cfs_period_us", period);
-        quota[1] = period[0];
-    }
-    return quota[0] > 0 && quota[1] > 0 ? (quota[0] + quota[1] - 1) / quota[1] : LONG_MAX;
+    long quota = am__read_number(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", 0, 0);
+    if (quota <= 0)
+        return LONG_MAX;
+    long period = am__read_number(folder, unified ? "cpu.max" : "cpu.cfs_period_us", unified, 0);
+    return period > 0 ? (quota + period - 1) / period : LONG_MAX;
 }
 
 static void read_cpus_of(pid_t thread, struct am__cpus *cpus)
@@ -81,9 +61,8 @@ int am_usable_cpus(void)
 /* Not sysconf, which on AMD adds up all of a socket's caches, and on Arm knows none. */
 static size_t cache_bytes(const char *index, size_t typical)
 {
-    long kibibytes[2];
-    read_numbers("/sys/devices/system/cpu/cpu0/cache", index, kibibytes);
-    return kibibytes[0] > 0 ? (size_t)kibibytes[0] << 10 : typical;
+    long kibibytes = am__read_number("/sys/devices/system/cpu/cpu0/cache", index, 0, 0);
+    return kibibytes > 0 ? (size_t)kibibytes << 10 : typical;
 }
 
 size_t am__core_cache_bytes(void)
@@ -118,11 +97,8 @@ static struct am__cpu_location locate(int cpu)
                            "cache/index3/shared_cpu_list", "cache/index2/shared_cpu_list",
                            "topology/thread_siblings_list"};
     struct am__cpu_location location = {.domains[AM__CPU_LEVELS - 1] = cpu};
-    for (size_t level = 0; level < AM__COUNT(lists); level++) {
-        long first[2];
-        read_numbers(folder, lists[level], first);
-        location.domains[level] = (int)first[0];
-    }
+    for (size_t level = 0; level < AM__COUNT(lists); level++)
+        location.domains[level] = (int)am__read_number(folder, lists[level], 0, 0);
     globfree(&node);
     return location;
 }

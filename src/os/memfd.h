@@ -1,5 +1,4 @@
-/* The system calls on a job's shared-memory file: its pages, and the locks that show who is alive.
- */
+/* The system calls on a job's memfd: its pages, and the locks that show who is alive. */
 #pragma once
 
 #include "allmesh/status.h"

@@ -18,18 +18,6 @@ static long host_bytes(void)
     return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
-/* LONG_MAX if the file is missing or says "max". */
-static long read_limit(const char *folder, const char *name)
-{
-    char path[PATH_MAX], line[32], *end = line;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    long limit = file && fgets(line, sizeof line, file) ? strtol(line, &end, 10) : 0;
-    if (file)
-        fclose(file);
-    return end == line ? LONG_MAX : limit;
-}
-
 /* Adds up the numbers of the two lines that start so. */
 static long add_fields(const char *folder, const char *name, const char *one, const char *other)
 {
@@ -49,7 +37,7 @@ static long add_fields(const char *folder, const char *name, const char *one, co
 static long limit_in(const char *folder, bool unified, const void *unused)
 {
     (void)unused;
-    return read_limit(folder, unified ? "memory.max" : "memory.limit_in_bytes");
+    return am__read_number(folder, unified ? "memory.max" : "memory.limit_in_bytes", 0, LONG_MAX);
 }
 
 static long room_in(const char *folder, bool unified, const void *context)
@@ -61,8 +49,9 @@ static long room_in(const char *folder, bool unified, const void *context)
     long used = unified ? add_fields(folder, "memory.stat", "anon ", "shmem ")
                         : add_fields(folder, "memory.stat", "total_rss ", "total_shmem ");
     long swap = !known->free_swap ? 0
-                : unified         ? read_limit(folder, "memory.swap.max")
-                                  : read_limit(folder, "memory.memsw.limit_in_bytes") - limit;
+                : unified
+                    ? am__read_number(folder, "memory.swap.max", 0, LONG_MAX)
+                    : am__read_number(folder, "memory.memsw.limit_in_bytes", 0, LONG_MAX) - limit;
     return limit - (used ? used : known->held) +
            (swap < known->free_swap ? swap : known->free_swap);
 }

@@ -55,15 +55,15 @@ struct am__task *am__find_receive(struct am__matcher *matcher, int sender, int t
 }
 
 am_status am__keep_unexpected(struct am__matcher *matcher, int sender,
-                              const struct am__envelope *envelope, size_t bytes)
+                              const struct am__envelope *envelope)
 {
-    struct am__unexpected *unexpected =
-        malloc(sizeof *unexpected + am__max(bytes, sizeof *envelope));
-    if (!unexpected)
+    size_t bytes = am__slot_bytes(envelope);
+    struct am__unexpected *kept = malloc(sizeof *kept + am__max(bytes, sizeof *envelope));
+    if (!kept)
         return am__fail(AM_ERR_MEMORY, "no memory for an early message from rank %d", sender);
-    unexpected->sender = sender;
-    memcpy(unexpected->envelope, envelope, bytes);
-    am__list_append(&matcher->unexpected[bucket_of(envelope->tag)], &unexpected->node);
+    kept->sender = sender;
+    memcpy(kept->envelope, envelope, bytes);
+    am__list_append(&matcher->unexpected[bucket_of(envelope->tag)], &kept->node);
     return AM_OK;
 }
 

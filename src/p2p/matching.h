@@ -22,7 +22,7 @@ void am__keep_receive(struct am__matcher *matcher, struct am__task *receive);
 struct am__task *am__find_receive(struct am__matcher *matcher, int sender, int tag);
 
 am_status am__keep_unexpected(struct am__matcher *matcher, int sender,
-                              const struct am__envelope *envelope, size_t bytes);
+                              const struct am__envelope *envelope);
 struct am__unexpected *am__find_unexpected(struct am__matcher *matcher, int sender_or_any, int tag);
 
 void am__keep_rts(struct am__matcher *matcher, struct am__task *send);

@@ -3,11 +3,9 @@
 #include <stdlib.h>
 
 #include "allmesh/collectives.h"
-#include "allmesh/comm.h"
 #include "device/staging.h"
 #include "p2p/protocol.h"
 #include "transport/remote.h"
-#include "transport/zero_copy.h"
 
 void am__p2p_release(struct am__p2p *p2p)
 {
@@ -73,6 +71,7 @@ static am_status fail_as_left(int peer)
 static void start_send(struct am__p2p *p2p, struct am__task *send)
 {
     struct am__link *link = p2p->link;
+    const struct am__view *view = &send->p2p.data.view;
     int peer = send->call.peer;
     if (am__anyone_left(link) && am__has_left(link, peer)) {
         am__p2p_finish(p2p, send,
@@ -81,14 +80,12 @@ static void start_send(struct am__p2p *p2p, struct am__task *send)
         return;
     }
     send->p2p.send_id = send->stats.number;
-    send->p2p.state = send->p2p.data.view.bytes <= (send->device.op ? 0 : link->tuning.eager)
-                          ? AM__EAGER
-                          : AM__RTS;
+    send->p2p.state =
+        view->bytes <= (send->device.op ? 0 : link->tuning.eager) ? AM__EAGER : AM__RTS;
     if (send->p2p.state == AM__EAGER)
         send->stats.algorithm = "eager";
-    else if (send->p2p.data.view.ndim == 0 && !am__is_remote(link, peer))
-        send->p2p.token =
-            am__export_buffer(link, send->p2p.data.view.base, send->p2p.data.view.bytes);
+    else if (view->ndim == 0 && !am__is_remote(link, peer))
+        send->p2p.token = am__export_buffer(link, view->base, view->bytes);
     am__list_append(&p2p->peers[peer].outbox, &send->queued);
 }
 
@@ -122,7 +119,7 @@ void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_fai
     if (status != AM_OK) {
         /* Its peer cannot be told otherwise, and would wait until its deadline. */
         am__task_report(task, link, status);
-        am__task_finish(task, am__fail(status, "on rank %d, %s", link->rank, am__last_error()));
+        am__task_finish(task, am__fail_on_rank(status, link->rank));
         return;
     }
     am__p2p_count(p2p, task, 1);

@@ -3,7 +3,6 @@
 #include "allmesh/collectives.h"
 #include "fault/detector.h"
 #include "transport/remote.h"
-#include "transport/zero_copy.h"
 
 enum { MOST_ENVELOPES = 64 }; /* in one step */
 
@@ -31,9 +30,7 @@ static bool device_failed(struct am__p2p *p2p, struct am__task *task)
 {
     bool failed = AM__UNLIKELY(task->p2p.staging.failed);
     if (failed)
-        fail_everywhere(
-            p2p, task,
-            am__fail(AM_ERR_DEVICE, "on rank %d, %s", p2p->link->rank, am__last_error()));
+        fail_everywhere(p2p, task, am__fail_on_rank(AM_ERR_DEVICE, p2p->link->rank));
     return failed;
 }
 
@@ -143,8 +140,7 @@ static bool receive_envelope(struct am__p2p *p2p, int peer)
         struct am__task *receive = am__find_receive(p2p->matcher, peer, envelope->tag);
         if (receive)
             am__deliver(p2p, receive, peer, envelope);
-        else if (am__keep_unexpected(p2p->matcher, peer, envelope, am__slot_bytes(envelope)) !=
-                 AM_OK)
+        else if (am__keep_unexpected(p2p->matcher, peer, envelope) != AM_OK)
             am__report_failure(p2p->link, AM_ERR_MEMORY, am__next_collective(p2p->link), "recv", 0);
     }
     am__release(p2p->link, AM__ENVELOPES, peer);

@@ -22,8 +22,7 @@ static inline void set_float_mode(uint64_t mode)
 }
 
 /* Needs AVX-512. Reading the mode takes 5 ns or more on AMD's Zen, so this tries a subnormal
- * instead, in a sum that cannot trap. Flushing either the operand or the result changes the answer.
- */
+ * instead, in a sum that cannot trap. Flushing the operand or the result changes the answer. */
 static inline bool keeps_subnormals(void)
 {
     const __m128i least_normal = _mm_cvtsi32_si128(0x800000), least = _mm_cvtsi32_si128(1);

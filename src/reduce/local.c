@@ -41,21 +41,18 @@ static am_status check_and_reduce(const struct am__reduction *reduction, const v
     return AM_OK;
 }
 
-static am_status blame(const char *function, am_status status)
-{
-    return am__in_context(status, "%s", function);
-}
-
 am_status am_reduce_local(const void *const *inputs, int parts, void *out, size_t count,
                           am_dtype dtype, am_op op)
 {
     struct am__reduction reduction = {dtype, op, parts, NULL};
-    return blame(__func__, check_and_reduce(&reduction, inputs, out, count));
+    am_status status = check_and_reduce(&reduction, inputs, out, count);
+    return am__in_context(status, "%s", __func__);
 }
 
 am_status am_reduce_local_scaled(const void *const *inputs, const double *factors, int parts,
                                  void *out, size_t count, am_dtype dtype)
 {
     struct am__reduction reduction = {dtype, AM_SCALED_SUM, parts, factors};
-    return blame(__func__, check_and_reduce(&reduction, inputs, out, count));
+    am_status status = check_and_reduce(&reduction, inputs, out, count);
+    return am__in_context(status, "%s", __func__);
 }

@@ -150,16 +150,6 @@ am_status am__range_in_blocks(const am_tensor *tensor, int dim, am_range *range)
     return AM_OK;
 }
 
-bool am__same_shape(const am_tensor *a, const am_tensor *b, int except, int also_except)
-{
-    if (a->dtype != b->dtype || a->ndim != b->ndim)
-        return false;
-    for (int d = 0; d < a->ndim; d++)
-        if (d != except && d != also_except && a->shape[d] != b->shape[d])
-            return false;
-    return true;
-}
-
 void am__append_tensor(struct am__text *text, const am_tensor *tensor)
 {
     if (tensor->ndim == 1) {
@@ -174,8 +164,13 @@ void am__append_tensor(struct am__text *text, const am_tensor *tensor)
     am__append_dtype(text, tensor->dtype);
 }
 
-am_status am__fail_shapes(const char *role, const am_tensor *found, const am_tensor *wanted)
+am_status am__check_shape(const char *role, const am_tensor *found, const am_tensor *wanted)
 {
+    bool same = found->dtype == wanted->dtype && found->ndim == wanted->ndim;
+    for (int d = 0; same && d < found->ndim; d++)
+        same = found->shape[d] == wanted->shape[d];
+    if (AM__LIKELY(same))
+        return AM_OK;
     struct am__text text = {0};
     am__append_tensor(&text, found);
     am__append(&text, ", but must be ");

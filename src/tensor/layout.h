@@ -53,11 +53,8 @@ am_status am__check_dim(const am_tensor *tensor, int dim, const char *role);
 /* Turns a range of elements into the layout's units, refusing to cut a packed block. */
 am_status am__range_in_blocks(const am_tensor *tensor, int dim, am_range *range);
 
-/* Whether type and shape agree, apart from the lengths of two dimensions (-1 for none). */
-bool am__same_shape(const am_tensor *a, const am_tensor *b, int except, int also_except);
-
 /* "1000 x f32", "[2, 3] x bf16". */
 void am__append_tensor(struct am__text *text, const am_tensor *tensor);
 
-/* Fails with "out is [2, 3] x f32, but must be [2, 4] x f32". */
-am_status am__fail_shapes(const char *role, const am_tensor *found, const am_tensor *wanted);
+/* Unless type and shape agree, fails with "out is [2, 3] x f32, but must be [2, 4] x f32". */
+am_status am__check_shape(const char *role, const am_tensor *found, const am_tensor *wanted);

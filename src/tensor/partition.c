@@ -37,8 +37,8 @@ static am_status check_shards(const am_tensor *whole, const struct am__layout *l
                                    : am__layout_input(&shard, &shards[i], "it");
         if (status == AM_OK)
             status = am_tensor_slice(whole, dim, (am_range){start, shards[i].shape[dim]}, &slice);
-        if (status == AM_OK && !am__same_shape(&shards[i], &slice, -1, -1))
-            status = am__fail_shapes("it", &shards[i], &slice);
+        if (status == AM_OK)
+            status = am__check_shape("it", &shards[i], &slice);
         if (status == AM_OK)
             status = am__layout_shape(&part, &slice, "its share");
         if (status == AM_OK && am__overlap(&shard, layout) && !am__same_place(&shard, &part))

@@ -2,7 +2,6 @@
  * that all ranks take from rank 0, so that all derive the same. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -33,6 +32,7 @@ enum am__algorithm_name {
 extern const char *const am__algorithm_names[AM__ALGORITHM_NAMES];
 
 enum { AM__SMALLEST_CHUNK = 64, AM__DESCRIPTION_BYTES = 2048 };
+enum { AM__LARGEST_INLINE = 64 << 10, AM__LARGEST_SEGMENT = 2 << 20 }; /* between hosts */
 
 struct am__tuning_params {
     uint32_t core_cache;

@@ -1,11 +1,9 @@
 /* Moves the chunks of one batch. If all ranks share a host and lack the same chunks, each chunk is
  * one ordinary broadcast. Otherwise it is a pipelined chain broadcast: a chunk goes down a chain of
  * the ranks that lack it, host after host, and a rank forwards one chunk while it receives the
- * next. Before a chunk moves, its two ends exchange headers, so that either can stop the transfer.
- */
+ * next. Before a chunk moves, its two ends exchange headers, so either can stop the transfer. */
 #include "comm/request.h"
 #include "transfer/state.h"
-#include "transport/remote.h"
 
 /* Tags below zero are the library's. */
 enum { READY_TAG = -1, HEADER_TAG = -2, CHUNK_TAG = -3 };
@@ -39,10 +37,8 @@ static am_status broadcast_chunk(struct am__transfer_state *state, size_t chunk,
     header.stops = state->stopped;
     am_tensor words = am_vector(&header, sizeof header / sizeof(uint64_t), AM_U64),
               data = chunk_tensor(state, chunk);
-    AM__TRY(am__run(state->comm,
-                    am__transfer_task(
-                        state, &task,
-                        (am_call){.kind = AM_ALL_REDUCE, .op = AM_OR, .in = words, .out = words})));
+    am_call share = {.kind = AM_ALL_REDUCE, .op = AM_OR, .in = words, .out = words};
+    AM__TRY(am__run(state->comm, am__transfer_task(state, &task, share)));
     *all_stop = state->stopped = header.stops;
     if (*all_stop)
         return AM_OK;
@@ -76,15 +72,12 @@ struct chain {
 static void form_chain(struct chain *chain, const struct am__link *link, int root)
 {
     int order[AM_MAX_RANKS];
-    for (int rank = 0; rank < link->size; rank++)
-        order[rank] = rank;
-    if (link->remote)
-        am__order_by_host(order, link->remote->peers, link->size);
+    const struct am__peer_info *peers = am__peer_infos(link);
+    am__order_by_host(order, peers, link->size);
     *chain = (struct chain){.ranks = {root}, .size = 1};
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < link->size; i++) {
-            bool is_local = !link->remote ||
-                            link->remote->peers[order[i]].host == link->remote->peers[root].host;
+            bool is_local = !peers || peers[order[i]].host == peers[root].host;
             if (order[i] == root || is_local != (pass == 0))
                 continue;
             chain->own = order[i] == link->rank ? chain->size : chain->own;
@@ -114,47 +107,43 @@ struct hop {
     struct chunk_header own, theirs;
 };
 
-static int add_message(struct am__transfer_state *state, struct am__task *task, am_kind kind,
-                       int peer, int tag, am_tensor tensor)
-{
-    if (peer != AM__NOBODY)
-        am__transfer_task(
-            state, task,
-            (am_call){.kind = kind, .in = tensor, .out = tensor, .peer = peer, .tag = tag});
-    return peer != AM__NOBODY;
-}
+struct messages {
+    struct am__task tasks[4];
+    int count;
+};
 
-static am_tensor header_tensor(struct chunk_header *header)
+/* Of the header, or with NULL of the hop's chunk. */
+static void add_message(struct am__transfer_state *state, struct messages *all, am_kind kind,
+                        const struct hop *hop, int tag, struct chunk_header *header)
 {
-    return am_vector(header, sizeof *header, AM_U8);
+    if (hop->peer == AM__NOBODY)
+        return;
+    am_tensor data =
+        header ? am_vector(header, sizeof *header, AM_U8) : chunk_tensor(state, hop->chunk);
+    am_call call = {.kind = kind, .in = data, .out = data, .peer = hop->peer, .tag = tag};
+    am__transfer_task(state, &all->tasks[all->count++], call);
 }
 
 /* Leaves a hop's peer as nobody if the chunk did not move. */
 static am_status forward_chunk(struct am__transfer_state *state, struct hop *in, struct hop *out)
 {
-    struct am__task tasks[4];
+    struct messages all;
+    all.count = 0;
     in->own.stops = out->own.stops = state->stopped;
-    int made = add_message(state, tasks, AM_SEND, in->peer, READY_TAG, header_tensor(&in->own));
-    made +=
-        add_message(state, tasks + made, AM_RECV, in->peer, HEADER_TAG, header_tensor(&in->theirs));
-    made +=
-        add_message(state, tasks + made, AM_SEND, out->peer, HEADER_TAG, header_tensor(&out->own));
-    made += add_message(state, tasks + made, AM_RECV, out->peer, READY_TAG,
-                        header_tensor(&out->theirs));
-    AM__TRY(am__run_all(state->comm, tasks, made));
+    add_message(state, &all, AM_SEND, in, READY_TAG, &in->own);
+    add_message(state, &all, AM_RECV, in, HEADER_TAG, &in->theirs);
+    add_message(state, &all, AM_SEND, out, HEADER_TAG, &out->own);
+    add_message(state, &all, AM_RECV, out, READY_TAG, &out->theirs);
+    AM__TRY(am__run_all(state->comm, all.tasks, all.count));
     in->peer = in->own.stops || in->theirs.stops ? AM__NOBODY : in->peer;
     out->peer = out->own.stops || out->theirs.stops ? AM__NOBODY : out->peer;
 
-    made = 0;
-    if (in->peer != AM__NOBODY)
-        made +=
-            add_message(state, tasks, AM_RECV, in->peer, CHUNK_TAG, chunk_tensor(state, in->chunk));
-    if (out->peer != AM__NOBODY)
-        made += add_message(state, tasks + made, AM_SEND, out->peer, CHUNK_TAG,
-                            chunk_tensor(state, out->chunk));
-    AM__TRY(am__run_all(state->comm, tasks, made));
-    for (int i = 0; i < made; i++)
-        add_stats(state, &tasks[i]);
+    all.count = 0;
+    add_message(state, &all, AM_RECV, in, CHUNK_TAG, NULL);
+    add_message(state, &all, AM_SEND, out, CHUNK_TAG, NULL);
+    AM__TRY(am__run_all(state->comm, all.tasks, all.count));
+    for (int i = 0; i < all.count; i++)
+        add_stats(state, &all.tasks[i]);
     return AM_OK;
 }
 

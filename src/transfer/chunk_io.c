@@ -1,5 +1,4 @@
-/* A chunked broadcast's local work: reading, digesting and writing chunks, and reporting progress.
- */
+/* A chunked broadcast's local work: reading, digesting and writing chunks, and its progress. */
 #include "transfer/state.h"
 
 static void stop(struct am__transfer_state *state, am_status status, const char *what)

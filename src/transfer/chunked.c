@@ -124,9 +124,8 @@ static am_status find_lacking(struct am__transfer_state *state, uint64_t *lackin
     if (first < compared) {
         struct am__task task;
         am_tensor digests = am_vector(state->digests, compared - first, AM_OPAQUE(sizeof *own));
-        AM__TRY(am__run(
-            state->comm,
-            am__transfer_task(state, &task, (am_call){.kind = AM_BROADCAST, .out = digests})));
+        am__transfer_task(state, &task, (am_call){.kind = AM_BROADCAST, .out = digests});
+        AM__TRY(am__run(state->comm, &task));
     }
     memset(lacking, 0, AM__BATCH_CHUNKS / 8);
     for (size_t i = 0; i < state->end - first && receives; i++)

@@ -20,17 +20,8 @@ size_t am_plan_bytes(const am_plan *plan)
     return 0;
 }
 
-size_t am_plan_chunks(const am_plan *plan)
-{
-    (void)plan;
-    return 0;
-}
-
-size_t am_plan_largest_chunk(const am_plan *plan)
-{
-    (void)plan;
-    return 0;
-}
+size_t am_plan_chunks(const am_plan *plan) __attribute__((alias("am_plan_bytes")));
+size_t am_plan_largest_chunk(const am_plan *plan) __attribute__((alias("am_plan_bytes")));
 
 am_status am_plan_store(const am_plan *plan, unsigned char stored[AM_PLAN_STORED_BYTES])
 {

@@ -1,6 +1,5 @@
 #include "transport/chunk_transfer.h"
 
-#include "transport/remote.h"
 #include "transport/zero_copy.h"
 
 bool am__send_chunk(struct am__link *link, enum am__channel channel, int peer,

@@ -8,9 +8,8 @@
 
 enum {
     STAMP = sizeof(struct am__stamp),
-    FRONT =
-        AM__LINE - STAMP, /* where a buffer's first frame starts, so that its payload is aligned */
-    BLIND_READ = 32 << 10 /* the most to read before a frame's length is known */
+    FRONT = AM__LINE - STAMP, /* where a buffer's first frame starts, to align its payload */
+    BLIND_READ = 32 << 10     /* the most to read before a frame's length is known */
 };
 
 static size_t frame_bytes(size_t payload)
@@ -31,8 +30,7 @@ static void open_on_first_use(struct am__connection *conn)
     conn->used = true;
     conn->next_used = remote->used;
     remote->used = conn;
-    /* A receive from any source polls every incoming connection, and must not call up every rank.
-     */
+    /* A receive from any source polls all incoming connections, and must not open them all. */
     if (conn->dials || conn->channel != AM__ENVELOPES)
         am__monitor_peer(conn->link, conn->peer);
     if (conn->dials) {

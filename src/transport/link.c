@@ -1,9 +1,7 @@
 #include "transport/link.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "allmesh/comm.h"
 #include "os/process.h"
 #include "transport/remote.h"
 

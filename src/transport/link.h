@@ -151,8 +151,7 @@ static inline char *am__payload(enum am__channel channel, char *slot)
 }
 
 /* The next slot to a peer, or NULL while all are in use. Headers need no credit: each exchange
- * hears from every rank, so whoever starts one knows that all have finished with the one two back.
- */
+ * hears from every rank, so whoever starts one knows that all are done with the one two back. */
 static inline void *am__reserve(struct am__link *link, enum am__channel channel, int peer)
 {
     struct am__ring *ring = &link->endpoints[peer].out[channel];

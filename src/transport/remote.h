@@ -14,8 +14,7 @@ struct am__network {
 
 /* None of these blocks for long, and any thread may call them. */
 struct am__network_ops {
-    /* While a link is registered, the network opens its connections and brings it control messages.
-     */
+    /* The network opens a registered link's connections, and brings it control messages. */
     void (*register_link)(struct am__network *network, struct am__link *link);
     void (*unregister_link)(struct am__network *network, struct am__link *link);
     /* Sooner or later calls am__connection_established, here and at the other end, unless the peer
@@ -64,8 +63,7 @@ void am__remote_destroy(struct am__link *link);
 /* For the network, as it unregisters a link: the streams are its own. */
 void am__close_connections(struct am__link *link);
 
-/* The connection that a peer's dialing opens, or NULL if it is not the peer's to open, or is open.
- */
+/* The connection that a peer dials, or NULL if it is not the peer's to open, or is open. */
 struct am__connection *am__incoming_connection(struct am__link *link, int peer, int channel);
 void am__connection_established(struct am__connection *conn, struct am__stream *stream);
 

@@ -34,8 +34,7 @@ struct am__stream_ops {
      * again; at once if it is already. */
     void (*arm)(struct am__stream *stream, bool receiving, bool sending);
 
-    /* Frees the stream, and never waits for the other end. The doorbell is not touched afterwards.
-     */
+    /* Frees the stream without waiting for the peer. The doorbell is not touched afterwards. */
     void (*close)(struct am__stream *stream);
 
     /* Both are NULL where settled bytes have arrived already. The first ends the sending, and gives

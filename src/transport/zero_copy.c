@@ -50,8 +50,7 @@ bool am__begin_read(struct am__link *link, uint64_t collective)
 {
     if (!link->one_process)
         return true;
-    /* seq_cst, here and in am__quiesce_readers: either the owner sees us read, or we see it fail.
-     */
+    /* seq_cst, here and in am__quiesce_readers: the owner sees us read, or we see it fail. */
     atomic_store(&link->members[link->rank].reading, true);
     if (atomic_load(&link->control->failed_from) > collective)
         return true;

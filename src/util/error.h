@@ -14,9 +14,10 @@ const char *am__last_error(void);
 #define am__fail(status, ...) (am__set_error(__VA_ARGS__), (status))
 #define am__fail_memory() am__fail(AM_ERR_MEMORY, "out of memory")
 
-/* Yields the status and, if it is bad, puts a text and a colon before this thread's error. */
+/* Both yield the status. If it is bad, they put a text, or the rank, before this thread's error. */
 #define am__in_context(status, format, ...) \
     ((status) == AM_OK ? AM_OK : am__fail(status, format ": %s", __VA_ARGS__, am__last_error()))
+#define am__fail_on_rank(status, rank) am__fail(status, "on rank %d, %s", rank, am__last_error())
 
 /* Unless the condition holds, these fail and return from the caller. */
 #define AM__CHECK_ARG(holds, ...) AM__TRY((holds) ? AM_OK : am__fail(AM_ERR_ARGUMENT, __VA_ARGS__))

@@ -26,6 +26,4 @@
 
 /* The same for one of the outcomes of an all-gather; the error then names the rank. */
 #define am__outcome_of_rank(outcome, rank) \
-    (am__outcome_get(outcome) == AM_OK     \
-         ? AM_OK                           \
-         : am__fail((am_status)(outcome)->status, "on rank %d, %s", rank, am__last_error()))
+    (am__outcome_get(outcome) ? am__fail_on_rank((am_status)(outcome)->status, rank) : AM_OK)

@@ -1,5 +1,4 @@
-/* Public structs begin with their own size, so that programs and libraries of different ages mix.
- */
+/* Public structs begin with their own size, so programs and libraries of different ages mix. */
 #pragma once
 
 #include <string.h>

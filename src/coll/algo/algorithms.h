@@ -8,5 +8,5 @@ extern const struct am__algorithm am__local, am__one_shot, am__two_shot, am__dir
     am__direct_reduce_scatter, am__recursive_doubling, am__rabenseifner, am__relay_broadcast,
     am__ring_all_gather, am__device_offload;
 
-/* Describes a device's job, but for its factors. */
+/* Describes a collective as a device op, but for its factors. */
 void am__describe_collective_op(struct am__device_op *op, const struct am__coll_args *args);

@@ -16,11 +16,6 @@ struct direct {
     } peers[];
 };
 
-static size_t state_bytes(const struct am__link *link)
-{
-    return sizeof(struct direct) + (size_t)link->size * sizeof(struct peer);
-}
-
 static am_status start(struct am__collective *call, void *state)
 {
     struct direct *direct = state;
@@ -76,4 +71,5 @@ static bool step(struct am__collective *call, void *state)
     return moved;
 }
 
-const struct am__algorithm am__direct = {state_bytes, start, step, .zero_copy = true};
+const struct am__algorithm am__direct = {start, step, sizeof(struct direct),
+                                         .bytes_per_rank = sizeof(struct peer), .zero_copy = true};

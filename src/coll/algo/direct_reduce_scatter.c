@@ -80,12 +80,6 @@ bool am__shares_complete(struct am__collective *call, const struct am__reduce_sc
     return am__is_complete(call, &state->own);
 }
 
-static size_t state_bytes(const struct am__link *link)
-{
-    return sizeof(struct am__reduce_scatter) +
-           (size_t)link->size * sizeof(struct am__chunk_transfer);
-}
-
 static am_status start(struct am__collective *call, void *memory)
 {
     struct am__reduce_scatter *state = memory;
@@ -105,5 +99,6 @@ static bool step(struct am__collective *call, void *state)
     return moved;
 }
 
-const struct am__algorithm am__direct_reduce_scatter = {state_bytes, start, step,
-                                                        .zero_copy = true};
+const struct am__algorithm am__direct_reduce_scatter = {
+    start, step, sizeof(struct am__reduce_scatter),
+    .bytes_per_rank = sizeof(struct am__chunk_transfer), .zero_copy = true};

@@ -3,12 +3,6 @@
  * long call does not hold up the rank's other requests. */
 #include "coll/algo/algorithms.h"
 
-static size_t state_bytes(const struct am__link *link)
-{
-    (void)link;
-    return sizeof(struct am__own_copy);
-}
-
 static am_status start(struct am__collective *call, void *state)
 {
     struct am__own_copy *copy = state;
@@ -34,4 +28,4 @@ static bool step(struct am__collective *call, void *state)
     return true;
 }
 
-const struct am__algorithm am__local = {.state_bytes = state_bytes, .start = start, .step = step};
+const struct am__algorithm am__local = {start, step, .state_bytes = sizeof(struct am__own_copy)};

@@ -19,13 +19,8 @@ struct rabenseifner {
     struct am__chunk_transfer sending, receiving;
     const char *own; /* this rank's partials: the input itself until something is merged */
     char *merged, *relayed, *result;
-    _Alignas(AM__LINE) char scratch[]; /* a segment for each of those three */
+    _Alignas(AM__LINE) char scratch[3][AM__LARGEST_SEGMENT]; /* a segment for each of those three */
 };
-
-static size_t state_bytes(const struct am__link *link)
-{
-    return sizeof(struct rabenseifner) + 3 * link->tuning.vector_segment;
-}
 
 static size_t element_at(const struct rabenseifner *state, int unit)
 {
@@ -80,9 +75,9 @@ static void begin_segment(struct am__collective *call, struct rabenseifner *stat
     bool plain = am__partials_are_plain(&state->reduction);
     state->count = am__min(am__input_elements(args) - state->first,
                            segment / am__partial_width(&state->reduction));
-    state->result = result_lies_in_output(args) ? args->out.base + offset : state->scratch;
-    state->merged = plain ? state->result : state->scratch + segment;
-    state->relayed = state->scratch + 2 * segment;
+    state->result = result_lies_in_output(args) ? args->out.base + offset : state->scratch[0];
+    state->merged = plain ? state->result : state->scratch[1];
+    state->relayed = state->scratch[2];
     state->own = plain && args->in.dense ? args->in.base + offset : state->merged;
     if (!plain || !args->in.dense)
         am__widen_input(call, state->first, state->count, state->merged);
@@ -110,7 +105,7 @@ static void merge(struct rabenseifner *state, const char *partials, size_t bytes
               bytes / am__partial_width(&state->reduction));
 }
 
-static bool merge_chunk(struct am__link *link, struct rabenseifner *state, int peer)
+static void merge_chunk(struct am__link *link, struct rabenseifner *state, int peer)
 {
     size_t bytes;
     const char *chunk = am__peek_chunk(link, AM__COLL_DATA, peer, &state->receiving, &bytes);
@@ -118,7 +113,6 @@ static bool merge_chunk(struct am__link *link, struct rabenseifner *state, int p
         merge(state, chunk, bytes);
         am__release_chunk(link, AM__COLL_DATA, peer, &state->receiving, bytes);
     }
-    return chunk;
 }
 
 /* Moves a chunk each way. Returns whether the step is over. */
@@ -182,4 +176,5 @@ static bool step(struct am__collective *call, void *memory)
     return true;
 }
 
-const struct am__algorithm am__rabenseifner = {state_bytes, start, .step = step};
+const struct am__algorithm am__rabenseifner = {start, step,
+                                               .state_bytes = sizeof(struct rabenseifner)};

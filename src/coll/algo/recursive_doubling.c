@@ -4,11 +4,6 @@
 #include "coll/algo/algorithms.h"
 #include "coll/partials.h"
 
-static size_t state_bytes(const struct am__link *link)
-{
-    return link->tuning.remote_inline_bytes;
-}
-
 static am_status start(struct am__collective *call, void *rounded)
 {
     const struct am__reduction reduction = am__reduction_of(&call->args);
@@ -27,4 +22,5 @@ static am_status start(struct am__collective *call, void *rounded)
     return AM_OK;
 }
 
-const struct am__algorithm am__recursive_doubling = {state_bytes, start, .needs_inline = true};
+const struct am__algorithm am__recursive_doubling = {start, .state_bytes = AM__LARGEST_INLINE,
+                                                     .needs_inline = true};

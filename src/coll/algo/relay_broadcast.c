@@ -11,12 +11,6 @@ struct relay {
     struct am__chunk_transfer from, to[AM__MOST_CHILDREN];
 };
 
-static size_t state_bytes(const struct am__link *link)
-{
-    (void)link;
-    return sizeof(struct relay);
-}
-
 static am_status start(struct am__collective *call, void *state)
 {
     struct relay *relay = state;
@@ -56,4 +50,4 @@ static bool step(struct am__collective *call, void *state)
     return moved;
 }
 
-const struct am__algorithm am__relay_broadcast = {state_bytes, start, .step = step};
+const struct am__algorithm am__relay_broadcast = {start, step, .state_bytes = sizeof(struct relay)};

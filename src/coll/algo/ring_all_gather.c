@@ -16,11 +16,6 @@ struct ring {
     int order[]; /* of the ranks around the ring */
 };
 
-static size_t state_bytes(const struct am__link *link)
-{
-    return sizeof(struct ring) + (size_t)link->size * sizeof(int);
-}
-
 static int rank_behind(const struct am__link *link, const struct ring *ring, int places)
 {
     return ring->order[(ring->position - places + link->size) % link->size];
@@ -79,4 +74,5 @@ static bool step(struct am__collective *call, void *state)
     return moved;
 }
 
-const struct am__algorithm am__ring_all_gather = {state_bytes, start, .step = step};
+const struct am__algorithm am__ring_all_gather = {start, step, sizeof(struct ring),
+                                                  .bytes_per_rank = sizeof(int)};

@@ -13,11 +13,6 @@ struct two_shot {
     struct am__chunk_transfer transfers[]; /* by rank: its results; then the shares that go out */
 };
 
-static size_t state_bytes(const struct am__link *link)
-{
-    return sizeof(struct two_shot) + 2 * (size_t)link->size * sizeof(struct am__chunk_transfer);
-}
-
 static am_status start(struct am__collective *call, void *memory)
 {
     struct two_shot *state = memory;
@@ -89,4 +84,6 @@ static bool step(struct am__collective *call, void *memory)
     return moved;
 }
 
-const struct am__algorithm am__two_shot = {state_bytes, start, step, .zero_copy = true};
+const struct am__algorithm am__two_shot = {start, step, sizeof(struct two_shot),
+                                           .bytes_per_rank = 2 * sizeof(struct am__chunk_transfer),
+                                           .zero_copy = true};

@@ -4,7 +4,6 @@
  * A stream waits for the record that an event holds when the wait is enqueued, so ranks
  * synchronise on the host in between. That waits for no GPU, and no kernel ever waits for
  * another. */
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -6,23 +6,22 @@
 
 enum { MESSAGE_ID = 0 };
 
-static void track_in_flight(struct worker *worker, struct connection *connection,
-                            struct buffer *buffer)
+static void track_in_flight(struct worker *worker, struct connection *conn, struct buffer *buffer)
 {
     buffer->worker = worker;
-    buffer->connection = connection;
+    buffer->conn = conn;
     am__list_append(&worker->in_flight, &buffer->node);
 }
 
 static void on_sent(void *request, ucs_status_t status, void *argument)
 {
     struct buffer *buffer = argument;
-    struct connection *connection = buffer->connection;
+    struct connection *conn = buffer->conn;
     if (request)
         ucp_request_free(request);
     buffer_return(&buffer->worker->pool, buffer);
-    if (connection && status != UCS_OK)
-        connection_end(connection);
+    if (conn && status != UCS_OK)
+        connection_end(conn);
 }
 
 /* UCX reads the header, like the data, until the send is complete. */
@@ -45,38 +44,37 @@ static void send_message(struct buffer *buffer, ucp_ep_h ep)
         on_sent(NULL, UCS_PTR_STATUS(request), buffer);
 }
 
-static void send_on(struct connection *connection, struct buffer *buffer, ucp_ep_h ep, uint64_t tag)
+static void send_on(struct connection *conn, struct buffer *buffer, ucp_ep_h ep, uint64_t tag)
 {
     if (!buffer) {
-        connection_end(connection);
+        connection_end(conn);
         return;
     }
-    buffer->header = (struct header){tag, connection->end.tag_in, connection->out.sent,
-                                     connection->in.arrived, connection->in.freed};
-    connection->in.reported = connection->in.freed;
+    buffer->header =
+        (struct header){tag, conn->end.tag_in, conn->out.sent, conn->in.arrived, conn->in.freed};
+    conn->in.reported = conn->in.freed;
     if (buffer->bytes) {
-        connection->out.sent++;
-        connection->out.used += room_for(buffer->bytes);
+        conn->out.sent++;
+        conn->out.used += room_for(buffer->bytes);
     }
-    track_in_flight(connection->worker, connection, buffer);
+    track_in_flight(conn->worker, conn, buffer);
     send_message(buffer, ep);
 }
 
-void send_data(struct connection *connection, struct buffer *buffer)
+void send_data(struct connection *conn, struct buffer *buffer)
 {
-    send_on(connection, buffer, connection->peer->ep, connection->end.tag_out);
+    send_on(conn, buffer, conn->peer->ep, conn->end.tag_out);
 }
 
-void send_credit(struct connection *connection)
+void send_credit(struct connection *conn)
 {
-    send_data(connection, buffer_take(&connection->worker->pool, 0));
+    send_data(conn, buffer_take(&conn->worker->pool, 0));
 }
 
 /* The data says where to, as this end may not be open. */
-static void send_ack(struct connection *connection, const struct buffer *data)
+static void send_ack(struct connection *conn, const struct buffer *data)
 {
-    send_on(connection, buffer_take(&connection->worker->pool, 0), data->sender,
-            data->header.reply_tag);
+    send_on(conn, buffer_take(&conn->worker->pool, 0), data->sender, data->header.reply_tag);
 }
 
 static void put_in_order(struct inbound *in, struct buffer *buffer)
@@ -99,19 +97,19 @@ static void on_received(void *request, ucs_status_t status, size_t bytes, void *
 {
     (void)bytes;
     struct buffer *buffer = argument;
-    struct connection *connection = buffer->connection;
+    struct connection *conn = buffer->conn;
     if (request)
         ucp_request_free(request);
-    if (connection && !connection->ended && status == UCS_OK) {
-        put_in_order(&connection->in, buffer);
-        if (buffer->header.number < connection->in.arrived)
-            send_ack(connection, buffer);
-        connection_notify(connection);
+    if (conn && !conn->ended && status == UCS_OK) {
+        put_in_order(&conn->in, buffer);
+        if (buffer->header.number < conn->in.arrived)
+            send_ack(conn, buffer);
+        connection_notify(conn);
         return;
     }
     buffer_return(&buffer->worker->pool, buffer);
-    if (connection)
-        connection_end(connection);
+    if (conn)
+        connection_end(conn);
 }
 
 static void start_rendezvous(struct buffer *buffer, void *descriptor)
@@ -134,19 +132,19 @@ static bool fits_window(const struct inbound *in, size_t bytes)
     return bytes <= LARGEST_BUFFER && in->used + room_for(bytes) <= in->freed + WINDOW;
 }
 
-static void receive_data(struct connection *connection, const struct header *header, void *data,
+static void receive_data(struct connection *conn, const struct header *header, void *data,
                          size_t bytes, const ucp_am_recv_param_t *parameters)
 {
     struct buffer *buffer =
-        fits_window(&connection->in, bytes) ? buffer_take(&connection->worker->pool, bytes) : NULL;
+        fits_window(&conn->in, bytes) ? buffer_take(&conn->worker->pool, bytes) : NULL;
     if (!buffer) {
-        connection_end(connection);
+        connection_end(conn);
         return;
     }
-    connection->in.used += room_for(bytes);
+    conn->in.used += room_for(bytes);
     buffer->header = *header;
     buffer->sender = parameters->reply_ep;
-    track_in_flight(connection->worker, connection, buffer);
+    track_in_flight(conn->worker, conn, buffer);
     if (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) {
         start_rendezvous(buffer, data);
         return;
@@ -155,11 +153,11 @@ static void receive_data(struct connection *connection, const struct header *hea
     on_received(NULL, UCS_OK, bytes, buffer);
 }
 
-static void receive_ack(struct connection *connection, const struct header *header)
+static void receive_ack(struct connection *conn, const struct header *header)
 {
-    connection->out.arrived = am__max(connection->out.arrived, header->arrived);
-    connection->out.freed = am__max(connection->out.freed, header->freed);
-    connection_notify(connection);
+    conn->out.arrived = am__max(conn->out.arrived, header->arrived);
+    conn->out.freed = am__max(conn->out.freed, header->freed);
+    connection_notify(conn);
 }
 
 /* UCS_OK releases the message, and declines a rendezvous that has not been started. */
@@ -171,14 +169,14 @@ static ucs_status_t on_message(void *worker, const void *raw_header, size_t raw_
         (bytes && !(parameters->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP)))
         return UCS_OK;
     memcpy(&header, raw_header, sizeof header);
-    struct connection *connection = connection_find(worker, header.tag);
-    if (!connection && bytes && connection_may_begin(worker, header.tag))
-        connection = connection_create(worker, header.tag);
-    if (!connection || connection->ended)
+    struct connection *conn = connection_find(worker, header.tag);
+    if (!conn && bytes && connection_may_begin(worker, header.tag))
+        conn = connection_create(worker, header.tag);
+    if (!conn || conn->ended)
         return UCS_OK;
     if (bytes)
-        receive_data(connection, &header, data, bytes, parameters);
-    receive_ack(connection, &header);
+        receive_data(conn, &header, data, bytes, parameters);
+    receive_ack(conn, &header);
     return UCS_OK;
 }
 

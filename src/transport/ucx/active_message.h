@@ -11,5 +11,5 @@
 ucs_status_t set_message_handler(struct worker *worker);
 
 /* A failure, or a NULL buffer, ends the connection. */
-void send_data(struct connection *connection, struct buffer *buffer);
-void send_credit(struct connection *connection);
+void send_data(struct connection *conn, struct buffer *buffer);
+void send_credit(struct connection *conn);

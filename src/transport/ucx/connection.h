@@ -46,13 +46,13 @@ struct connection *connection_find(struct worker *worker, uint64_t tag_in);
 
 /* NULL without memory. */
 struct connection *connection_create(struct worker *worker, uint64_t tag_in);
-void connection_destroy(struct connection *connection);
+void connection_destroy(struct connection *conn);
 /* Whether data for an unknown tag starts a connection: not if that was closed lately. */
 bool connection_may_begin(const struct worker *worker, uint64_t tag_in);
 
-bool connection_has_room(const struct connection *connection, size_t bytes);
-bool connection_is_settled(const struct connection *connection);
+bool connection_has_room(const struct connection *conn, size_t bytes);
+bool connection_is_settled(const struct connection *conn);
 
 /* Wakes the owner, if what it waits for is worth trying. */
-void connection_notify(struct connection *connection);
-void connection_end(struct connection *connection);
+void connection_notify(struct connection *conn);
+void connection_end(struct connection *conn);

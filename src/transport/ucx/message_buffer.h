@@ -23,8 +23,8 @@ struct header {
 struct buffer {
     struct am__node node;
     struct worker *worker;
-    struct connection *connection; /* while UCX has the buffer; NULL if nobody waits for it */
-    ucp_ep_h sender;               /* while it is being fetched */
+    struct connection *conn; /* while UCX has the buffer; NULL if nobody waits for it */
+    ucp_ep_h sender;         /* while it is being fetched */
     struct header header;
     size_t bytes, read;
     char data[];

@@ -23,9 +23,9 @@ static void on_failure(void *argument, ucp_ep_h ep, ucs_status_t status)
     note_failure(peer, status, "");
     for (int bucket = 0; bucket < BUCKETS; bucket++)
         AM__EACH (node, &peer->worker->connections[bucket]) {
-            struct connection *connection = AM__ITEM(node, struct connection, node);
-            if (connection->peer == peer)
-                connection_end(connection);
+            struct connection *conn = AM__ITEM(node, struct connection, node);
+            if (conn->peer == peer)
+                connection_end(conn);
         }
 }
 

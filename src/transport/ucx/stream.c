@@ -18,40 +18,40 @@ struct cursor {
 
 static struct connection *lock(struct am__stream *stream)
 {
-    struct connection *connection = AM__ITEM(stream, struct connection, stream);
-    pthread_mutex_lock(&connection->worker->lock);
-    return connection;
+    struct connection *conn = AM__ITEM(stream, struct connection, stream);
+    pthread_mutex_lock(&conn->worker->lock);
+    return conn;
 }
 
-static void unlock(const struct connection *connection)
+static void unlock(const struct connection *conn)
 {
-    pthread_mutex_unlock(&connection->worker->lock);
+    pthread_mutex_unlock(&conn->worker->lock);
 }
 
 /* A look at the TCP connection is a system call, so a spinning owner makes one in each tick of the
  * clock. */
-static bool tcp_has_ended(struct connection *connection)
+static bool tcp_has_ended(struct connection *conn)
 {
     int64_t now = am__coarse_now();
-    if (now == connection->tcp_checked)
+    if (now == conn->tcp_checked)
         return false;
-    connection->tcp_checked = now;
+    conn->tcp_checked = now;
     char ignored[64];
-    struct am__stream *tcp = connection->end.line;
+    struct am__stream *tcp = conn->end.line;
     return tcp->ops->receive(tcp, ignored, sizeof ignored) == AM__ENDED;
 }
 
 /* When the TCP connection ends, what has reached this host is still taken, settled or not. */
-static void progress(struct connection *connection)
+static void progress(struct connection *conn)
 {
-    if (connection->ended)
+    if (conn->ended)
         return;
-    worker_progress(connection->worker);
-    if (!tcp_has_ended(connection))
+    worker_progress(conn->worker);
+    if (!tcp_has_ended(conn))
         return;
-    for (int polls = 0; polls < MOST_LAST_POLLS && worker_progress(connection->worker);)
+    for (int polls = 0; polls < MOST_LAST_POLLS && worker_progress(conn->worker);)
         polls++;
-    connection_end(connection);
+    connection_end(conn);
 }
 
 static void gather(struct cursor *from, char *to, size_t bytes)
@@ -68,11 +68,11 @@ static void gather(struct cursor *from, char *to, size_t bytes)
     }
 }
 
-static bool find_room(struct connection *connection, size_t bytes)
+static bool find_room(struct connection *conn, size_t bytes)
 {
-    if (!connection_has_room(connection, bytes))
-        progress(connection);
-    return !connection->ended && connection_has_room(connection, bytes);
+    if (!connection_has_room(conn, bytes))
+        progress(conn);
+    return !conn->ended && connection_has_room(conn, bytes);
 }
 
 static ssize_t stream_send(struct am__stream *stream, const struct iovec *pieces, int count)
@@ -81,35 +81,35 @@ static ssize_t stream_send(struct am__stream *stream, const struct iovec *pieces
     for (int i = 0; i < count; i++)
         total += pieces[i].iov_len;
     struct cursor from = {pieces, 0};
-    struct connection *connection = lock(stream);
+    struct connection *conn = lock(stream);
     while (sent < am__min(total, WINDOW)) {
         size_t bytes = am__min(total - sent, LARGEST_BUFFER);
-        if (!find_room(connection, bytes))
+        if (!find_room(conn, bytes))
             break;
-        struct buffer *buffer = buffer_take(&connection->worker->pool, bytes);
+        struct buffer *buffer = buffer_take(&conn->worker->pool, bytes);
         if (buffer)
             gather(&from, buffer->data, bytes);
-        send_data(connection, buffer);
+        send_data(conn, buffer);
         sent += bytes;
     }
-    connection->out.stalled = sent < total;
-    ssize_t result = connection->ended ? AM__ENDED : (ssize_t)sent;
-    unlock(connection);
+    conn->out.stalled = sent < total;
+    ssize_t result = conn->ended ? AM__ENDED : (ssize_t)sent;
+    unlock(conn);
     return result;
 }
 
-static size_t read_buffers(struct connection *connection, char *to, size_t room)
+static size_t read_buffers(struct connection *conn, char *to, size_t room)
 {
     size_t got = 0;
-    while (got < room && !am__list_empty(&connection->in.ready)) {
-        struct buffer *buffer = buffer_at(connection->in.ready.next);
+    while (got < room && !am__list_empty(&conn->in.ready)) {
+        struct buffer *buffer = buffer_at(conn->in.ready.next);
         size_t some = am__min(room - got, buffer->bytes - buffer->read);
         memcpy(to + got, buffer->data + buffer->read, some);
         got += some;
         buffer->read += some;
         if (buffer->read == buffer->bytes) {
-            connection->in.freed += room_for(buffer->bytes);
-            buffer_return(&connection->worker->pool, buffer);
+            conn->in.freed += room_for(buffer->bytes);
+            buffer_return(&conn->worker->pool, buffer);
         }
     }
     return got;
@@ -117,25 +117,25 @@ static size_t read_buffers(struct connection *connection, char *to, size_t room)
 
 static ssize_t stream_receive(struct am__stream *stream, void *to, size_t room)
 {
-    struct connection *connection = lock(stream);
-    if (am__list_empty(&connection->in.ready))
-        progress(connection);
-    bool over = connection->ended && am__list_empty(&connection->in.ready);
-    size_t got = read_buffers(connection, to, room);
-    if (!connection->ended && connection->in.freed - connection->in.reported >= CREDIT_WORTH_GIVING)
-        send_credit(connection);
-    unlock(connection);
+    struct connection *conn = lock(stream);
+    if (am__list_empty(&conn->in.ready))
+        progress(conn);
+    bool over = conn->ended && am__list_empty(&conn->in.ready);
+    size_t got = read_buffers(conn, to, room);
+    if (!conn->ended && conn->in.freed - conn->in.reported >= CREDIT_WORTH_GIVING)
+        send_credit(conn);
+    unlock(conn);
     return over ? AM__ENDED : (ssize_t)got;
 }
 
 static bool stream_settled(struct am__stream *stream)
 {
-    struct connection *connection = lock(stream);
-    if (!connection_is_settled(connection))
-        progress(connection);
-    bool settled = connection_is_settled(connection);
-    connection->out.settling = !settled;
-    unlock(connection);
+    struct connection *conn = lock(stream);
+    if (!connection_is_settled(conn))
+        progress(conn);
+    bool settled = connection_is_settled(conn);
+    conn->out.settling = !settled;
+    unlock(conn);
     return settled;
 }
 
@@ -143,22 +143,22 @@ static void stream_arm(struct am__stream *stream, bool receiving, bool sending)
 {
     if (!receiving && !sending)
         return;
-    struct connection *connection = lock(stream);
-    connection->wakes_for_receiving |= receiving;
-    connection->wakes_for_sending |= sending;
-    connection->tcp_checked = 0;
-    connection_notify(connection);
-    worker_prepare_sleep(connection->worker);
-    unlock(connection);
-    connection->end.line->ops->arm(connection->end.line, true, false);
+    struct connection *conn = lock(stream);
+    conn->wakes_for_receiving |= receiving;
+    conn->wakes_for_sending |= sending;
+    conn->tcp_checked = 0;
+    connection_notify(conn);
+    worker_prepare_sleep(conn->worker);
+    unlock(conn);
+    conn->end.line->ops->arm(conn->end.line, true, false);
 }
 
 static void stream_close(struct am__stream *stream)
 {
-    struct connection *connection = lock(stream);
-    struct worker *worker = connection->worker;
-    struct am__stream *tcp = connection->end.line;
-    connection_destroy(connection);
+    struct connection *conn = lock(stream);
+    struct worker *worker = conn->worker;
+    struct am__stream *tcp = conn->end.line;
+    connection_destroy(conn);
     pthread_mutex_unlock(&worker->lock);
     tcp->ops->close(tcp);
 }
@@ -174,16 +174,16 @@ struct am__stream *stream_open(void *fabric, const struct am__fabric_end *end)
     struct worker *worker = fabric;
     pthread_mutex_lock(&worker->lock);
     struct peer *peer = peer_at(worker, end->peer_address);
-    struct connection *connection = connection_find(worker, end->tag_in);
-    if (peer && !connection)
-        connection = connection_create(worker, end->tag_in);
-    bool opens = peer && connection && !connection->peer;
+    struct connection *conn = connection_find(worker, end->tag_in);
+    if (peer && !conn)
+        conn = connection_create(worker, end->tag_in);
+    bool opens = peer && conn && !conn->peer;
     if (opens) {
-        connection->stream.ops = &ops;
-        connection->end = *end;
-        connection->peer = peer;
-        connection->ended |= *peer->failure != '\0';
+        conn->stream.ops = &ops;
+        conn->end = *end;
+        conn->peer = peer;
+        conn->ended |= *peer->failure != '\0';
     }
     pthread_mutex_unlock(&worker->lock);
-    return opens ? &connection->stream : NULL;
+    return opens ? &conn->stream : NULL;
 }

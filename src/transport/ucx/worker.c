@@ -81,8 +81,7 @@ static bool sleep_once(const struct worker *worker, enum sleep_state sleep_state
     return watched[0].revents && eventfd_read(worker->wakeup, &(eventfd_t){0}) == 0;
 }
 
-/* Queueing for the lock after a backoff would slow the caller who holds it, and who does the work.
- */
+/* Queueing for the lock after a backoff would slow the caller who holds it and does the work. */
 static void sleep_then_lock(struct worker *worker, enum sleep_state sleep_state)
 {
     while (!sleep_once(worker, sleep_state) && sleep_state == BACKING_OFF)
