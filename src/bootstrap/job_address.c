@@ -92,15 +92,15 @@ static am_status read_own_address(const am_options *options, struct am__bootstra
 
 static am_status read_master_address(struct am__bootstrap_config *config)
 {
-    if (!am__setting("MASTER_ADDR") || !am__setting("MASTER_PORT"))
+    const char *host = am__setting("MASTER_ADDR"), *port = am__setting("MASTER_PORT");
+    if (!host || !port)
         return AM_OK;
     size_t length;
-    const char *master = am__trim(am__setting("MASTER_ADDR"), &length);
+    const char *master = am__trim(host, &length);
     if (!copy_host(config->host, master, length))
-        return am__bad_setting("MASTER_ADDR", am__setting("MASTER_ADDR"),
-                               "a host's name or address");
-    if (!parse_port(am__setting("MASTER_PORT"), &config->port))
-        return am__bad_setting("MASTER_PORT", am__setting("MASTER_PORT"), "a port number");
+        return am__bad_setting("MASTER_ADDR", host, "a host's name or address");
+    if (!parse_port(port, &config->port))
+        return am__bad_setting("MASTER_PORT", port, "a port number");
     forget_outer_address(config, 1);
     /* PyTorch's store holds that one. */
     config->port_origin = config->port < LAST_PORT ? "MASTER_PORT + 1" : "MASTER_PORT - 1";

@@ -4,11 +4,10 @@
 
 #include "util/parse.h"
 
-const char *am__format_run_marker(const struct am__run_marker *run, char text[AM__RUN_MARKER_BYTES])
+const char *am__format_run_marker(const struct am__run_marker *run, char to[AM__RUN_MARKER_BYTES])
 {
-    snprintf(text, AM__RUN_MARKER_BYTES, "%d,%d,[%s]:%d", run->node, run->size, run->host,
-             run->port);
-    return text;
+    snprintf(to, AM__RUN_MARKER_BYTES, "%d,%d,[%s]:%d", run->node, run->size, run->host, run->port);
+    return to;
 }
 
 bool am__read_run_marker(struct am__run_marker *run)

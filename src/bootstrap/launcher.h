@@ -24,8 +24,7 @@ struct am__join_report {
     char error[220];
 };
 
-const char *am__format_run_marker(const struct am__run_marker *run,
-                                  char text[AM__RUN_MARKER_BYTES]);
+const char *am__format_run_marker(const struct am__run_marker *run, char to[AM__RUN_MARKER_BYTES]);
 /* False if this process is not under `allmesh run`. */
 bool am__read_run_marker(struct am__run_marker *run);
 /* Whether it is, and the job's node 0 runs on this host. */

@@ -19,10 +19,8 @@ struct am__tcp_gather {
 };
 
 /* The root must be listening. Returns once it has all ranks, or this rank has the root. */
-am_status am__tcp_gather_open(struct am__tcp_gather *gather,
-                              const struct am__bootstrap_config *config,
+am_status am__tcp_gather_open(struct am__tcp_gather *tcp, const struct am__bootstrap_config *config,
                               struct am__connection_manager *manager);
-am_status am__tcp_all_gather(struct am__tcp_gather *gather, const void *own, void *all,
-                             size_t bytes);
+am_status am__tcp_all_gather(struct am__tcp_gather *tcp, const void *own, void *all, size_t bytes);
 /* With a bad status, the root sends the others this thread's error. */
-void am__tcp_gather_close(struct am__tcp_gather *gather, am_status status);
+void am__tcp_gather_close(struct am__tcp_gather *tcp, am_status status);

@@ -102,11 +102,8 @@ static void begin(struct am__engine *engine)
 {
     struct am__collective *call = &engine->call;
     struct am__task *task = call->task;
-    if (task->status == AM_OK) {
-        am_status status = am__check_args(&call->args, task);
-        if (status != AM_OK)
-            am__task_set_error(task, status);
-    }
+    if (task->status == AM_OK)
+        am__task_set_error(task, am__check_args(&call->args, task));
     if (task->status == AM_OK) {
         am__post_header(call);
         if (am__device_failed(&call->args))

@@ -33,11 +33,10 @@ void am__batch_of_one(struct am__batch *batch, uint32_t ranks, size_t header_byt
     set_length(batch, AM__BATCH_FRONT + record_bytes(header_bytes));
 }
 
-const struct am__record *am__batch_next(const struct am__batch *batch,
-                                        const struct am__record *record)
+const struct am__record *am__batch_next(const struct am__batch *batch, const struct am__record *at)
 {
-    const char *next = record ? (const char *)record + record_bytes(record->bytes)
-                              : batch->buffer + AM__BATCH_FRONT;
+    const char *next =
+        at ? (const char *)at + record_bytes(at->bytes) : batch->buffer + AM__BATCH_FRONT;
     return next < batch->buffer + batch->bytes ? (const struct am__record *)next : NULL;
 }
 

@@ -32,9 +32,8 @@ void am__batch_of_one(struct am__batch *batch, uint32_t ranks, size_t header_byt
 /* The ranks that it covers, or 0 unless it is well-formed and they are at most `most`. */
 int am__batch_ranks(const struct am__batch *batch, int most);
 
-/* The record after another, or with NULL the first. */
-const struct am__record *am__batch_next(const struct am__batch *batch,
-                                        const struct am__record *record);
+/* The record after `at`, or with NULL the first. */
+const struct am__record *am__batch_next(const struct am__batch *batch, const struct am__record *at);
 
 /* Adds the neighbouring subtree's batch, which this may spoil. If signatures differ, all that is
  * left is AM__MISMATCHED. Equal headers that allow it become one, with `reduction` merging their

@@ -6,7 +6,7 @@
 #include "reduce/reduce.h"
 
 /* Counts are in elements; `where` is the root or the peer. */
-struct contiguous {
+struct operands {
     am_kind kind;
     am_op op;
     const void *in;
@@ -26,7 +26,7 @@ static void set_vector(am_tensor *tensor, const void *data, size_t count, size_t
         tensor->shape[0] = SIZE_MAX; /* which the call refuses */
 }
 
-__attribute__((noinline)) static am_status run(am_comm *comm, const struct contiguous *call,
+__attribute__((noinline)) static am_status run(am_comm *comm, const struct operands *call,
                                                bool header_posted)
 {
     AM__TRY(am__check_handle(comm));
@@ -90,7 +90,7 @@ am_status am_all_reduce(am_comm *comm, const void *in, void *out, size_t count, 
             return finish_even(comm, "all_reduce", bytes, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct contiguous){AM_ALL_REDUCE, op, in, out, count, dtype, 0, 0}, fast);
+    return run(comm, &(struct operands){AM_ALL_REDUCE, op, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
@@ -108,8 +108,7 @@ am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t cou
             return finish_even(comm, "reduce_scatter", piece, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct contiguous){AM_REDUCE_SCATTER, op, in, out, count, dtype, 0, 0},
-               fast);
+    return run(comm, &(struct operands){AM_REDUCE_SCATTER, op, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_all_gather(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype)
@@ -126,7 +125,7 @@ am_status am_all_gather(am_comm *comm, const void *in, void *out, size_t count, 
             return finish_even(comm, "all_gather", piece, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct contiguous){AM_ALL_GATHER, 0, in, out, count, dtype, 0, 0}, fast);
+    return run(comm, &(struct operands){AM_ALL_GATHER, 0, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype)
@@ -143,7 +142,7 @@ am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t count, 
             return finish_even(comm, "all_to_all", piece, count);
         }
     }
-    return run(comm, &(struct contiguous){AM_ALL_TO_ALL, 0, in, out, count, dtype, 0, 0}, fast);
+    return run(comm, &(struct operands){AM_ALL_TO_ALL, 0, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, int root)
@@ -162,8 +161,7 @@ am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, 
             return am__fast_finish(comm, "broadcast", 0, bytes, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct contiguous){AM_BROADCAST, 0, data, data, count, dtype, root, 0},
-               fast);
+    return run(comm, &(struct operands){AM_BROADCAST, 0, data, data, count, dtype, root, 0}, fast);
 }
 
 am_status am_barrier(am_comm *comm)
@@ -175,33 +173,33 @@ am_status am_barrier(am_comm *comm)
         if (am__fast_exchange(comm, signature, 0, 0))
             return am__fast_finish(comm, "barrier", 0, 0, AM__NO_EXCHANGE);
     }
-    return run(comm, &(struct contiguous){.kind = AM_BARRIER}, fast);
+    return run(comm, &(struct operands){.kind = AM_BARRIER}, fast);
 }
 
 am_status am_reduce(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                     am_op op, int root)
 {
-    return run(comm, &(struct contiguous){AM_REDUCE, op, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct operands){AM_REDUCE, op, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_gather(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                     int root)
 {
-    return run(comm, &(struct contiguous){AM_GATHER, 0, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct operands){AM_GATHER, 0, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_scatter(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                      int root)
 {
-    return run(comm, &(struct contiguous){AM_SCATTER, 0, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct operands){AM_SCATTER, 0, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_send(am_comm *comm, const void *data, size_t count, am_dtype dtype, int peer, int tag)
 {
-    return run(comm, &(struct contiguous){AM_SEND, 0, data, NULL, count, dtype, peer, tag}, false);
+    return run(comm, &(struct operands){AM_SEND, 0, data, NULL, count, dtype, peer, tag}, false);
 }
 
 am_status am_recv(am_comm *comm, void *data, size_t count, am_dtype dtype, int peer, int tag)
 {
-    return run(comm, &(struct contiguous){AM_RECV, 0, NULL, data, count, dtype, peer, tag}, false);
+    return run(comm, &(struct operands){AM_RECV, 0, NULL, data, count, dtype, peer, tag}, false);
 }

@@ -92,10 +92,7 @@ static void copy_arrays(struct check *check, size_t ranks)
 static bool defer_check(am_comm *comm, struct am__task *task)
 {
     struct am__device_state *state = comm->device_state;
-    const struct am__engine *engine = &comm->engine;
-    const struct am__task *first = am__list_empty(&engine->queue)
-                                       ? NULL
-                                       : AM__ITEM(engine->queue.next, struct am__task, queued);
+    const struct am__task *first = am__first_task(&comm->engine.queue);
     am__reap_deferred_checks(comm);
     if (state->check_count >= MOST_CHECKS || (first && first->stats.number <= state->last_held) ||
         am__has_failed(&comm->link, AM__ANY_CALL) || am__check_args(&state->args, task) != AM_OK ||

@@ -3,11 +3,10 @@
  * mix the two, and it leaves the call to the engine if a peer is late or disagrees. */
 #pragma once
 
-#include "os/thread.h"
-
 #include "comm/cross_progress.h"
 #include "comm/trace_hook.h"
 #include "comm/wait.h"
+#include "os/thread.h"
 
 enum { AM__FAST_POLLS = 512, AM__FAST_YIELDS = 8, AM__FAST_PREFETCH = 2048 };
 

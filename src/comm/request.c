@@ -32,9 +32,7 @@ am_status am__read_call(const am_call *given, am_call *call)
 static void read_call(struct am__task *task, const am_call *call)
 {
     am__task_init(task);
-    am_status status = am__read_call(call, &task->call);
-    if (status != AM_OK)
-        am__task_set_error(task, status);
+    am__task_set_error(task, am__read_call(call, &task->call));
 }
 
 /* These two need the right to touch the communicator. */
@@ -170,7 +168,7 @@ am_status am_post(am_comm *comm, const am_call *call, am_request **result)
     am__register_poster(comm);
     am__lock(comm);
     am_status status = am__progress_thread_start(comm);
-    if (status != AM_OK && request->task.status == AM_OK)
+    if (request->task.status == AM_OK)
         am__task_set_error(&request->task, status);
     am__list_append(&comm->requests, &request->node);
     am__submit(comm, &request->task);

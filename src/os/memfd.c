@@ -74,12 +74,11 @@ am_status am__memfd_back(int file, uint64_t offset, size_t bytes)
     if (offset + bytes > am__memfd_limit()) /* passing it would raise SIGXFSZ */
         return am__fail(AM_ERR_SYSTEM,
                         "the file size limit (ulimit -f) leaves no room for shared memory");
-    while (fallocate(file, 0, (off_t)offset, (off_t)bytes) != 0) {
+    while (fallocate(file, 0, (off_t)offset, (off_t)bytes) != 0)
         if (errno != EINTR) {
-            am__set_error_errno("cannot reserve shared memory");
-            return errno == ENOSPC || errno == ENOMEM ? AM_ERR_MEMORY : AM_ERR_SYSTEM;
+            am_status status = am__fail_errno("cannot reserve shared memory");
+            return errno == ENOSPC ? AM_ERR_MEMORY : status;
         }
-    }
     return AM_OK;
 }
 

@@ -34,11 +34,6 @@ static bool device_failed(struct am__p2p *p2p, struct am__task *task)
     return failed;
 }
 
-static struct am__task *first_in(const struct am__node *list)
-{
-    return am__list_empty(list) ? NULL : AM__ITEM(list->next, struct am__task, queued);
-}
-
 static void move_to(struct am__node *list, struct am__task *task)
 {
     am__list_remove(&task->queued);
@@ -172,7 +167,7 @@ static size_t fill_envelope(struct am__envelope *envelope, const struct am__task
 static bool send_envelope(struct am__p2p *p2p, int peer)
 {
     struct am__p2p_peer *queues = &p2p->peers[peer];
-    struct am__task *task = first_in(&queues->outbox);
+    struct am__task *task = am__first_task(&queues->outbox);
     if (!task)
         return false;
     if (!task->p2p.unflushed) {
@@ -203,7 +198,7 @@ static bool send_envelope(struct am__p2p *p2p, int peer)
 
 static bool send_chunk(struct am__p2p *p2p, int peer)
 {
-    struct am__task *send = first_in(&p2p->peers[peer].sending);
+    struct am__task *send = am__first_task(&p2p->peers[peer].sending);
     if (!send)
         return false;
     bool sent = am__send_chunk(p2p->link, AM__P2P_DATA, peer, &send->p2p.data, SIZE_MAX);
@@ -225,7 +220,7 @@ static bool is_received(struct am__p2p *p2p, struct am__task *receive)
 
 static bool receive_chunk(struct am__p2p *p2p, int peer)
 {
-    struct am__task *receive = first_in(&p2p->peers[peer].receiving);
+    struct am__task *receive = am__first_task(&p2p->peers[peer].receiving);
     if (!receive || !am__receive_chunk(p2p->link, AM__P2P_DATA, peer, &receive->p2p.data, SIZE_MAX))
         return false;
     if (is_received(p2p, receive))
@@ -236,7 +231,7 @@ static bool receive_chunk(struct am__p2p *p2p, int peer)
 static bool read_chunk(struct am__p2p *p2p, int peer)
 {
     struct am__link *link = p2p->link;
-    struct am__task *receive = first_in(&p2p->peers[peer].reading);
+    struct am__task *receive = am__first_task(&p2p->peers[peer].reading);
     if (!receive)
         return false;
     struct am__attachment buffer;

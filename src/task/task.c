@@ -28,6 +28,8 @@ void am__task_release(struct am__task *task)
 
 void am__task_set_error(struct am__task *task, am_status status)
 {
+    if (status == AM_OK)
+        return;
     free(task->error);
     task->error = strdup(am__last_error());
     task->status = status;
@@ -35,8 +37,7 @@ void am__task_set_error(struct am__task *task, am_status status)
 
 void am__task_finish(struct am__task *task, am_status status)
 {
-    if (status != AM_OK)
-        am__task_set_error(task, status);
+    am__task_set_error(task, status);
     am__list_remove(&task->unfinished);
     am__list_remove(&task->queued);
     if (AM__UNLIKELY(task->device.agreed) && status == AM_OK) {

@@ -77,6 +77,11 @@ void am__task_init(struct am__task *task);
 /* Frees its trace part. */
 void am__task_release(struct am__task *task);
 
+static inline struct am__task *am__first_task(const struct am__node *queue)
+{
+    return am__list_empty(queue) ? NULL : AM__ITEM(queue->next, struct am__task, queued);
+}
+
 static inline void am__task_posted(struct am__task *task)
 {
     if (AM__UNLIKELY(task->trace.entered == AM__ONCE_POSTED))

@@ -73,10 +73,8 @@ static am_status prepare(struct am__transfer_state *state, const am_transfer *gi
     AM__TRY(check_transfer(state));
     if (transfer->data && transfer->device.kind != AM_DEVICE_CPU)
         AM__TRY(view_on_device(state));
-    size_t bytes = am_plan_largest_chunk(&transfer->plan);
-    for (size_t i = 0;
-         i < 2 && i < am_plan_chunks(&transfer->plan) && !transfer->data && !transfer->bystander;
-         i++)
+    size_t bytes = am_plan_largest_chunk(&transfer->plan), chunks = am_plan_chunks(&transfer->plan);
+    for (size_t i = 0; i < 2 && i < chunks && !transfer->data && !transfer->bystander; i++)
         if (!(state->scratch[i] = malloc(bytes)))
             return am__fail(AM_ERR_MEMORY, "no memory for a chunk of %zu bytes", bytes);
     return AM_OK;

@@ -134,24 +134,23 @@ bool am__process_is_alive(const struct am__range_table *table, uint32_t process)
     return process == table->process || am__memfd_is_locked(table->file, process);
 }
 
-static bool is_alive(const struct am__range_table *table, struct liveness *liveness,
-                     uint32_t process)
+static bool is_alive(const struct am__range_table *table, struct liveness *known, uint32_t process)
 {
     uint64_t bit = UINT64_C(1) << process % 64;
-    if (!(liveness->asked[process / 64] & bit) && am__process_is_alive(table, process))
-        liveness->alive[process / 64] |= bit;
-    liveness->asked[process / 64] |= bit;
-    return liveness->alive[process / 64] & bit;
+    if (!(known->asked[process / 64] & bit) && am__process_is_alive(table, process))
+        known->alive[process / 64] |= bit;
+    known->asked[process / 64] |= bit;
+    return known->alive[process / 64] & bit;
 }
 
-static bool is_held(const struct am__range_table *table, struct liveness *liveness,
+static bool is_held(const struct am__range_table *table, struct liveness *known,
                     const struct record *record)
 {
     if (atomic_load(&record->holders[table->process / 64]) >> table->process % 64 & 1)
         return true;
     for (uint32_t word = 0; word < holder_words(table->header->most); word++)
         for (uint64_t bits = atomic_load(&record->holders[word]); bits; bits &= bits - 1)
-            if (is_alive(table, liveness, 64 * word + (uint32_t)__builtin_ctzll(bits)))
+            if (is_alive(table, known, 64 * word + (uint32_t)__builtin_ctzll(bits)))
                 return true;
     return false;
 }
@@ -163,25 +162,24 @@ bool am__range_exists(const struct am__range_table *table, uint64_t range)
 }
 
 /* The holders are read first, because a holder sets the pin before it lets go. */
-static bool is_needed(const struct am__range_table *table, struct liveness *liveness,
+static bool is_needed(const struct am__range_table *table, struct liveness *known,
                       const struct record *record)
 {
-    if (is_held(table, liveness, record))
+    if (is_held(table, known, record))
         return true;
     uint64_t pinned_by = atomic_load(&record->pinned_by);
     return pinned_by && am__range_exists(table, pinned_by) &&
-           is_held(table, liveness, record_of(table, pinned_by));
+           is_held(table, known, record_of(table, pinned_by));
 }
 
 /* Frees a range that nobody needs, or one that a dead process had begun to claim or to clear. */
-static void collect(struct am__range_table *table, struct liveness *liveness, struct record *record)
+static void collect(struct am__range_table *table, struct liveness *known, struct record *record)
 {
     uint64_t state = atomic_load(&record->state);
     enum phase phase = phase_of(state);
     uint32_t owner = state % TICK / 4;
-    if (phase == FREE ||
-        (phase == LIVE ? is_needed(table, liveness, record)
-                       : owner != table->process && is_alive(table, liveness, owner)))
+    if (phase == FREE || (phase == LIVE ? is_needed(table, known, record)
+                                        : owner != table->process && is_alive(table, known, owner)))
         return;
     if (!change_phase(table, record, state, phase == LIVE ? CLEARING : phase))
         return;
@@ -263,9 +261,9 @@ static am_status place(struct am__range_table *table, struct record *record, siz
 
 am_status am__range_claim(struct am__range_table *table, size_t bytes, uint64_t *range)
 {
-    struct liveness liveness = {0};
+    struct liveness known = {0};
     for (uint32_t index = 0; index < atomic_load(&table->header->records); index++)
-        collect(table, &liveness, record_at(table, index));
+        collect(table, &known, record_at(table, index));
 
     uint32_t index;
     uint64_t number;
@@ -298,12 +296,12 @@ bool am__range_hold(struct am__range_table *table, uint64_t range)
 
 void am__range_release(struct am__range_table *table, uint64_t range)
 {
-    struct liveness liveness = {0};
+    struct liveness known = {0};
     mark_holder(table, record_of(table, range), false);
-    collect(table, &liveness, record_of(table, range));
+    collect(table, &known, record_of(table, range));
     for (uint32_t index = 0; index < atomic_load(&table->header->records); index++)
         if (atomic_load(&record_at(table, index)->pinned_by) == range)
-            collect(table, &liveness, record_at(table, index));
+            collect(table, &known, record_at(table, index));
 }
 
 uint64_t am__range_offset(const struct am__range_table *table, uint64_t range)

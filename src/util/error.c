@@ -6,6 +6,7 @@
 #include <string.h>
 
 static _Thread_local struct am__text message;
+static _Thread_local int errno_then; /* when the message was set */
 
 static void append_list(struct am__text *text, const char *format, va_list arguments)
 {
@@ -25,6 +26,7 @@ void am__append(struct am__text *text, const char *format, ...)
 
 void am__set_error(const char *format, ...)
 {
+    errno_then = errno;
     struct am__text text = {0};
     va_list arguments;
     va_start(arguments, format);
@@ -33,17 +35,10 @@ void am__set_error(const char *format, ...)
     message = text;
 }
 
-bool am__set_error_errno(const char *format, ...)
+bool am__append_errno(void)
 {
-    int cause = errno;
-    struct am__text text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    append_list(&text, format, arguments);
-    va_end(arguments);
-    am__append(&text, ": %s", strerror(cause));
-    message = text;
-    return cause == ENOMEM;
+    am__append(&message, ": %s", strerror(errno_then));
+    return errno_then == ENOMEM;
 }
 
 const char *am__last_error(void)

@@ -25,9 +25,10 @@ const char *am__last_error(void);
 #define AM__CHECK_ALLOC(holds) AM__TRY((holds) ? AM_OK : am__fail_memory())
 
 /* Like am__fail, after a failed system call: appends errno's text. */
-#define am__fail_errno(...) (am__set_error_errno(__VA_ARGS__) ? AM_ERR_MEMORY : AM_ERR_SYSTEM)
+#define am__fail_errno(...) \
+    am__fail(am__append_errno() ? AM_ERR_MEMORY : AM_ERR_SYSTEM, __VA_ARGS__)
 /* Returns whether errno told of a lack of memory. */
-bool am__set_error_errno(const char *format, ...) AM__PRINTF(1, 2) __attribute__((cold));
+bool am__append_errno(void);
 
 /* A message under construction; what does not fit is dropped. Start from {0}. */
 struct am__text {
