@@ -54,6 +54,7 @@ static void pick_conditions(void)
                      .spin = AM_NO_SPIN, .progress_thread = one_in(&sim_rng, 6)};
 }
 
+/* The programs that measure have even links, and no slow rank. */
 static void slow_one_rank(void)
 {
     int rank = random_rank();

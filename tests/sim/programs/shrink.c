@@ -22,7 +22,7 @@ static void plan(void)
     call_at(first_death, kill_process, sim.ranks[first_victim].process);
     tell("; at %.4f s rank %d is killed", in_seconds(first_death), first_victim);
     bool takes_lowest = one_in(&sim_rng, 3);
-    for (int i = 0, count = random_below(&sim_rng, MOST_FAULTS + 1); i < count && i < sim.size;
+    for (int i = 0, count = 1 + random_below(&sim_rng, MOST_FAULTS); i < count && i < sim.size;
          i++) {
         int rank = takes_lowest ? i : random_rank();
         if (rank == first_victim || fates[rank])
@@ -85,4 +85,4 @@ static void start(void)
     start_ranks(run_recovering_rank);
 }
 
-const struct program shrink_program = {"shrink", 30, 0, start, check_recovery};
+const struct program shrink_program = {"shrink", 50, 0, start, check_recovery};
