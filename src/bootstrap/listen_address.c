@@ -50,6 +50,7 @@ am_status am__listen_as_rank(struct am__connection_manager *manager,
 
     int port = listening.port;
     if (*config->advertised_host) {
+        addresses->is_forwarded = true;
         bool in_range = port >= config->first_port && port <= config->last_port;
         int forwarded = config->advertised_port + (in_range ? port - config->first_port : 0);
         AM__TRY(am__resolve(config->advertised_host, config->advertised_port ? forwarded : port,

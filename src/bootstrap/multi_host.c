@@ -190,6 +190,7 @@ static am_status store_addresses(struct job *job, int rank, const struct am__add
     int own = job->config->rank;
     bool is_local = job->hosts[rank].first_neighbour == job->hosts[own].first_neighbour;
     addresses->identity = info->addresses.identity;
+    addresses->is_forwarded = info->addresses.is_forwarded;
     if (rank == 0 && own && job->tcp) {
         struct am__address proven = job->tcp->root;
         proven.port = info->addresses.list[0].port;

@@ -204,12 +204,13 @@ static bool has_quorum_of_votes(const struct am__link *link, const struct verdic
     return 2 * verdict->answered > link->size || !verdict->silent;
 }
 
-/* A rank waits for all members of its own proposal, so that one that has just died is left out. */
+/* A rank waits for all members of its own proposal, so that one that has just died or given up is
+ * left out. */
 static void decide_if_accepted(struct am__link *link, const struct verdict *verdict)
 {
     struct am__gossip *gossip = link->remote->gossip;
     for (int word = 0; word < AM__RANK_WORDS && !gossip->has_adopted; word++)
-        if (gossip->known.proposal.survivors.words[word] & ~gossip->tally->alive.words[word])
+        if (gossip->known.proposal.survivors.words[word] & ~gossip->tally->shrinking.words[word])
             return;
     if (!has_quorum_of_votes(link, verdict))
         return;
@@ -275,8 +276,12 @@ static am_status follow(struct am__link *link, const struct am__agreement *setup
         return am__fail_without_quorum(link, am__count_ranks(&gossip->known.proposal.survivors));
     bool is_vacant = coordinator < 0 || coordinator >= link->size || coordinator == link->rank ||
                      am__has_left(link, coordinator) || is_proven_gone(link, coordinator);
-    if (!is_vacant && (now - gossip->ballot_time < SILENT_COORDINATOR ||
-                       !(is_overdue || is_suspected(link, coordinator)))) {
+    /* A suspicion outlasts the outage that caused it, so one that proves idle is heeded less. */
+    int64_t grace =
+        is_overdue ? SILENT_COORDINATOR
+                   : am__clamp(gossip->ballot_time - setup->start, SILENT_COORDINATOR, AM__NEVER);
+    if (!is_vacant &&
+        (now - gossip->ballot_time < grace || !(is_overdue || is_suspected(link, coordinator)))) {
         tally->candidacy = AM__NEVER;
         return AM_OK;
     }

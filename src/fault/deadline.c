@@ -63,19 +63,23 @@ int64_t am__query_status(struct am__link *link, int64_t now, int64_t overdue_sin
 {
     struct am__gossip *gossip = am__lock_gossip(link);
     uint64_t *query = &gossip->known.query;
-    bool is_own = *query && origin_of(*query) == link->rank;
-    int64_t start = overdue_since + QUERY_STAGGER * link->rank / link->size;
-    /* Another rank's query ends in a failure, unless its call moves on or that rank stops. */
-    if (*query && !is_own && gossip->query_time + 2 * ANSWER_TIME > start)
-        start = gossip->query_time + 2 * ANSWER_TIME;
-    bool has_asked = is_own && gossip->query_time >= overdue_since;
+    /* A query that another has displaced before its answers could come must be made again. */
+    bool has_asked = gossip->own_query_time >= overdue_since &&
+                     (gossip->query_time == gossip->own_query_time ||
+                      gossip->query_time - gossip->own_query_time >= ANSWER_TIME);
+    /* Queries take turns, and a rank that has waited through one goes before those that have not.
+     */
+    int64_t turn = *query ? gossip->query_time + ANSWER_TIME + QUERY_STAGGER : 0;
+    turn += overdue_since > gossip->query_time ? QUERY_STAGGER : 0;
+    int64_t start =
+        (overdue_since > turn ? overdue_since : turn) + QUERY_STAGGER * link->rank / link->size;
     if (!has_asked && now >= start) {
         *query = (*query / AM_MAX_RANKS + 2) * AM_MAX_RANKS - 1 - (uint64_t)link->rank;
-        gossip->query_time = now;
+        gossip->query_time = gossip->own_query_time = now;
         am__publish_news(link);
         has_asked = true;
     }
-    int64_t next = has_asked ? gossip->query_time + ANSWER_TIME : start;
+    int64_t next = has_asked ? gossip->own_query_time + ANSWER_TIME : start;
     am__unlock_gossip(link);
     return next;
 }

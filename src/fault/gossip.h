@@ -26,7 +26,7 @@ struct am__gossip {
 
     /* Answers go back the way that their question came. */
     int query_parent, ballot_parent;
-    int64_t query_time, ballot_time;
+    int64_t query_time, own_query_time, ballot_time;
 
     /* consensus.c */
     bool is_shrinking, has_adopted;

@@ -12,6 +12,7 @@ bool am__control_add(struct am__control_connection *control, int socket, int pol
         control->incoming = calloc(AM__COUNT(control->sockets), sizeof *control->incoming);
     if (!control->incoming || control->count == AM__COUNT(control->sockets) ||
         !am__poller_set(poller, socket, EPOLLIN, tag + (uint64_t)control->count)) {
+        am__reset_on_close(socket); /* an orderly close would tell of an exit */
         am__close(socket);
         return false;
     }

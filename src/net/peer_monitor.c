@@ -96,6 +96,7 @@ void am__add_control_socket(struct am__service *service, int process, int socket
         report_loss(service, process);
     peer->loss = (struct am__loss){0};
     peer->report_at = 0;
+    am__allow_slow_reader(socket); /* a stopped process reads nothing */
     if (!am__control_add(&peer->control, socket, service->poller, am__control_tag(process)))
         am__fail_links(service, ENOMEM);
     if (service->said_goodbye) /* or the end of this connection would tell of a death */
@@ -130,6 +131,13 @@ static int read_all(struct am__service *service, int process, int index)
     return error;
 }
 
+/* A proxy that restarts closes both sides in order, so behind one that proves no exit. */
+static bool is_forwarded(const struct am__service *service, int process)
+{
+    return service->peers[process].addresses.is_forwarded ||
+           service->peers[service->self].addresses.is_forwarded;
+}
+
 void am__read_control(struct am__service *service, int process, int index)
 {
     struct am__control_connection *control = &service->peers[process].control;
@@ -149,7 +157,7 @@ void am__read_control(struct am__service *service, int process, int index)
     }
     if (service->peers[process].said_goodbye)
         am__lose_peer(service, process, (struct am__loss){AM__EXITED, error, AM__CLOSED});
-    else if (control->hung_up)
+    else if (control->hung_up && !is_forwarded(service, process))
         am__lose_peer(service, process, (struct am__loss){AM__EXITED, error, AM__BROKEN});
     else if (by_peer && am__tcp_silence(control->sockets[index]) > AM__LONGEST_SILENCE / 2)
         am__lose_peer(service, process, timed_out); /* it gave up first */
@@ -179,7 +187,7 @@ void am__lose_peer(struct am__service *service, int process, struct am__loss los
     }
 }
 
-/* The kernel's own timeout is not enough, as it starts afresh when a control message is sent. */
+/* The kernel's keep-alive is not enough, as it sends no probes while a message is on its way. */
 int64_t am__drop_silent_peers(struct am__service *service, int64_t now)
 {
     if (now < service->next_silence_check)
@@ -189,9 +197,10 @@ int64_t am__drop_silent_peers(struct am__service *service, int64_t now)
         const struct am__control_connection *control = &service->peers[process].control;
         int64_t silence =
             control->count && !control->muted ? am__tcp_silence(control->sockets[0]) : 0;
-        /* If only one of two sockets was reset, the other would never end. */
-        if (control->muted && !control->hung_up)
-            silence = now - control->muted + AM__LONGEST_SILENCE - CORROBORATION_TIME;
+        /* If only one of two sockets was ended, the other never would be. */
+        if (control->muted)
+            silence = now - control->muted +
+                      (control->hung_up ? 0 : AM__LONGEST_SILENCE - CORROBORATION_TIME);
         if (silence >= AM__LONGEST_SILENCE)
             am__lose_peer(service, process, control->muted ? was_reset : timed_out);
         else if (silence > longest)

@@ -19,6 +19,7 @@ enum { AM__MOST_ADDRESSES = 8, AM__ADDRESS_TEXT_BYTES = 64 };
 struct am__addresses {
     uint64_t identity; /* random; 0 accepts any process */
     uint32_t count;
+    uint8_t is_forwarded; /* the first may lead through a proxy */
     struct am__address list[AM__MOST_ADDRESSES];
 };
 

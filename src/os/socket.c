@@ -227,6 +227,9 @@ int64_t am__tcp_silence(int socket)
 {
     struct tcp_info info = {0};
     getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    /* A reader's full window is probed ever more rarely, and it is enough that it answers. */
+    if (info.tcpi_backoff && !info.tcpi_unacked && info.tcpi_probes < 2)
+        return 0;
     return (int64_t)am__min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * AM__MILLISECOND;
 }
 

@@ -1,4 +1,6 @@
 /* A cut link is an error within ten seconds, and a rank that is merely busy never is. */
+#include <signal.h>
+
 #include "support/hosts.h"
 #include "support/message.h"
 #include "support/placement.h"
@@ -155,6 +157,26 @@ static void a_busy_rank_is_not_taken_for_dead(struct rank *self)
     (takes_part ? message_verify : message_verify_failed)(message);
 }
 
+/* The news of all these departures fills the stopped rank's socket. */
+static void a_stopped_rank_with_much_to_read_is_not_taken_for_dead(struct rank *self)
+{
+    am_comm *groups[200];
+    for (int i = 0; i < COUNT(groups); i++)
+        groups[i] = split(self->comm, 0, 0);
+    harness_barrier(self);
+    if (self->index == 0)
+        signal_rank(1, SIGSTOP);
+    else
+        pause_for(1);
+    for (int i = 0; i < COUNT(groups); i++)
+        am_comm_destroy(groups[i]);
+    if (self->index == 0) {
+        pause_for(promised_seconds + 2);
+        signal_rank(1, SIGCONT);
+    }
+    check_usable(self->comm);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +186,8 @@ int main(void)
         ON_HOSTS(a_firewall_that_resets_splits_no_job, "001"),
         ON_HOSTS(all_go_on_once_the_network_is_back, "012"),
         ON_HOSTS(cut_and_then_told_something, "01"),
+        ON_HOSTS(a_stopped_rank_with_much_to_read_is_not_taken_for_dead, "01",
+                 .options.chunk_bytes = 64),
         ON_HOSTS(a_busy_rank_is_not_taken_for_dead, "001"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -50,7 +50,7 @@ static void a_job_that_lost_ranks_holds_what_a_fresh_one_does(struct rank *self)
     am_comm_destroy(fresh);
     while (am_size(self->comm) > SURVIVORS)
         lose_last_rank(self);
-    CHECK_BELOW(settled_bytes(self->comm), needed + MIB / 4);
+    CHECK_BELOW(settled_bytes(self->comm), needed + 0.25 * MIB);
     check_usable(self->comm);
 }
 
