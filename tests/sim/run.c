@@ -110,8 +110,7 @@ _Noreturn void __wrap__exit(int status)
 
 static void on_fatal_signal(int signal)
 {
-    fprintf(stderr, "the run has ended by a signal: %s\n",
-            strsignal(signal)); /* NOLINT(bugprone-signal-handler) */
+    psignal(signal, "the run has ended by a signal"); /* NOLINT(bugprone-signal-handler) */
     _exit(EXIT_FAILURE);
 }
 

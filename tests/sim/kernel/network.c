@@ -15,10 +15,10 @@ void begin_cut(void *subject)
     tcp_notice_cuts();
 }
 
-void end_cut(void *cut)
+void end_cut(void *subject)
 {
     struct cut **place = &cuts;
-    while (*place != cut)
+    while (*place != subject)
         place = &(*place)->next;
     *place = (*place)->next;
 }

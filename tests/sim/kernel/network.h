@@ -28,10 +28,10 @@ struct cut {
 };
 
 /* These take a cut, or the last a host, and suit call_at. */
-void begin_cut(void *cut);
-void end_cut(void *cut);
+void begin_cut(void *subject);
+void end_cut(void *subject);
 /* Its kernel answers no more, and its processes are killed. */
-void remove_host(void *host);
+void remove_host(void *subject);
 
 enum cut_kind cut_on_link(const struct host *from, const struct host *to);
 int64_t latency_between(const struct host *from, const struct host *to);

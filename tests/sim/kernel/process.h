@@ -48,7 +48,7 @@ extern int living_processes;
 struct process *start_process(int host, void (*run)(void *), void *subject);
 
 /* These take a process, and suit call_at. A process may apply them to itself. */
-void kill_process(void *process);
-void stop_process(void *process);
-void resume_process(void *process);
-void exit_process(void *process);
+void kill_process(void *subject);
+void stop_process(void *subject);
+void resume_process(void *subject);
+void exit_process(void *subject);

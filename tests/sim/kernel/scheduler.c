@@ -66,7 +66,7 @@ void enter_kernel(void)
 static void end_thread(struct thread *thread)
 {
     struct thread **place = &thread->process->threads;
-    while (*place != thread)
+    while (*place && *place != thread)
         place = &(*place)->next;
     *place = thread->next;
     thread->state = ENDED;

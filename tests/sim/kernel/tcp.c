@@ -108,7 +108,7 @@ static void end_connection(struct socket *socket, int error)
     file_changed(&socket->file);
 }
 
-static void deliver(void *packet);
+static void deliver(void *subject);
 
 static void send_packet(struct socket *socket, enum packet_kind kind, uint64_t start, uint64_t end)
 {

@@ -158,15 +158,15 @@ static int collect_events(struct poller *poller, struct epoll_event *events, int
     return count;
 }
 
-int am__poller_wait(int descriptor, struct epoll_event *events, int room, int64_t until)
+int am__poller_wait(int poller, struct epoll_event *events, int room, int64_t until)
 {
     enter_kernel();
-    struct poller *poller = file_at(descriptor, &poller_ops);
+    struct poller *set = file_at(poller, &poller_ops);
     if (until > sim_now) /* epoll_wait counts in milliseconds */
         until += (AM__MILLISECOND - (until - sim_now) % AM__MILLISECOND) % AM__MILLISECOND;
-    while (!first_ready(poller) && sim_now < until)
-        wait_for(poller, until);
-    return collect_events(poller, events, room);
+    while (!first_ready(set) && sim_now < until)
+        wait_for(set, until);
+    return collect_events(set, events, room);
 }
 
 /* The events of poll and of epoll have the same bits. */

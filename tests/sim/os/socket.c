@@ -73,14 +73,14 @@ bool am__port_is_taken(int port)
     return tcp_find_listener(current->process->host, port);
 }
 
-int am__accept(int descriptor)
+int am__accept(int listener)
 {
-    struct socket *listener = enter_with(descriptor), *socket = listener->backlog;
+    struct socket *listening = enter_with(listener), *socket = listening->backlog;
     if (!can_open_file())
         return -1;
     if (!socket)
         return fail_with(EAGAIN);
-    listener->backlog = socket->next;
+    listening->backlog = socket->next;
     return open_file(&socket->file);
 }
 
@@ -145,24 +145,24 @@ static size_t perhaps_fewer(size_t bytes)
                : bytes;
 }
 
-ssize_t am__send_pieces(int descriptor, const struct iovec *pieces, int count)
+ssize_t am__send_pieces(int socket, const struct iovec *pieces, int count)
 {
-    struct socket *socket = enter_with(descriptor);
-    bool is_handshake = is_in_handshake(socket); /* which a fresh buffer always has room for */
+    struct socket *tcp = enter_with(socket);
+    bool is_handshake = is_in_handshake(tcp); /* which a fresh buffer always has room for */
     size_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += pieces[i].iov_len;
-    ssize_t sent = tcp_write(socket, pieces, is_handshake ? bytes : perhaps_fewer(bytes));
+    ssize_t sent = tcp_write(tcp, pieces, is_handshake ? bytes : perhaps_fewer(bytes));
     if (sent < 0)
         return fail_with((int)-sent);
     add_to_digest((uint64_t)sent);
     if (!is_handshake) {
-        struct traffic *traffic = &current->process->traffic[socket->traffic_kind];
-        traffic->messages += !socket->is_mid_message;
+        struct traffic *traffic = &current->process->traffic[tcp->traffic_kind];
+        traffic->messages += !tcp->is_mid_message;
         traffic->bytes += sent;
-        socket->is_mid_message = (size_t)sent < bytes;
-    } else if (socket->has_dialed) {
-        classify(socket, pieces);
+        tcp->is_mid_message = (size_t)sent < bytes;
+    } else if (tcp->has_dialed) {
+        classify(tcp, pieces);
     }
     return sent;
 }
@@ -172,18 +172,18 @@ ssize_t am__send_some(int socket, const void *data, size_t bytes)
     return am__send_pieces(socket, &(struct iovec){(void *)data, bytes}, 1);
 }
 
-ssize_t am__receive_some(int descriptor, void *to, size_t room)
+ssize_t am__receive_some(int socket, void *to, size_t room)
 {
-    struct socket *socket = enter_with(descriptor);
-    ssize_t bytes = tcp_read(socket, to, perhaps_fewer(room));
+    struct socket *tcp = enter_with(socket);
+    ssize_t bytes = tcp_read(tcp, to, perhaps_fewer(room));
     return bytes < 0 ? fail_with((int)-bytes) : bytes;
 }
 
-size_t am__finish_sending(int descriptor)
+size_t am__finish_sending(int socket)
 {
-    struct socket *socket = enter_with(descriptor);
-    tcp_finish(socket);
-    return socket->state == CONNECTED ? socket->written + 1 - socket->acknowledged : 0;
+    struct socket *tcp = enter_with(socket);
+    tcp_finish(tcp);
+    return tcp->state == CONNECTED ? tcp->written + 1 - tcp->acknowledged : 0;
 }
 
 void am__acknowledge_now(int socket)
