@@ -42,8 +42,8 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
     tuning->remote_chunk =
         fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);
     tuning->remote_inline_bytes = fit(AM__LARGEST_INLINE, 0, limit);
-    /* Each of a segment's steps costs a network's latency. */
-    tuning->vector_segment = fit(am__min(limit, AM__LARGEST_SEGMENT) * 16, 0, AM__LARGEST_SEGMENT);
+    /* Each of a tile's steps costs a network's latency. */
+    tuning->tile = fit(am__min(limit, AM__LARGEST_TILE) * 16, 0, AM__LARGEST_TILE);
 
     size_t lengths = am__round_up(ranks * sizeof(uint64_t), AM__LINE);
     const size_t slot_bytes[AM__CHANNELS] = {

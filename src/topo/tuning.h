@@ -32,7 +32,7 @@ enum am__algorithm_name {
 extern const char *const am__algorithm_names[AM__ALGORITHM_NAMES];
 
 enum { AM__SMALLEST_CHUNK = 64, AM__DESCRIPTION_BYTES = 2048 };
-enum { AM__LARGEST_INLINE = 64 << 10, AM__LARGEST_SEGMENT = 2 << 20 }; /* between hosts */
+enum { AM__LARGEST_INLINE = 64 << 10, AM__LARGEST_TILE = 2 << 20 }; /* between hosts */
 
 struct am__tuning_params {
     uint32_t core_cache;
@@ -53,7 +53,7 @@ struct am__tuning {
     size_t uncached_chunk;        /* likewise, of chunks that no swap has given a warm buffer */
     size_t remote_chunk;          /* in a frame to another host */
     size_t remote_inline_bytes;   /* of inline partials, or an inline broadcast, between hosts */
-    size_t vector_segment;        /* of partials, reduced before the next are begun */
+    size_t tile;                  /* of partials, reduced before the next are begun */
 };
 
 /* All hosts derive the same, apart from pair_chunk, uncached_chunk and the slots. */

@@ -55,7 +55,7 @@ static void runs_where_it_can_with_the_same_results(struct rank *self)
 static void an_unknown_name_is_refused(struct rank *self)
 {
     CHECK(setenv("ALLMESH_ALGORITHM", "butterfly", 1) == 0);
-    check_join_refused(self, AM_ERR_ARGUMENT, "halving, relay or ring");
+    check_join_refused(self, AM_ERR_ARGUMENT, "but must be auto, one-shot, two-shot");
 }
 
 int main(void)

@@ -4,7 +4,7 @@
  * has the pattern for any N.
  *
  * Partials travel up, and rounded results come back. Every rank gets the whole result and keeps
- * what it needs. The vector is taken one segment at a time, which bounds the scratch memory. */
+ * what it needs. The vector is taken one tile at a time, which bounds the scratch memory. */
 #include "coll/algo/algorithms.h"
 #include "coll/partials.h"
 #include "topo/halving.h"
@@ -14,12 +14,12 @@ enum { GRAIN = 16 }; /* elements */
 struct rabenseifner {
     struct am__halving_pattern pattern;
     struct am__reduction reduction;
-    size_t first, count; /* the elements of the segment at hand */
+    size_t first, count; /* the elements of the tile at hand */
     int at;              /* up through the pattern's steps, and then back down */
     struct am__chunk_transfer sending, receiving;
     const char *own; /* this rank's partials: the input itself until something is merged */
     char *merged, *relayed, *result;
-    _Alignas(AM__LINE) char scratch[3][AM__LARGEST_SEGMENT]; /* a segment for each of those three */
+    _Alignas(AM__LINE) char scratch[3][AM__LARGEST_TILE]; /* a tile for each of those three */
 };
 
 static size_t element_at(const struct rabenseifner *state, int unit)
@@ -68,13 +68,13 @@ static bool result_lies_in_output(const struct am__coll_args *args)
     return args->has_out && !args->traits->scatters && args->out.dense;
 }
 
-static void begin_segment(struct am__collective *call, struct rabenseifner *state)
+static void begin_tile(struct am__collective *call, struct rabenseifner *state)
 {
     const struct am__coll_args *args = &call->args;
-    size_t segment = call->link->tuning.vector_segment, offset = state->first * args->in.width;
+    size_t tile = call->link->tuning.tile, offset = state->first * args->in.width;
     bool plain = am__partials_are_plain(&state->reduction);
     state->count = am__min(am__input_elements(args) - state->first,
-                           segment / am__partial_width(&state->reduction));
+                           tile / am__partial_width(&state->reduction));
     state->result = result_lies_in_output(args) ? args->out.base + offset : state->scratch[0];
     state->merged = plain ? state->result : state->scratch[1];
     state->relayed = state->scratch[2];
@@ -93,7 +93,7 @@ static am_status start(struct am__collective *call, void *memory)
     state->first = 0;
     call->done = !call->args.in.bytes;
     if (!call->done)
-        begin_segment(call, state);
+        begin_tile(call, state);
     return AM_OK;
 }
 
@@ -172,7 +172,7 @@ static bool step(struct am__collective *call, void *memory)
     state->first += state->count;
     call->done = state->first == am__input_elements(&call->args);
     if (!call->done)
-        begin_segment(call, state);
+        begin_tile(call, state);
     return true;
 }
 
