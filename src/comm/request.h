@@ -14,4 +14,4 @@ am_status am__run(am_comm *comm, struct am__task *task);
 am_status am__run_all(am_comm *comm, struct am__task *tasks, int count);
 
 /* Makes these the communicator's last statistics, and copies them to the caller's, if any. */
-void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *incoming);
+void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *result);
