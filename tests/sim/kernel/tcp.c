@@ -153,7 +153,7 @@ static void transmit(struct socket *socket)
 static void take_acknowledgement(struct socket *socket, uint64_t position)
 {
     socket->last_heard = sim_now;
-    socket->soft_error = 0;
+    socket->soft_error = socket->window_probes = 0;
     if (position > socket->acknowledged) {
         socket->acknowledged = position;
         note_progress(socket);
@@ -252,8 +252,10 @@ static void on_timer(void *subject)
     } else {
         socket->sent = socket->acknowledged;
         transmit(socket);
-        if (socket->sent == socket->acknowledged)
+        if (socket->sent == socket->acknowledged) {
+            socket->window_probes += has_unacknowledged(socket);
             send_packet(socket, PROBE, 0, 0);
+        }
     }
     set_timer(socket);
 }

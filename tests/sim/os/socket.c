@@ -109,7 +109,11 @@ void am__allow_slow_reader(int socket)
 
 int64_t am__tcp_silence(int socket)
 {
-    return tcp_silence(enter_with(socket)) / AM__MILLISECOND * AM__MILLISECOND;
+    struct socket *tcp = enter_with(socket);
+    bool waits_for_window = tcp->acknowledged == tcp->sent && tcp->sent < tcp->written;
+    if (waits_for_window && tcp->window_probes < 2)
+        return 0;
+    return tcp_silence(tcp) / AM__MILLISECOND * AM__MILLISECOND;
 }
 
 struct am__address am__local_address(int socket)
