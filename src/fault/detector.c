@@ -70,18 +70,22 @@ static void fail_by_loss(struct am__link *link, int rank, const struct am__loss 
     am__publish_failure(link);
 }
 
+/* Where one rank has vanished unannounced, all may have. The overlay would find that out a few at a
+ * time, so the rest are dialed at once. */
 static void fail_if_only_cut_ranks_remain(struct am__link *link)
 {
     const struct am__gossip *gossip = am__lock_gossip(link);
-    int rank = 0, cut = -1;
-    for (; rank < link->size; rank++) {
-        if (rank == link->rank || am__has_left(link, rank))
+    int cut = link->size - 1;
+    while (cut >= 0 && (!am__has_rank(&gossip->cut, cut) || am__has_left(link, cut)))
+        cut--;
+    bool others_remain = false;
+    for (int rank = 0; cut >= 0 && rank < link->size; rank++) {
+        if (rank == link->rank || am__has_left(link, rank) || am__has_rank(&gossip->cut, rank))
             continue;
-        if (!am__has_rank(&gossip->cut, rank))
-            break;
-        cut = rank;
+        others_remain = true;
+        am__monitor_rank(link, rank, false);
     }
-    if (rank == link->size && cut >= 0)
+    if (cut >= 0 && !others_remain)
         fail_by_loss(link, cut, &(struct am__loss){AM__UNREACHABLE, ETIMEDOUT, AM__UNANSWERED});
     am__unlock_gossip(link);
 }

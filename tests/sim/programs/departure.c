@@ -82,7 +82,9 @@ static void check_end(am_comm *world, am_status status, int missing)
     int64_t cause = !is_dead ? last_departure : departures[victim];
     if (status == AM_ERR_LEFT || hosts_vanish || (is_dead && may_seem_to_have_left()))
         cause = later(cause, last_departure);
-    CHECK_BELOW(in_seconds(sim_now - cause), in_seconds(hosts_vanish ? CUT_BOUND : KILL_BOUND));
+    CHECK_BELOW(in_seconds(sim_now - cause), in_seconds(!hosts_vanish             ? KILL_BOUND
+                                                        : source == AM_ANY_SOURCE ? 2 * CUT_BOUND
+                                                                                  : CUT_BOUND));
     if (!hosts_vanish)
         check_blame(world, whole_job());
 }
