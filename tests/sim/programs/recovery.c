@@ -1,6 +1,6 @@
 #include "sim/programs/recovery.h"
 
-enum { MOST_SHRINKS = 12 };
+enum { QUICK_SHRINKS = 2, MOST_SHRINKS = 12 };
 
 struct recovery recovery;
 
@@ -130,6 +130,9 @@ void run_recovering_rank(int rank, am_comm *world)
         check_blame(comm, members);
         if (is_first && recovery.before_shrink)
             recovery.before_shrink(rank);
+        /* While connects are refused, each new group fails at once. */
+        if (sim.report->shrinks > QUICK_SHRINKS)
+            sleep_for(4 * AM__SECOND);
         am_comm *shrunk = shrink(rank, comm, &members);
         if (is_first && recovery.after_shrink)
             recovery.after_shrink(rank);
