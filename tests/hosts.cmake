@@ -21,6 +21,16 @@ endforeach()
 rerun(tcp 0120120 coll/moves coll/ragged coll/reductions coll/tensors comm/split comm/shrink
       mesh/mesh)
 rerun(tcp 0011 transport/shared_memory)
+rerun(tcp 00000111 coll/moves coll/ragged coll/reductions coll/tensors)
+foreach(name moves ragged reductions tensors)
+  set_property(TEST hosts/tcp/00000111/coll/${name} APPEND PROPERTY ENVIRONMENT ALLMESH_DOMAIN_RANKS=2)
+endforeach()
+# One host, described as domains of two ranks, so that communicators of three or more have teams.
+foreach(name ${collectives} ${failures})
+  string(REPLACE "/" "_" program test_${name})
+  add_test(NAME hosts/teams/${name} COMMAND ${program} CONFIGURATIONS hosts)
+  set_tests_properties(hosts/teams/${name} PROPERTIES TIMEOUT 600 ENVIRONMENT ALLMESH_DOMAIN_RANKS=2)
+endforeach()
 rerun(tcp 011 coll/tensors coll/ragged)
 set_property(TEST hosts/tcp/011/coll/tensors hosts/tcp/011/coll/ragged APPEND PROPERTY ENVIRONMENT
              TEST_DEVICE=hidden)

@@ -22,6 +22,7 @@ struct am__rank_info {
             struct am__tuning_params params;
             uint64_t boot_id; /* tells the ranks that compete for the same CPUs */
             struct am__cpus cpus;
+            struct am__domain domain;
             char host_name[AM__HOST_NAME_BYTES];
             bool has_secret;
             uint64_t secret_tag;      /* a hash of the secret, salted with `identity` */

@@ -89,7 +89,7 @@ static am_status check_rank_info(const struct am__rank_info *all,
     uint64_t limit = all[0].params.chunk_limit;
     return !limit || limit >= AM__SMALLEST_CHUNK
                ? AM_OK
-               : am__fail(AM_ERR_FORMAT, "rank 0's card is garbled");
+               : am__fail(AM_ERR_FORMAT, "rank 0's bootstrap message is garbled");
 }
 
 static am_status exchange_rank_info(struct job *job, am_status status)
@@ -107,6 +107,7 @@ static am_status exchange_rank_info(struct job *job, am_status status)
     info.has_secret = *config->secret;
     info.secret_tag = secret_tag(info.identity, config->secret);
     am__cpus_read(&info.cpus);
+    info.domain = am__choose_domain(&(struct am__tuning_params){0}, config->size, 0, &info.cpus);
     am__host_name(info.host_name, sizeof info.host_name);
     bool makes_secret = !job->tcp && !info.has_secret;
     if (makes_secret && info.rank == 0)
@@ -121,6 +122,8 @@ static am_status exchange_rank_info(struct job *job, am_status status)
 static am_status fill_peer_info(struct job *job)
 {
     const struct am__bootstrap_config *config = job->config;
+    const struct am__tuning_params *params = &job->ranks[0].params;
+    int host_ranks[AM_MAX_RANKS] = {0};
     job->one_machine = job->one_host = true;
     for (int rank = 0; rank < config->size; rank++) {
         int first = job->hosts[rank].first_neighbour;
@@ -132,7 +135,9 @@ static am_status fill_peer_info(struct job *job)
                             rank);
         struct am__peer_info *peer_info = &job->peers[rank];
         *peer_info = (struct am__peer_info){rank, config->links & AM__LINK_MEMORY ? first : rank,
-                                            job->ranks[rank].pid, ""};
+                                            job->ranks[rank].pid, "", job->ranks[rank].domain};
+        if (params->domain_ranks)
+            peer_info->domain = am__choose_domain(params, config->size, host_ranks[first]++, NULL);
         memcpy(peer_info->host_name, job->ranks[rank].host_name, sizeof peer_info->host_name - 1);
         job->one_machine &= first == 0;
         job->one_host &= peer_info->host == 0;
@@ -203,7 +208,9 @@ static am_status store_addresses(struct job *job, int rank, const struct am__add
                 am__add_address(addresses, info->addresses.list[i]);
     if (service->module.fabric)
         memcpy(service->module.addresses[rank], info->fabric, sizeof info->fabric);
-    return addresses->count ? AM_OK : am__fail(AM_ERR_FORMAT, "rank %d's card is garbled", rank);
+    return addresses->count
+               ? AM_OK
+               : am__fail(AM_ERR_FORMAT, "rank %d's bootstrap message is garbled", rank);
 }
 
 static am_status exchange_addresses(struct job *job)
@@ -293,6 +300,8 @@ static am_status span_hosts(struct job *job, struct am__link *link, const struct
     AM__TRY(am__link_attach(link, host->arena, &desc, world->rank, &remote));
     link->oversubscribed = is_oversubscribed(job->ranks, job->config);
     am_status status = am__link_back(link);
+    if (status == AM_OK)
+        status = am__link_complete(link);
     if (status != AM_OK)
         am__link_detach(link);
     return status;

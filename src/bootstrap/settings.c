@@ -52,8 +52,19 @@ static am_status read_algorithm(uint32_t *algorithm)
     for (*algorithm = 0; *algorithm < AM__ALGORITHM_NAMES; ++*algorithm)
         if (!text || am__is_word(text, am__algorithm_names[*algorithm]))
             return AM_OK;
-    return am__bad_setting("ALLMESH_ALGORITHM", text,
-                           "auto, one-shot, two-shot, direct, doubling, halving, relay or ring");
+    return am__bad_setting(
+        "ALLMESH_ALGORITHM", text,
+        "auto, one-shot, two-shot, direct, doubling, halving, relay, ring, tree or hierarchical");
+}
+
+static am_status read_domain_ranks(uint64_t *ranks)
+{
+    const char *text = am__setting("ALLMESH_DOMAIN_RANKS");
+    int number = 0;
+    if (text && !am__is_word(text, "auto") && !(am__parse_int(text, &number) && number >= 1))
+        return am__bad_setting("ALLMESH_DOMAIN_RANKS", text, "auto, or a number of ranks");
+    *ranks = (uint64_t)number;
+    return AM_OK;
 }
 
 static am_status read_secret(const am_options *options, struct am__bootstrap_config *config)
@@ -179,6 +190,7 @@ am_status am__read_settings(const am_options *given, bool threads, struct am__se
                                       .interruption = settings->interruption};
     AM__TRY(read_times(&options, settings, config));
     AM__TRY(read_algorithm(&config->params.algorithm));
+    AM__TRY(read_domain_ranks(&config->params.domain_ranks));
     AM__TRY(read_device_mode(choice(options.device_mode, "ALLMESH_DEVICE_MODE"),
                              &settings->device_mode));
     if (threads)

@@ -116,8 +116,8 @@ am_status am__bootstrap_single_host(struct am__link *link,
     if (status == AM_OK)
         status = await_all(link, config, deadline);
     if (status == AM_OK)
-        am__link_complete(link);
-    else
+        status = am__link_complete(link);
+    if (status != AM_OK)
         am__link_detach(link);
     return status;
 }

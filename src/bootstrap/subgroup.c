@@ -104,8 +104,8 @@ am_status am__subgroup_attach(struct am__link *link, const struct am__link *pare
     AM__TRY(attach(link, parent, subgroup, desc));
     am_status status = inherit(link, parent);
     if (status == AM_OK)
-        am__link_complete(link);
-    else
+        status = am__link_complete(link);
+    if (status != AM_OK)
         am__link_detach(link);
     return status;
 }

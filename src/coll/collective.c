@@ -1,6 +1,27 @@
 #include "coll/collective.h"
 
+#include <stdlib.h>
+
 #include "coll/header_post.h"
+
+void *am__scratch(struct am__collective *call, size_t bytes)
+{
+    if (AM__UNLIKELY(bytes >= call->scratch_room)) {
+        size_t room = am__round_up(bytes + 1, AM__LINE);
+        free(call->scratch);
+        call->scratch = aligned_alloc(AM__LINE, room);
+        call->scratch_room = call->scratch ? room : 0;
+    }
+    return call->scratch;
+}
+
+void am__count_multicast(struct am__collective *call, size_t bytes)
+{
+    const struct am__link *link = call->link;
+    for (int i = 0; i < link->desc.local_size; i++)
+        if (link->locals[i] != link->rank)
+            am__count_sent(call->task, link->locals[i], bytes);
+}
 
 static void start_output(const struct am__collective *call, int rank, struct am__layout *part,
                          struct am__chunk_transfer *transfer)
@@ -32,7 +53,7 @@ void am__start_outgoing(struct am__collective *call, int peer, struct am__chunk_
     struct am__layout part;
     am__outgoing_part(args, peer, &part);
     am__count_sent(call->task, peer, part.bytes);
-    if (call->flags & AM__READABLE)
+    if (call->flags & AM__INLINED || am__reads_in_place(call, peer))
         return;
     am__view_of(&transfer->view, &part);
     am__set_range(transfer, 0, part.bytes);
@@ -55,7 +76,7 @@ am_status am__locate_input(struct am__collective *call, int peer, const struct a
                            struct am__view *source)
 {
     const struct am__coll_args *args = &call->args;
-    const struct am__header *header = call->exchange.headers[peer];
+    const struct am__header *header = am__header_from(&call->exchange, peer);
     size_t table = am__table_of(args, peer);
     const char *base = am__inline_payload(header, header->word & AM__SHORT, table);
     size_t length = 1, slab = part->bytes, needed;
@@ -65,6 +86,7 @@ am_status am__locate_input(struct am__collective *call, int peer, const struct a
         slab = am__layout_slab(part, dim);
     }
     if (!(header->word & AM__INLINED)) {
+        AM__CHECK_FORMAT(!am__is_remote(call->link, peer), "rank %d's header is garbled", peer);
         struct am__attachment *input = &call->attached[2 * (size_t)peer];
         AM__TRY(am__attach_buffer(call->link, peer, header->own.in, input));
         base = input->base;

@@ -13,9 +13,11 @@ struct am__collective {
     struct am__header_exchange exchange;
     unsigned flags; /* of this rank's header; after the exchange, those that all ranks set */
     bool exported;  /* this rank's input, for zero copy */
-    bool zero_copy; /* every input is read where it lies, and not all of them are inline */
+    bool zero_copy; /* every input of this host is read where it lies, and not all are inline */
     struct am__attachment *attached; /* two for each rank: its input and its output */
     struct am__reducer reducer;
+    char *scratch; /* for am__scratch; it only grows */
+    size_t scratch_room;
 
     /* For the algorithm to set. */
     bool done;
@@ -32,6 +34,17 @@ struct am__algorithm {
     bool needs_inline;                  /* every input must be in its header */
     bool zero_copy;                     /* it can read inputs in place */
 };
+
+/* Memory that is the algorithm's until the call ends, for what depends on the call's size. */
+void *am__scratch(struct am__collective *call, size_t bytes);
+
+static inline bool am__reads_in_place(const struct am__collective *call, int peer)
+{
+    return call->zero_copy && !am__is_remote(call->link, peer);
+}
+
+/* Counts bytes as sent to every other rank of this host. */
+void am__count_multicast(struct am__collective *call, size_t bytes);
 
 /* Whether a transfer is complete. Also counts its chunks for the call's statistics. */
 static inline bool am__is_complete(struct am__collective *call,

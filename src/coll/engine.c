@@ -39,6 +39,7 @@ void am__engine_release(struct am__engine *engine)
     free(call->reducer.bases);
     free(call->reducer.factors);
     free(call->reducer.bounce);
+    free(call->scratch);
     free(engine->state);
 }
 
@@ -94,7 +95,6 @@ static void await_headers(struct am__engine *engine, enum am__phase phase)
 {
     engine->phase = phase;
     engine->call.exchange.arrived = 0;
-    engine->call.task->stats.steps += !engine->call.link->remote; /* doubling counts its own */
 }
 
 /* A call with a bad argument posts a header too, so that the other ranks hear of it. */
@@ -131,7 +131,7 @@ static am_status start_algorithm(struct am__engine *engine)
         engine->state_room = engine->state ? bytes : 0;
         AM__CHECK_ALLOC(engine->state);
     }
-    call->zero_copy = (call->flags & (AM__READABLE | AM__INLINED)) == AM__READABLE;
+    call->zero_copy = (call->exchange.local_flags & (AM__READABLE | AM__INLINED)) == AM__READABLE;
     call->task->stats.zero_copy = call->zero_copy;
     call->done = !algorithm->step;
     call->most_chunks = call->chunks_received = 0;
@@ -143,12 +143,8 @@ static void check_headers(struct am__engine *engine)
 {
     struct am__collective *call = &engine->call;
     struct am__task_trace *trace = &call->task->trace;
-    bool agree = true;
-    AM__EACH_PEER (peer, call->link) {
-        uint64_t word = call->exchange.headers[peer]->word;
-        agree &= am__signature_of(word) == call->args.signature;
-        call->flags &= (unsigned)word;
-    }
+    bool agree = am__signature_of(call->exchange.word) == call->args.signature;
+    call->flags &= (unsigned)call->exchange.word;
     if (AM__UNLIKELY(trace->entered)) {
         bool ends_at_once = call->flags & AM__INLINED && !call->link->remote && !trace->counted &&
                             call->args.in.bytes <= AM__WORTH_TIMING;
@@ -189,7 +185,8 @@ static void trace_rows(const struct am__collective *call)
 /* A call must not end before this, as nothing would send the rest. */
 static bool is_flushed(const struct am__link *link)
 {
-    return !link->remote || !link->remote->unflushed[AM__COLL_DATA];
+    return !link->remote ||
+           !(link->remote->unflushed[AM__COLL_DATA] | link->remote->unflushed[AM__RESULTS]);
 }
 
 static bool run(struct am__engine *engine)
@@ -208,7 +205,7 @@ static bool run(struct am__engine *engine)
         trace_rows(call);
     call->task->stats.steps += call->most_chunks;
     if (call->zero_copy) {
-        am__post_bare_header(call, AM__LATER_EXCHANGE);
+        am__exchange_post_within_host(&call->exchange);
         await_headers(engine, AM__FINISHING);
     } else {
         end_in_step(engine, AM_OK);
@@ -225,11 +222,13 @@ static bool step(struct am__engine *engine)
     if (moved)
         begin(engine);
     else if (call->link->remote)
-        moved = am__flush_channel(call->link, AM__COLL_DATA);
+        moved = am__flush_channel(call->link, AM__COLL_DATA) +
+                am__flush_channel(call->link, AM__RESULTS);
     if (engine->phase != AM__RUNNING && engine->phase != AM__REFUSING) {
-        moved |= am__exchange_step(&call->exchange, call->task);
+        moved |= am__exchange_step(&call->exchange);
         if (call->exchange.arrived < call->args.size)
             return moved;
+        am__exchange_count(&call->exchange, &call->task->stats, call->task->trace.sent);
         if (engine->phase == AM__CHECKING)
             check_headers(engine);
         else if (engine->phase == AM__FINISHING)
@@ -267,14 +266,13 @@ static bool is_absent(const struct am__engine *engine, int rank)
     const struct am__collective *call = &engine->call;
     if (call->link->remote)
         return atomic_load(&call->link->members[rank].entered) < call->number;
-    return engine->phase == AM__CHECKING && rank >= call->exchange.arrived &&
-           !am__peek(call->link, AM__HEADERS, rank);
+    return engine->phase == AM__CHECKING && !am__has_posted(&call->exchange, rank);
 }
 
 int am__engine_awaited(const struct am__engine *engine)
 {
     bool knows = engine->phase == AM__CHECKING && !engine->call.link->remote;
-    return knows ? engine->call.exchange.arrived : -1;
+    return knows ? am__exchange_awaited(&engine->call.exchange) : -1;
 }
 
 void am__engine_suspects(const struct am__engine *engine, int64_t since, bool *suspects)

@@ -3,7 +3,7 @@
  *
  *   checking    post this rank's header, read all others, and select the algorithm
  *   running     the algorithm's steps
- *   finishing   after zero copy: a second header exchange, which tells that nobody reads any more
+ *   finishing   after zero copy: a header exchange within the host, to know that nobody reads
  *   explaining  instead of running, if the headers differ: exchange descriptions, for the error
  *   refusing    instead of running, after an error that all ranks share: flush the header
  */

@@ -12,7 +12,7 @@ enum am__flag {
     AM__SHORT = 2,        /* and it lies in the first cache line, in place of am__rank_args */
     AM__READABLE = 4,     /* the input is inline, or exported for zero copy */
     AM__OUT_EXPORTED = 8, /* the output is exported too */
-    AM__MERGES = 16, /* between hosts: equal headers may travel as one, their partials merged */
+    AM__STAYS = 16, /* other hosts need no more of this header than its word and its partial */
     AM__FLAGS = 0xFF
 };
 

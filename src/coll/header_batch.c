@@ -1,95 +1,99 @@
 #include "coll/header_batch.h"
 
-#include <stdlib.h>
+#include "util/fixed_tree.h"
 
-#include "reduce/partial.h"
-
-static size_t record_bytes(size_t header_bytes)
+void *am__batch_append(struct am__batch *batch, int first, int ranks, size_t bytes)
 {
-    return sizeof(struct am__record) + am__round_up(header_bytes, sizeof(uint64_t));
+    struct am__record *record = (struct am__record *)((char *)batch + batch->bytes);
+    *record = (struct am__record){(uint16_t)first, (uint16_t)ranks, (uint32_t)bytes};
+    memset((char *)(record + 1) + bytes, 0, -bytes % sizeof(uint64_t));
+    batch->bytes += (uint32_t)am__record_bytes(bytes);
+    return record + 1;
 }
 
-bool am__batch_reserve(struct am__batch *batch, size_t bytes)
+static size_t partial_bytes(const struct am__inline_reduction *inlined)
 {
-    if (bytes <= batch->room)
-        return true;
-    char *buffer = realloc(batch->buffer, bytes);
-    if (buffer)
-        *batch = (struct am__batch){buffer, batch->bytes, bytes};
-    return buffer;
+    return inlined->count * am__partial_width(&inlined->reduction);
 }
 
-static void set_length(struct am__batch *batch, uint64_t bytes)
+void am__batch_append_partials(struct am__batch *batch, struct am__terms terms,
+                               const struct am__inline_reduction *inlined)
 {
-    batch->bytes = bytes;
-    memcpy(batch->buffer, &bytes, sizeof bytes);
-}
-
-void am__batch_of_one(struct am__batch *batch, uint32_t ranks, size_t header_bytes)
-{
-    char *header = (char *)am__batch_first(batch);
-    ((struct am__record *)header)[-1] = (struct am__record){ranks, (uint32_t)header_bytes};
-    memset(header + header_bytes, 0, -header_bytes % sizeof(uint64_t));
-    set_length(batch, AM__BATCH_FRONT + record_bytes(header_bytes));
+    while (terms.count) {
+        struct am__terms subtree = am__take_subtree(&terms, &inlined->reduction);
+        void *partial = am__batch_append(batch, subtree.list->first, am__ranks_of(subtree),
+                                         partial_bytes(inlined));
+        am__reduce_subtree(&inlined->reduction, subtree, partial, inlined->count);
+    }
 }
 
 const struct am__record *am__batch_next(const struct am__batch *batch, const struct am__record *at)
 {
     const char *next =
-        at ? (const char *)at + record_bytes(at->bytes) : batch->buffer + AM__BATCH_FRONT;
-    return next < batch->buffer + batch->bytes ? (const struct am__record *)next : NULL;
+        at ? (const char *)at + am__record_bytes(at->bytes) : (const char *)(batch + 1);
+    return next < (const char *)batch + batch->bytes ? (const struct am__record *)next : NULL;
 }
 
-int am__batch_ranks(const struct am__batch *batch, int most)
+bool am__batch_is_sound(const struct am__batch *batch, int size,
+                        const struct am__inline_reduction *inlined)
 {
-    size_t ranks = 0;
+    bool has_partials = am__carries_partials(batch->word, inlined);
+    int end = 0;
     if (batch->bytes % sizeof(uint64_t))
-        return 0;
-    for (const struct am__record *record = NULL; (record = am__batch_next(batch, record));) {
-        size_t left = batch->bytes - (size_t)((const char *)record - batch->buffer);
-        ranks += record->ranks;
-        if (!record->ranks || ranks > (size_t)most || record->bytes < sizeof(uint64_t) ||
-            record_bytes(record->bytes) > left)
-            return 0;
-    }
-    return (int)ranks;
-}
-
-static bool concatenate(struct am__batch *held, struct am__batch *other, bool other_first)
-{
-    struct am__batch *front = other_first ? other : held, *back = other_first ? held : other;
-    size_t added = back->bytes - AM__BATCH_FRONT;
-    if (!am__batch_reserve(front, front->bytes + added))
         return false;
-    memcpy(front->buffer + front->bytes, back->buffer + AM__BATCH_FRONT, added);
-    set_length(front, front->bytes + added);
-    struct am__batch joined = *front, spare = *back;
-    *held = joined;
-    *other = spare;
+    for (const struct am__record *record = NULL; (record = am__batch_next(batch, record));) {
+        size_t left = batch->bytes - (size_t)((const char *)record - (const char *)batch);
+        if (record->first < end || !record->ranks || am__record_bytes(record->bytes) > left)
+            return false;
+        end = record->first + record->ranks;
+        if (end > size || am__largest_subtree(record->first, end, size) != record->ranks ||
+            (has_partials ? record->bytes != partial_bytes(inlined)
+                          : record->ranks > 1 || record->bytes < sizeof(uint64_t)))
+            return false;
+    }
     return true;
 }
 
-bool am__batch_merge(struct am__batch *held, struct am__batch *other, bool other_first,
-                     const struct am__reduction *reduction)
+/* Returns the number of records, or -1 if two overlap. */
+static int list_in_rank_order(struct am__term *terms, const struct am__batch *const *batches,
+                              int count)
 {
-    const struct am__record *ours = am__batch_next(held, NULL),
-                            *theirs = am__batch_next(other, NULL);
-    struct am__header *header = am__batch_first(held);
-    const struct am__header *their_header = am__batch_first(other);
-    if (am__signature_of(header->word) != am__signature_of(their_header->word) ||
-        header->word == AM__MISMATCHED) {
-        int ranks = am__batch_ranks(held, AM_MAX_RANKS) + am__batch_ranks(other, AM_MAX_RANKS);
-        header->word = AM__MISMATCHED;
-        am__batch_of_one(held, (uint32_t)ranks, sizeof header->word);
+    const struct am__record *next[AM__MOST_TEAMMATES];
+    for (int i = 0; i < count; i++)
+        next[i] = am__batch_next(batches[i], NULL);
+    for (int listed = 0, end = 0;; listed++) {
+        int lowest = -1;
+        for (int i = 0; i < count; i++)
+            if (next[i] && (lowest < 0 || next[i]->first < next[lowest]->first))
+                lowest = i;
+        if (lowest < 0)
+            return listed;
+        const struct am__record *record = next[lowest];
+        if (record->first < end)
+            return -1;
+        end = record->first + record->ranks;
+        terms[listed] =
+            (struct am__term){record->first, record->ranks, (const char *)(record + 1), 1};
+        next[lowest] = am__batch_next(batches[lowest], record);
+    }
+}
+
+bool am__batch_join(struct am__batch *joined, const struct am__batch *const *batches, int count,
+                    struct am__term *terms, const struct am__inline_reduction *inlined)
+{
+    uint64_t word = batches[0]->word;
+    for (int i = 1; i < count; i++)
+        word = am__join_words(word, batches[i]->word);
+    am__batch_start(joined, word);
+    int listed = word == AM__MISMATCHED ? 0 : list_in_rank_order(terms, batches, count);
+    if (listed > 0 && am__carries_partials(word, inlined)) {
+        am__batch_append_partials(joined, (struct am__terms){terms, listed, false}, inlined);
         return true;
     }
-    if (!(header->word & AM__MERGES) || header->word != their_header->word ||
-        ours->bytes != theirs->bytes || am__batch_next(held, ours) || am__batch_next(other, theirs))
-        return concatenate(held, other, other_first);
-    if (reduction && ours->bytes > sizeof header->word)
-        am__merge(reduction, header->short_payload, their_header->short_payload,
-                  header->short_payload,
-                  (ours->bytes - sizeof header->word) / am__partial_width(reduction));
-    am__batch_of_one(held, ours->ranks + theirs->ranks, ours->bytes);
-    return true;
+    for (int i = 0; i < listed; i++) {
+        size_t bytes = am__slot_bytes(terms[i].values);
+        memcpy(am__batch_append(joined, terms[i].first, terms[i].ranks, bytes), terms[i].values,
+               bytes);
+    }
+    return listed >= 0;
 }

@@ -1,42 +1,67 @@
-/* A batch is the headers of a run of ranks, as they travel between hosts. Each record is a count of
- * ranks, a length and a header, padded to 8 bytes. Any change here needs a new AM__WIRE_VERSION. */
+/* A batch is what the headers of a set of ranks come to, as it travels between the leaders of
+ * teams: their common word, and records in rank order. A record is either the partial of one
+ * subtree of an inline reduction, or a header that other hosts need. Any change here needs a new
+ * AM__WIRE_VERSION. */
 #pragma once
 
 #include "coll/header.h"
-#include "reduce/reduce.h"
+#include "reduce/subtree.h"
 
-/* In the place of a slot's stamp, so that am__slot_bytes works on the header. */
+/* Its payload follows, padded to 8 bytes. It stands where a slot has its stamp, so that
+ * am__slot_bytes works on that payload. */
 struct am__record {
-    uint32_t ranks;
+    uint16_t first, ranks;
     uint32_t bytes;
 };
 
 struct am__batch {
-    char *buffer; /* its length in bytes, this word included, and then its records */
-    size_t bytes, room;
+    uint32_t bytes;       /* of all, this included */
+    uint32_t local_flags; /* those that all ranks of the reader's host have set */
+    uint64_t word; /* the ranks' signature and the flags that all have set, or AM__MISMATCHED */
 };
 
-enum { AM__BATCH_FRONT = sizeof(uint64_t) };
+/* What an inline reduction's headers carry. With a count of 0, records are headers. */
+struct am__inline_reduction {
+    struct am__reduction reduction;
+    size_t count;
+};
 
-/* Keeps the contents. */
-bool am__batch_reserve(struct am__batch *batch, size_t bytes);
-
-static inline struct am__header *am__batch_first(const struct am__batch *batch)
+static inline uint64_t am__join_words(uint64_t one, uint64_t other)
 {
-    return (struct am__header *)(batch->buffer + AM__BATCH_FRONT + sizeof(struct am__record));
+    return am__signature_of(one) == am__signature_of(other) ? one & other : AM__MISMATCHED;
 }
 
-/* Makes it a single record, of the header that lies at its front. */
-void am__batch_of_one(struct am__batch *batch, uint32_t ranks, size_t header_bytes);
+/* Whether the records under that word are partials. */
+static inline bool am__carries_partials(uint64_t word, const struct am__inline_reduction *inlined)
+{
+    return inlined->count && word & AM__INLINED;
+}
 
-/* The ranks that it covers, or 0 unless it is well-formed and they are at most `most`. */
-int am__batch_ranks(const struct am__batch *batch, int most);
+static inline size_t am__record_bytes(size_t payload)
+{
+    return sizeof(struct am__record) + am__round_up(payload, sizeof(uint64_t));
+}
+
+static inline void am__batch_start(struct am__batch *batch, uint64_t word)
+{
+    *batch = (struct am__batch){sizeof *batch, .word = word};
+}
+
+/* Returns where the payload goes. The caller has made sure of the room. */
+void *am__batch_append(struct am__batch *batch, int first, int ranks, size_t bytes);
+
+/* Appends the partial of each subtree that the terms make up. */
+void am__batch_append_partials(struct am__batch *batch, struct am__terms terms,
+                               const struct am__inline_reduction *inlined);
 
 /* The record after `at`, or with NULL the first. */
 const struct am__record *am__batch_next(const struct am__batch *batch, const struct am__record *at);
 
-/* Adds the neighbouring subtree's batch, which this may spoil. If signatures differ, all that is
- * left is AM__MISMATCHED. Equal headers that allow it become one, with `reduction` merging their
- * partials. */
-bool am__batch_merge(struct am__batch *held, struct am__batch *other, bool other_first,
-                     const struct am__reduction *reduction);
+/* For a batch from the network, whose word is that of this rank's own call. */
+bool am__batch_is_sound(const struct am__batch *batch, int size,
+                        const struct am__inline_reduction *inlined);
+
+/* Joins sound batches into one that needs no more room than they do together. `terms` has room for
+ * all ranks. False if a rank is in two of them. */
+bool am__batch_join(struct am__batch *joined, const struct am__batch *const *batches, int count,
+                    struct am__term *terms, const struct am__inline_reduction *inlined);

@@ -2,66 +2,54 @@
 
 #include <stdlib.h>
 
-#include "coll/header_batch.h"
-#include "topo/doubling.h"
-#include "transport/remote.h"
-
-struct am__header_doubling {
-    struct am__link *link;
-    struct am__doubling_step steps[AM__MOST_STEPS];
-    int count, at;
-    size_t largest_header;
-    struct am__batch held, incoming;
-    struct am__chunk_transfer sending, receiving; /* in the step at hand */
-    struct am__reduction partials;                /* its op is 0 if the headers carry none */
-};
-
-struct am__header_doubling *am__header_doubling_create(struct am__link *link)
+bool am__make_room(struct am__link *link, struct am__batch_buffer *buffer, size_t bytes)
 {
-    struct am__header_doubling *state = calloc(1, sizeof *state);
-    if (!state)
-        return NULL;
-    state->link = link;
-    state->count = am__doubling(state->steps, link->remote->peers, link->size, link->rank);
-    state->largest_header = link->tuning.slot_bytes[AM__HEADERS] + link->tuning.remote_inline_bytes;
-    /* The two batches change places, and either must hold this rank's own header. */
-    size_t room = AM__LINE + state->largest_header;
-    if (am__batch_reserve(&state->held, room) && am__batch_reserve(&state->incoming, room))
-        return state;
-    am__header_doubling_destroy(state);
-    return NULL;
+    if (AM__LIKELY(bytes <= buffer->room))
+        return true;
+    free(buffer->batch);
+    buffer->batch = malloc(bytes);
+    buffer->room = buffer->batch ? bytes : 0;
+    return buffer->batch || am__fail_out_of_memory(link);
 }
 
-void am__header_doubling_destroy(struct am__header_doubling *state)
+static int leader_of(const struct am__teams *teams, int host)
 {
-    if (!state)
-        return;
-    free(state->held.buffer);
-    free(state->incoming.buffer);
-    free(state);
+    return host == AM__NOBODY ? AM__NOBODY : teams->at[teams->host_level][host].leader;
 }
 
-struct am__header *am__header_doubling_slot(const struct am__header_doubling *state)
+void am__doubling_init(struct am__header_doubling *state, struct am__link *link)
 {
-    return am__batch_first(&state->held);
+    const struct am__teams *teams = link->teams;
+    *state = (struct am__header_doubling){.link = link};
+    state->count = am__doubling(state->steps, teams->hosts, teams->own_host);
+    for (struct am__doubling_step *step = state->steps; step < state->steps + state->count; step++)
+        *step = (struct am__doubling_step){leader_of(teams, step->to), leader_of(teams, step->from),
+                                           step->final};
+}
+
+void am__doubling_release(struct am__header_doubling *state)
+{
+    free(state->held.batch);
+    free(state->incoming.batch);
+    free(state->joined.batch);
 }
 
 static void begin_step(struct am__header_doubling *state, int index)
 {
+    const struct am__link *link = state->link;
     const struct am__doubling_step *step = &state->steps[index];
-    size_t longest = (size_t)state->link->size * (AM__LINE + state->largest_header);
+    const struct am__batch *held = state->held.batch;
+    size_t longest_header = link->tuning.slot_bytes[AM__HEADERS] + AM__LARGEST_INLINE;
     state->at = index;
-    am__view_flat(&state->sending.view, state->held.buffer, state->held.bytes);
-    am__set_range(&state->sending, 0, step->to == AM__NOBODY ? 0 : state->held.bytes);
-    am__set_range(&state->receiving, 0, step->from == AM__NOBODY ? 0 : longest);
+    am__view_flat(&state->sending.view, held, held->bytes);
+    am__set_range(&state->sending, 0, step->to == AM__NOBODY ? 0 : held->bytes);
+    am__set_range(&state->receiving, 0,
+                  step->from == AM__NOBODY ? 0 : (size_t)link->size * (AM__LINE + longest_header));
 }
 
-void am__header_doubling_start(struct am__header_doubling *state, size_t header_bytes,
-                               const struct am__reduction *partials)
+void am__doubling_start(struct am__header_doubling *state)
 {
-    am__batch_of_one(&state->held, 1, header_bytes);
-    state->partials = partials ? *partials : (struct am__reduction){0};
-    am__mark_entered(state->link);
+    state->received = 0;
     begin_step(state, 0);
 }
 
@@ -70,64 +58,61 @@ static bool read_length(struct am__header_doubling *state, int peer)
 {
     struct am__link *link = state->link;
     size_t bytes;
-    uint64_t total = 0;
+    struct am__batch front = {0};
     const char *chunk = am__peek_chunk(link, AM__COLL_DATA, peer, &state->receiving, &bytes);
     if (!chunk)
         return false;
-    if (bytes >= sizeof total)
-        memcpy(&total, chunk, sizeof total);
-    if (total < sizeof total || total > state->receiving.end)
+    if (bytes >= sizeof front)
+        memcpy(&front, chunk, sizeof front);
+    if (front.bytes < sizeof front || front.bytes > state->receiving.end)
         return am__fail_garbled(link, peer);
-    if (!am__batch_reserve(&state->incoming, total))
-        return am__fail_out_of_memory(link);
-    state->incoming.bytes = state->receiving.end = total;
-    am__view_flat(&state->receiving.view, state->incoming.buffer, total);
+    if (!am__make_room(link, &state->incoming, front.bytes))
+        return false;
+    state->receiving.end = front.bytes;
+    am__view_flat(&state->receiving.view, state->incoming.batch, front.bytes);
     return true;
 }
 
-static bool merge_incoming(struct am__header_doubling *state, const struct am__doubling_step *step)
+static void swap(struct am__batch_buffer *one, struct am__batch_buffer *other)
+{
+    struct am__batch_buffer first = *one;
+    *one = *other;
+    *other = first;
+}
+
+static bool take_incoming(struct am__header_doubling *state, const struct am__doubling_step *step,
+                          struct am__term *terms, const struct am__inline_reduction *inlined)
 {
     struct am__link *link = state->link;
-    int room = link->size - (step->final ? 0 : am__batch_ranks(&state->held, link->size));
-    if (!am__batch_ranks(&state->incoming, room))
+    const struct am__batch *both[] = {state->held.batch, state->incoming.batch};
+    uint64_t word = am__join_words(both[0]->word, both[1]->word);
+    if (word != AM__MISMATCHED && (!am__batch_is_sound(both[1], link->size, inlined) ||
+                                   (step->final && word != both[1]->word)))
         return am__fail_garbled(link, step->from);
-    if (step->final) {
-        struct am__batch whole = state->incoming;
-        state->incoming = state->held;
-        state->held = whole;
+    if (step->final && word != AM__MISMATCHED) {
+        swap(&state->held, &state->incoming);
         return true;
     }
-    return am__batch_merge(&state->held, &state->incoming, step->from < link->rank,
-                           state->partials.op ? &state->partials : NULL) ||
-           am__fail_out_of_memory(link);
+    if (!am__make_room(link, &state->joined, (size_t)both[0]->bytes + both[1]->bytes))
+        return false;
+    if (!am__batch_join(state->joined.batch, both, 2, terms, inlined))
+        return am__fail_garbled(link, step->from);
+    swap(&state->held, &state->joined);
+    return true;
 }
 
-static void count_step(const struct am__header_doubling *state,
-                       const struct am__doubling_step *step, struct am__task *task)
+static size_t partials_in(const struct am__chunk_transfer *transfer,
+                          const struct am__inline_reduction *inlined)
 {
-    task->stats.steps++;
-    if (!state->partials.op)
-        return;
-    size_t bytes = am__slot_bytes(am__batch_first(&state->held)) - sizeof(uint64_t);
-    if (step->to != AM__NOBODY)
-        am__count_sent(task, step->to, bytes);
-    task->stats.bytes_received += step->from == AM__NOBODY ? 0 : bytes;
+    size_t bytes = inlined->count ? inlined->count * am__partial_width(&inlined->reduction) : 0;
+    return transfer->end
+               ? (transfer->end - sizeof(struct am__batch)) / am__record_bytes(bytes) * bytes
+               : 0;
 }
 
-static void point_at_headers(struct am__header_exchange *exchange, const struct am__batch *batch)
+bool am__doubling_step(struct am__header_doubling *state, struct am__term *terms,
+                       const struct am__inline_reduction *inlined)
 {
-    for (const struct am__record *record = NULL; (record = am__batch_next(batch, record));)
-        for (uint32_t i = 0; i < record->ranks; i++)
-            exchange->headers[exchange->arrived++] = (const struct am__header *)(record + 1);
-    if (exchange->arrived < exchange->link->size) {
-        exchange->arrived = 0;
-        am__fail_garbled(exchange->link, am__next_rank(exchange->link, exchange->link->rank));
-    }
-}
-
-bool am__header_doubling_step(struct am__header_exchange *exchange, struct am__task *task)
-{
-    struct am__header_doubling *state = exchange->doubling;
     struct am__chunk_transfer *out = &state->sending, *in = &state->receiving;
     bool moved = false;
     for (; state->at < state->count; begin_step(state, state->at + 1), moved = true) {
@@ -137,10 +122,10 @@ bool am__header_doubling_step(struct am__header_exchange *exchange, struct am__t
         if (am__bytes_left(in) && (in->at || read_length(state, step->from)))
             moved |= am__receive_chunk(state->link, AM__COLL_DATA, step->from, in, SIZE_MAX);
         if (am__bytes_left(out) || am__bytes_left(in) ||
-            (step->from != AM__NOBODY && !merge_incoming(state, step)))
+            (step->from != AM__NOBODY && !take_incoming(state, step, terms, inlined)))
             return moved;
-        count_step(state, step, task);
+        state->sent[state->at] = partials_in(out, inlined);
+        state->received += partials_in(in, inlined);
     }
-    point_at_headers(exchange, &state->held);
-    return true;
+    return moved;
 }

@@ -2,56 +2,90 @@
 
 #include <stdlib.h>
 
-#include "coll/header_doubling.h"
+#include "coll/header_tree.h"
 
 bool am__exchange_init(struct am__header_exchange *exchange, struct am__link *link)
 {
     *exchange = (struct am__header_exchange){
         .link = link,
         .headers = calloc((size_t)link->size, sizeof(struct am__header *)),
-        .doubling = link->remote ? am__header_doubling_create(link) : NULL};
-    return exchange->headers && (exchange->doubling || !link->remote);
+        .tree = link->teams ? am__header_tree_create(link) : NULL,
+        .absent.record.bytes = sizeof exchange->absent.header.word};
+    return exchange->headers && (exchange->tree || !link->teams);
 }
 
 void am__exchange_release(struct am__header_exchange *exchange)
 {
-    am__header_doubling_destroy(exchange->doubling);
+    am__header_tree_destroy(exchange->tree);
     free(exchange->headers);
 }
 
-struct am__header *am__header_slot(struct am__header_exchange *exchange)
+static void post(struct am__header_exchange *exchange, size_t bytes,
+                 const struct am__inline_reduction *inlined, bool within_host)
 {
-    return exchange->doubling ? am__header_doubling_slot(exchange->doubling)
-                              : am__reserve(exchange->link, AM__HEADERS, AM__EVERYONE);
+    struct am__link *link = exchange->link;
+    if (link->remote)
+        am__mark_entered(link);
+    am__publish(link, AM__HEADERS, AM__EVERYONE, bytes);
+    if (exchange->tree)
+        am__header_tree_start(exchange->tree, inlined, within_host);
 }
 
 void am__exchange_post(struct am__header_exchange *exchange, size_t bytes,
-                       const struct am__reduction *partials)
+                       const struct am__inline_reduction *inlined)
 {
-    struct am__link *link = exchange->link;
-    if (exchange->doubling) {
-        am__header_doubling_start(exchange->doubling, bytes, partials);
-        return;
-    }
-    exchange->headers[link->rank] = am__header_slot(exchange);
-    am__publish(link, AM__HEADERS, AM__EVERYONE, bytes);
+    post(exchange, bytes, inlined, false);
 }
 
-bool am__exchange_step(struct am__header_exchange *exchange, struct am__task *task)
+void am__exchange_post_within_host(struct am__header_exchange *exchange)
+{
+    am__header_slot(exchange)->word = AM__LATER_EXCHANGE | AM__STAYS;
+    post(exchange, sizeof(uint64_t), NULL, true);
+}
+
+static uint64_t latest_exchange(const struct am__link *link)
+{
+    return link->endpoints[AM__EVERYONE].out[AM__HEADERS].count - 1;
+}
+
+bool am__exchange_step(struct am__header_exchange *exchange)
 {
     struct am__link *link = exchange->link;
-    if (exchange->doubling)
-        return am__header_doubling_step(exchange, task);
+    if (exchange->tree)
+        return am__header_tree_step(exchange);
     int before = exchange->arrived;
     for (; exchange->arrived < link->size; exchange->arrived++) {
         int rank = exchange->arrived;
-        if (rank == link->rank)
-            continue;
-        const void *header = am__peek(link, AM__HEADERS, rank);
+        const struct am__header *header =
+            rank == link->rank ? am__slot_at(link, AM__HEADERS, rank, latest_exchange(link))
+                               : am__peek(link, AM__HEADERS, rank);
         if (!header)
             break;
         exchange->headers[rank] = header;
+        exchange->word = rank ? am__join_words(exchange->word, header->word) : header->word;
+        exchange->local_flags = exchange->word & AM__FLAGS;
         am__release(link, AM__HEADERS, rank);
     }
     return exchange->arrived > before;
+}
+
+void am__exchange_count(const struct am__header_exchange *exchange, am_stats *stats,
+                        struct am__sent *sent)
+{
+    if (exchange->tree)
+        am__header_tree_count(exchange->tree, stats, sent);
+    else
+        stats->steps++;
+}
+
+int am__exchange_awaited(const struct am__header_exchange *exchange)
+{
+    return exchange->tree ? am__header_tree_awaited(exchange->tree) : exchange->arrived;
+}
+
+bool am__has_posted(const struct am__header_exchange *exchange, int rank)
+{
+    const struct am__link *link = exchange->link;
+    return (!exchange->tree && rank < exchange->arrived) ||
+           am__peek_at(link, AM__HEADERS, rank, latest_exchange(link));
 }

@@ -41,31 +41,12 @@ static void write_counts(const struct am__coll_args *args, struct am__header *he
         header->ends[rank] = shares[rank].start + shares[rank].length;
 }
 
-/* Between hosts a reduction's header is its signature, and a small input as partials. */
-static void post_partials(struct am__collective *call, struct am__header *header, bool inlined)
-{
-    const struct am__reduction reduction = am__reduction_of(&call->args);
-    size_t count = inlined ? am__input_elements(&call->args) : 0;
-    if (count)
-        am__widen_input(call, 0, count, header->short_payload);
-    if (am__device_failed(&call->args))
-        return;
-    call->flags = AM__MERGES | (inlined ? AM__INLINED : 0);
-    header->word = call->args.signature | call->flags;
-    am__exchange_post(&call->exchange, sizeof header->word + count * am__partial_width(&reduction),
-                      &reduction);
-}
-
 void am__post_header(struct am__collective *call)
 {
     const struct am__coll_args *args = &call->args;
     struct am__header *header = am__header_slot(&call->exchange);
     enum am__offer offer = am__choose_offer(call);
-    bool inlined = offer == AM__OFFER_INLINE, is_remote = call->link->remote;
-    if (is_remote && args->traits->reduces && !call->task->device.op) {
-        post_partials(call, header, inlined);
-        return;
-    }
+    bool inlined = offer == AM__OFFER_INLINE;
     size_t bytes = inlined && args->size > 1 ? args->in.bytes : 0;
     bool has_own_args = args->free_dim != AM__NO_DIM || args->op == AM_SCALED_SUM;
     bool is_short = inlined && bytes <= AM__SHORT_BYTES && !has_own_args;
@@ -87,14 +68,18 @@ void am__post_header(struct am__collective *call)
         if (!am__view_read(&view, 0, bytes, payload))
             return;
     }
-    if (is_remote && !has_own_args && !bytes)
-        call->flags |= AM__MERGES;
+    bool teams_reduce = bytes && args->traits->reduces && call->link->teams;
+    if (teams_reduce || (!has_own_args && !bytes))
+        call->flags |= AM__STAYS;
     header->word = args->signature | call->flags;
-    am__exchange_post(&call->exchange, (size_t)(payload - (char *)header) + bytes, NULL);
+    am__exchange_post(&call->exchange, (size_t)(payload - (char *)header) + bytes,
+                      teams_reduce ? &(struct am__inline_reduction){am__reduction_of(args),
+                                                                    am__input_elements(args)}
+                                   : NULL);
 }
 
 void am__post_bare_header(struct am__collective *call, uint64_t signature)
 {
-    am__header_slot(&call->exchange)->word = signature;
+    am__header_slot(&call->exchange)->word = signature | AM__STAYS;
     am__exchange_post(&call->exchange, sizeof signature, NULL);
 }

@@ -102,7 +102,7 @@ void am__post_description(struct am__collective *call)
 
 static const struct description *description_of(const struct am__collective *call, int rank)
 {
-    return (const struct description *)call->exchange.headers[rank];
+    return (const struct description *)am__header_from(&call->exchange, rank);
 }
 
 static bool agree(const struct am__collective *call, enum field field, int one, int other)

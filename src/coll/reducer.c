@@ -9,7 +9,7 @@ am_status am__reducer_start(struct am__collective *call, bool in_place)
     struct am__reducer *reducer = &call->reducer;
     struct am__layout part;
     for (int rank = 0; args->op == AM_SCALED_SUM && rank < args->size; rank++)
-        reducer->factors[rank] = call->exchange.headers[rank]->own.factor;
+        reducer->factors[rank] = am__header_from(&call->exchange, rank)->own.factor;
     am__outgoing_part(args, args->rank, &part);
     am__view_of(&reducer->own, &part);
     if (args->has_out) {

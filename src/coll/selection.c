@@ -1,11 +1,22 @@
 #include "coll/selection.h"
 
 #include "coll/algo/algorithms.h"
+#include "coll/algo/tiling.h"
 #include "coll/partials.h"
 
 enum { SHORTEST_REDUCED_RUN = 256, MOST_DIRECT_HOSTS = 16 };
+enum { MOST_HOSTS_FOR_SHORT_PARTS = 64, SHORT_PART = 2048 };
 
-enum placement { ONE_RANK = 1, ONE_HOST = 2, HOSTS = 4, SEVERAL = ONE_HOST | HOSTS };
+enum placement {
+    NOWHERE = 0,
+    ONE_RANK = 1,
+    FLAT = 2,
+    LOCAL_TEAMS = 4, /* one host, with teams */
+    HOSTS = 8,
+    ONE_HOST = FLAT | LOCAL_TEAMS,
+    TEAMS = LOCAL_TEAMS | HOSTS,
+    SEVERAL = ONE_HOST | HOSTS
+};
 
 #define KIND(name) (1u << AM_##name)
 #define WHOLE_REDUCTIONS (KIND(ALL_REDUCE) | KIND(REDUCE))
@@ -14,12 +25,21 @@ enum placement { ONE_RANK = 1, ONE_HOST = 2, HOSTS = 4, SEVERAL = ONE_HOST | HOS
 #define PAIRWISE (KIND(GATHER) | KIND(SCATTER) | KIND(ALL_TO_ALL) | KIND(EXCHANGE))
 #define MOVES (TO_ALL | PAIRWISE | KIND(BARRIER))
 
-/* Chunks to all peers must be of one size, and headers between hosts carry no factors. With no
- * host to reduce within, sending each share to its owner takes half of Rabenseifner's bytes. */
+/* Chunks to all peers must be of one size. */
 static bool has_few_single_hosts(const struct am__collective *call)
 {
     return call->link->hosts == call->link->size && call->link->size <= MOST_DIRECT_HOSTS &&
            call->args.op != AM_SCALED_SUM;
+}
+
+/* A chunk must hold an element of each of a team's partials. And a reduce-scatter has a tile for
+ * each part, so a rank sends about one message for each host, which must not be many and short. */
+static bool suits_tiles(const struct am__collective *call)
+{
+    const struct am__link *link = call->link;
+    return am__message_width(call, link->teams->top) <= link->tuning.least_chunk &&
+           (!call->args.traits->scatters || link->hosts <= MOST_HOSTS_FOR_SHORT_PARTS ||
+            call->args.in.bytes / (size_t)link->size >= SHORT_PART);
 }
 
 /* The first row that fits is taken. One with the name that ALLMESH_ALGORITHM gives comes before all
@@ -31,25 +51,32 @@ static const struct row {
     unsigned chosen_on, runs_on;
     bool (*condition)(const struct am__collective *call);
 } table[] = {
-    {AM__ONE_SHOT, &am__one_shot, REDUCTIONS | MOVES, ONE_HOST, ONE_HOST, NULL},
+    {AM__ONE_SHOT, &am__one_shot, REDUCTIONS, FLAT, FLAT, NULL},
+    {AM__ONE_SHOT, &am__one_shot, MOVES, ONE_HOST, ONE_HOST, NULL},
+    {AM__TREE, &am__tree, REDUCTIONS, LOCAL_TEAMS, LOCAL_TEAMS, NULL},
+    {AM__DOUBLING, &am__tree, REDUCTIONS, HOSTS, HOSTS, NULL},
+    {AM__DOUBLING, &am__one_shot, MOVES, HOSTS, HOSTS, NULL},
+    {AM__HIERARCHICAL, &am__hierarchical, REDUCTIONS, TEAMS, TEAMS, suits_tiles},
+    {AM__HIERARCHICAL, &am__hierarchical, KIND(ALL_GATHER), HOSTS, TEAMS, NULL},
     {AM__TWO_SHOT, &am__two_shot, WHOLE_REDUCTIONS, ONE_HOST, ONE_HOST, NULL},
     {AM__DIRECT, &am__direct_reduce_scatter, KIND(REDUCE_SCATTER), ONE_HOST, ONE_HOST, NULL},
-    {AM__DIRECT, &am__direct, TO_ALL, ONE_HOST, SEVERAL, NULL},
-    {AM__DOUBLING, &am__recursive_doubling, REDUCTIONS, HOSTS, HOSTS, NULL},
-    {AM__DOUBLING, &am__one_shot, MOVES, HOSTS, HOSTS, NULL},
-    {AM__DIRECT, &am__direct, PAIRWISE, SEVERAL, SEVERAL, NULL},
-    {AM__DIRECT, &am__direct_reduce_scatter, KIND(REDUCE_SCATTER), HOSTS, HOSTS,
+    {AM__DIRECT, &am__direct_reduce_scatter, KIND(REDUCE_SCATTER), NOWHERE, HOSTS,
      has_few_single_hosts},
+    {AM__DIRECT, &am__direct, TO_ALL, ONE_HOST, SEVERAL, NULL},
+    {AM__DIRECT, &am__direct, PAIRWISE, SEVERAL, SEVERAL, NULL},
     {AM__HALVING, &am__rabenseifner, REDUCTIONS, HOSTS, SEVERAL, NULL},
     {AM__RELAY, &am__relay_broadcast, KIND(BROADCAST), HOSTS, SEVERAL, NULL},
-    {AM__RING, &am__ring_all_gather, KIND(ALL_GATHER), HOSTS, SEVERAL, NULL},
+    {AM__RING, &am__ring_all_gather, KIND(ALL_GATHER), NOWHERE, SEVERAL, NULL},
     {AM__LOCAL, &am__local, REDUCTIONS | MOVES, ONE_RANK, ONE_RANK, NULL},
 };
 
 static const struct row *find_row(const struct am__collective *call, bool inlined)
 {
     const struct am__link *link = call->link;
-    unsigned placement = link->remote ? HOSTS : link->size > 1 ? ONE_HOST : ONE_RANK;
+    unsigned placement = link->remote     ? HOSTS
+                         : link->teams    ? LOCAL_TEAMS
+                         : link->size > 1 ? FLAT
+                                          : ONE_RANK;
     enum am__algorithm_name forced = link->desc.params.algorithm;
     const struct row *found = NULL;
     for (const struct row *row = table; row < table + AM__COUNT(table); row++) {
@@ -65,30 +92,38 @@ static const struct row *find_row(const struct am__collective *call, bool inline
 }
 
 /* A reducer that reads whole inputs goes run by run, so short runs are better packed by their
- * senders. Every rank finds the same answer, as it depends on the shape and split alone. */
-static bool is_too_fine_to_read(const struct am__coll_args *args)
+ * senders, and a tile must be one run. Every rank finds the same answer, as it depends on the shape
+ * and split alone. */
+static bool is_too_fine_to_read(const struct am__collective *call)
 {
+    const struct am__coll_args *args = &call->args;
     if (!args->traits->reduces || !args->traits->scatters)
         return false;
     size_t outer = 1;
     for (int d = 0; d < args->scatter_dim; d++)
         outer *= args->in.shape[d];
-    return outer > 1 && args->in.bytes / outer / (size_t)args->size < SHORTEST_REDUCED_RUN;
+    return outer > 1 && (call->link->teams ||
+                         args->in.bytes / outer / (size_t)args->size < SHORTEST_REDUCED_RUN);
+}
+
+size_t am__most_inline_elements(const struct am__link *link, const struct am__reduction *reduction)
+{
+    return link->team_inline_bytes / am__partial_width(reduction) /
+           (size_t)link->teams->most_subtrees;
 }
 
 static bool fits_inline(const struct am__collective *call)
 {
     const struct am__coll_args *args = &call->args;
-    const struct am__tuning *tuning = &call->link->tuning;
-    if (call->link->remote && args->traits->reduces) {
+    const struct am__link *link = call->link;
+    if (link->teams && args->traits->reduces) {
         const struct am__reduction reduction = am__reduction_of(args);
-        return am__input_elements(args) <=
-               tuning->remote_inline_bytes / am__partial_width(&reduction);
+        return am__input_elements(args) <= am__most_inline_elements(link, &reduction);
     }
-    bool one_sender = call->link->remote && call->task->call.kind == AM_BROADCAST;
+    bool one_sender = link->teams && call->task->call.kind == AM_BROADCAST;
     /* A ragged call moves nothing until every output is known to have room. */
-    return !args->ragged && !is_too_fine_to_read(args) &&
-           args->in.bytes <= (one_sender ? tuning->remote_inline_bytes : tuning->inline_bytes);
+    return !args->ragged && !is_too_fine_to_read(call) &&
+           args->in.bytes <= (one_sender ? link->team_inline_bytes : link->tuning.inline_bytes);
 }
 
 static bool allows_zero_copy(const struct am__collective *call)
@@ -97,10 +132,10 @@ static bool allows_zero_copy(const struct am__collective *call)
     /* In place, an all-to-all overwrites the very parts that peers would read. */
     bool overwrites = args->in_place && args->traits->scatters && args->traits->gathers;
     /* A device can keep a reader in its fence for ever, and a thread that fails waits for its
-     * readers. If one rank offers nothing, all copy. */
+     * readers. If one rank offers nothing, all of its host copy. */
     bool may_stall = args->has_out && args->out.staging && call->link->one_process;
-    return !call->link->remote && args->in.dense && !overwrites && !may_stall &&
-           !is_too_fine_to_read(args);
+    return call->link->desc.local_size > 1 && args->in.dense && !overwrites && !may_stall &&
+           !is_too_fine_to_read(call);
 }
 
 enum am__offer am__choose_offer(const struct am__collective *call)

@@ -13,3 +13,6 @@ bool am__should_export_output(const struct am__collective *call);
 
 /* After the header exchange. Also names the algorithm in the call's statistics. */
 const struct am__algorithm *am__select_algorithm(const struct am__collective *call);
+
+/* With teams, the longest reduction that travels inline. */
+size_t am__most_inline_elements(const struct am__link *link, const struct am__reduction *reduction);

@@ -4,7 +4,7 @@
 
 static am_status check_header(const struct am__collective *call, int rank)
 {
-    const struct am__header *header = call->exchange.headers[rank];
+    const struct am__header *header = am__header_from(&call->exchange, rank);
     size_t table = am__table_of(&call->args, rank);
     bool sound = am__slot_bytes(header) >= sizeof *header + table;
     for (int i = 1; sound && table && i < call->args.size; i++)
@@ -23,8 +23,8 @@ static am_status check_against_root(const struct am__collective *call)
 {
     const struct am__coll_args *args = &call->args;
     for (int rank = 0; rank < args->size; rank++) {
-        size_t length = call->exchange.headers[rank]->own.length;
-        size_t share = am__tabled_share(call->exchange.headers[args->root], rank).length;
+        size_t length = am__header_from(&call->exchange, rank)->own.length;
+        size_t share = am__tabled_share(am__header_from(&call->exchange, args->root), rank).length;
         if (length == share)
             continue;
         struct am__text text = {0};
@@ -38,7 +38,7 @@ static am_status check_against_root(const struct am__collective *call)
 
 static size_t length_between(const struct am__collective *call, int sender, int receiver)
 {
-    const struct am__header *header = call->exchange.headers[sender];
+    const struct am__header *header = am__header_from(&call->exchange, sender);
     return call->args.traits->scatters ? am__tabled_share(header, receiver).length
                                        : header->own.length;
 }
@@ -57,7 +57,7 @@ static am_status check_room(const struct am__collective *call)
     const struct am__coll_args *args = &call->args;
     size_t unit = am__args_unit(args, args->free_dim), due = 0;
     for (int rank = 0; rank < args->size; rank++) {
-        size_t capacity = call->exchange.headers[rank]->own.capacity;
+        size_t capacity = am__header_from(&call->exchange, rank)->own.capacity;
         if (rank == 0 || args->traits->scatters)
             due = length_due(call, rank);
         if (due > capacity)

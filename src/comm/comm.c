@@ -36,7 +36,9 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
     };
     comm->link.always_copy = settings->always_copy;
     enum am__algorithm_name forced = link->desc.params.algorithm;
-    comm->has_fast_path = link->size > 1 && !link->remote && (!forced || forced == AM__ONE_SHOT);
+    comm->has_fast_path = link->size > 1 && !link->teams && (!forced || forced == AM__ONE_SHOT);
+    comm->has_team_fast_path =
+        link->teams && (!forced || forced == (link->remote ? AM__DOUBLING : AM__TREE));
     am_status status = am__enter(&comm->link);
     if (status == AM_OK)
         status = am__engine_init(&comm->engine, &comm->link);
@@ -89,12 +91,27 @@ am_status am__await_registration(am_comm *comm, const char *purpose, double time
     return status;
 }
 
-static am_status create_thread_rank(struct am__arena *arena, const struct am__segment_desc *desc,
-                                    int rank, const struct am__settings *settings, am_comm **comm)
+/* No link can be completed before all are attached. */
+static am_status create_thread_ranks(struct am__arena *arena, const struct am__segment_desc *desc,
+                                     const struct am__settings *settings, am_comm **comms)
 {
-    struct am__link link;
-    AM__TRY(am__link_attach(&link, arena, desc, rank, NULL));
-    return am__comm_create(&link, settings, NULL, NULL, comm);
+    struct am__link *links = calloc((size_t)desc->size, sizeof *links);
+    AM__CHECK_ALLOC(links);
+    am_status status = AM_OK;
+    int attached = 0;
+    while (attached < desc->size &&
+           (status = am__link_attach(&links[attached], arena, desc, attached, NULL)) == AM_OK)
+        attached++;
+    for (int rank = 0; rank < attached; rank++) {
+        if (status == AM_OK)
+            status = am__link_complete(&links[rank]);
+        if (status == AM_OK)
+            status = am__comm_create(&links[rank], settings, NULL, NULL, &comms[rank]);
+        else
+            am__link_detach(&links[rank]);
+    }
+    free(links);
+    return status;
 }
 
 am_status am_comm_init_threads(int size, const am_options *options, am_comm **comms)
@@ -112,12 +129,10 @@ am_status am_comm_init_threads(int size, const am_options *options, am_comm **co
     AM__TRY(am__arena_create(1, &arena));
     struct am__mapping *segment;
     am_status status = am__segment_create(&desc, arena, NULL, &segment);
-    for (int rank = 0; rank < size && status == AM_OK; rank++)
-        status = create_thread_rank(arena, &desc, rank, &settings, &comms[rank]);
+    if (status == AM_OK)
+        status = create_thread_ranks(arena, &desc, &settings, comms);
     am__arena_unmap(arena, segment);
     am__arena_drop(arena);
-    for (int rank = 0; rank < size && status == AM_OK; rank++)
-        am__link_complete(&comms[rank]->link);
     return am__keep_if_ok(comms, size, status == AM_OK ? am__trace_threads(comms, size) : status);
 }
 

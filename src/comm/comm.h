@@ -19,7 +19,7 @@ struct am__progress_thread {
 struct am_comm {
     struct am__link link;
     _Atomic bool contended; /* changed under the lock, and set by the communicator's user alone */
-    bool has_fast_path;
+    bool has_fast_path, has_team_fast_path;
     bool threaded;  /* it has a progress thread, by the program's choice or as it is bound */
     unsigned forks; /* am__forks when it was made */
     struct am__settings settings;

@@ -3,18 +3,8 @@
 #include "allmesh/collectives.h"
 #include "comm/fast_path.h"
 #include "comm/request.h"
+#include "comm/team_fast_path.h"
 #include "reduce/reduce.h"
-
-/* Counts are in elements; `where` is the root or the peer. */
-struct operands {
-    am_kind kind;
-    am_op op;
-    const void *in;
-    void *out;
-    size_t count;
-    am_dtype dtype;
-    int where, tag;
-};
 
 static void set_vector(am_tensor *tensor, const void *data, size_t count, size_t pieces,
                        am_dtype dtype)
@@ -26,10 +16,12 @@ static void set_vector(am_tensor *tensor, const void *data, size_t count, size_t
         tensor->shape[0] = SIZE_MAX; /* which the call refuses */
 }
 
-__attribute__((noinline)) static am_status run(am_comm *comm, const struct operands *call,
+__attribute__((noinline)) static am_status run(am_comm *comm, const struct am__operands *call,
                                                bool header_posted)
 {
     AM__TRY(am__check_handle(comm));
+    if (comm->has_team_fast_path && am__team_fast_path(comm, call, &header_posted))
+        return AM_OK;
     const struct am__traits *traits = am__traits_of(call->kind);
     size_t ranks = (size_t)comm->link.size;
     struct am__task task;
@@ -46,11 +38,6 @@ __attribute__((noinline)) static am_status run(am_comm *comm, const struct opera
         am__task_set_error(&task,
                            am__fail(AM_ERR_ARGUMENT, "scaled_sum needs a factor: use am_run"));
     return am__run(comm, &task);
-}
-
-static bool reduces_plainly(am_dtype dtype, am_op op)
-{
-    return am__can_reduce(dtype, op) && op != AM_SCALED_SUM;
 }
 
 AM__ALWAYS_INLINE void reduce_inputs(am_comm *comm, const void *own, void *out, size_t count,
@@ -80,7 +67,7 @@ am_status am_all_reduce(am_comm *comm, const void *in, void *out, size_t count, 
                         am_op op)
 {
     size_t bytes = count * am__width(dtype);
-    bool fast = am__fits_fast_path(comm, count, dtype, 1) && reduces_plainly(dtype, op) &&
+    bool fast = am__fits_fast_path(comm, count, dtype, 1) && am__reduces_plainly(dtype, op) &&
                 am__are_disjoint_or_in_place(in, bytes, out, bytes, 0);
     if (fast) {
         uint64_t signature = am__sign_contiguous(AM_ALL_REDUCE, op, 0, dtype, count);
@@ -90,7 +77,7 @@ am_status am_all_reduce(am_comm *comm, const void *in, void *out, size_t count, 
             return finish_even(comm, "all_reduce", bytes, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct operands){AM_ALL_REDUCE, op, in, out, count, dtype, 0, 0}, fast);
+    return run(comm, &(struct am__operands){AM_ALL_REDUCE, op, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
@@ -98,7 +85,7 @@ am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t cou
 {
     size_t ranks = (size_t)am_size(comm), piece = count * am__width(dtype);
     size_t own = (size_t)am_rank(comm) * piece;
-    bool fast = am__fits_fast_path(comm, count, dtype, ranks) && reduces_plainly(dtype, op) &&
+    bool fast = am__fits_fast_path(comm, count, dtype, ranks) && am__reduces_plainly(dtype, op) &&
                 am__are_disjoint_or_in_place(out, piece, in, ranks * piece, own);
     if (fast) {
         uint64_t signature = am__sign_contiguous(AM_REDUCE_SCATTER, op, 0, dtype, ranks * count);
@@ -108,7 +95,8 @@ am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t cou
             return finish_even(comm, "reduce_scatter", piece, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct operands){AM_REDUCE_SCATTER, op, in, out, count, dtype, 0, 0}, fast);
+    return run(comm, &(struct am__operands){AM_REDUCE_SCATTER, op, in, out, count, dtype, 0, 0},
+               fast);
 }
 
 am_status am_all_gather(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype)
@@ -125,7 +113,7 @@ am_status am_all_gather(am_comm *comm, const void *in, void *out, size_t count, 
             return finish_even(comm, "all_gather", piece, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct operands){AM_ALL_GATHER, 0, in, out, count, dtype, 0, 0}, fast);
+    return run(comm, &(struct am__operands){AM_ALL_GATHER, 0, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype)
@@ -142,7 +130,7 @@ am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t count, 
             return finish_even(comm, "all_to_all", piece, count);
         }
     }
-    return run(comm, &(struct operands){AM_ALL_TO_ALL, 0, in, out, count, dtype, 0, 0}, fast);
+    return run(comm, &(struct am__operands){AM_ALL_TO_ALL, 0, in, out, count, dtype, 0, 0}, fast);
 }
 
 am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, int root)
@@ -161,45 +149,48 @@ am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, 
             return am__fast_finish(comm, "broadcast", 0, bytes, AM__NO_EXCHANGE);
         }
     }
-    return run(comm, &(struct operands){AM_BROADCAST, 0, data, data, count, dtype, root, 0}, fast);
+    return run(comm, &(struct am__operands){AM_BROADCAST, 0, data, data, count, dtype, root, 0},
+               fast);
 }
 
 am_status am_barrier(am_comm *comm)
 {
     bool fast = am__fits_fast_path(comm, 0, AM_U8, 1);
     if (fast) {
-        uint64_t signature = am__signature_of(am__sign(AM_BARRIER, 0, 0, 0, 0, 0, false, 0));
+        uint64_t signature = am__sign_barrier();
         am__fast_post(comm, signature, NULL, 0);
         if (am__fast_exchange(comm, signature, 0, 0))
             return am__fast_finish(comm, "barrier", 0, 0, AM__NO_EXCHANGE);
     }
-    return run(comm, &(struct operands){.kind = AM_BARRIER}, fast);
+    return run(comm, &(struct am__operands){.kind = AM_BARRIER}, fast);
 }
 
 am_status am_reduce(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                     am_op op, int root)
 {
-    return run(comm, &(struct operands){AM_REDUCE, op, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct am__operands){AM_REDUCE, op, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_gather(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                     int root)
 {
-    return run(comm, &(struct operands){AM_GATHER, 0, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct am__operands){AM_GATHER, 0, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_scatter(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
                      int root)
 {
-    return run(comm, &(struct operands){AM_SCATTER, 0, in, out, count, dtype, root, 0}, false);
+    return run(comm, &(struct am__operands){AM_SCATTER, 0, in, out, count, dtype, root, 0}, false);
 }
 
 am_status am_send(am_comm *comm, const void *data, size_t count, am_dtype dtype, int peer, int tag)
 {
-    return run(comm, &(struct operands){AM_SEND, 0, data, NULL, count, dtype, peer, tag}, false);
+    return run(comm, &(struct am__operands){AM_SEND, 0, data, NULL, count, dtype, peer, tag},
+               false);
 }
 
 am_status am_recv(am_comm *comm, void *data, size_t count, am_dtype dtype, int peer, int tag)
 {
-    return run(comm, &(struct operands){AM_RECV, 0, NULL, data, count, dtype, peer, tag}, false);
+    return run(comm, &(struct am__operands){AM_RECV, 0, NULL, data, count, dtype, peer, tag},
+               false);
 }

@@ -1,4 +1,4 @@
-/* The fast path: a contiguous collective on one host whose input travels inline in its header, with
+/* The fast path: a contiguous collective on a flat communicator whose input travels inline, with
  * no task, lock, clock or system call. It posts the very header that the engine would, so ranks may
  * mix the two, and it leaves the call to the engine if a peer is late or disagrees. */
 #pragma once
@@ -12,14 +12,24 @@ enum { AM__FAST_POLLS = 512, AM__FAST_YIELDS = 8, AM__FAST_PREFETCH = 2048 };
 
 #define AM__NO_EXCHANGE SIZE_MAX
 
+static inline bool am__may_bypass_engine(const am_comm *comm)
+{
+    return !am__is_contended(comm) && comm->forks == am__forks &&
+           !am__has_failed(&comm->link, AM__ANY_CALL) && !am__anyone_left(&comm->link) &&
+           !am__needs_cross_progress(comm);
+}
+
+static inline bool am__reduces_plainly(am_dtype dtype, am_op op)
+{
+    return am__can_reduce(dtype, op) && op != AM_SCALED_SUM;
+}
+
 static inline bool am__fits_fast_path(const am_comm *comm, size_t count, am_dtype dtype,
                                       size_t pieces)
 {
     return comm && am__is_numeric(dtype) && count <= comm->link.tuning.inline_bytes &&
            count * pieces * am__width(dtype) <= comm->link.tuning.inline_bytes &&
-           comm->has_fast_path && !am__is_contended(comm) && comm->forks == am__forks &&
-           !am__has_failed(&comm->link, AM__ANY_CALL) && !am__anyone_left(&comm->link) &&
-           !am__needs_cross_progress(comm);
+           comm->has_fast_path && am__may_bypass_engine(comm);
 }
 
 /* Whether two buffers are there, and are apart unless the smaller is at `offset` in the larger. */
@@ -36,6 +46,11 @@ static inline uint64_t am__sign_contiguous(am_kind kind, am_op op, int root, am_
                                            size_t count)
 {
     return am__signature_of(am__fold(am__sign(kind, op, root, 0, 0, 1, false, dtype), count));
+}
+
+static inline uint64_t am__sign_barrier(void)
+{
+    return am__signature_of(am__sign(AM_BARRIER, 0, 0, 0, 0, 0, false, 0));
 }
 
 AM__ALWAYS_INLINE void am__fast_post(am_comm *comm, uint64_t signature, const void *in,

@@ -44,8 +44,7 @@ void am__share_liveness_check(struct am__link *link, int64_t now)
 static bool is_explained(const struct am__link *link, const struct am__connection *conn)
 {
     return am__has_left(link, conn->peer) &&
-           (conn->channel != AM__COLL_DATA ||
-            am__early_leaver(link, am__next_collective(link)) >= 0);
+           (conn->channel > AM__RESULTS || am__early_leaver(link, am__next_collective(link)) >= 0);
 }
 
 /* With the network's lock, under which am__report_failure cannot be used. */

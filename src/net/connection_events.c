@@ -96,7 +96,7 @@ static void attach_stream(struct am__service *service, struct am__connection *co
             &link->doorbells[link->rank],     am__doorbell_wake};
         stream = module->fabric->open(module->state, &end);
         if (!stream)
-            end.line->ops->close(end.line);
+            end.tcp->ops->close(end.tcp);
     }
     if (stream)
         am__connection_established(conn, stream);

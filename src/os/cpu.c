@@ -103,6 +103,23 @@ static struct am__cpu_location locate(int cpu)
     return location;
 }
 
+struct am__domain am__domain_of(const struct am__cpus *cpus)
+{
+    enum { NODE = 1, CACHE = 2 };
+    struct am__domain domain = {AM__NO_DOMAIN, AM__NO_DOMAIN};
+    for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE && (!seen || domain.node != AM__NO_DOMAIN);
+         cpu++) {
+        if (!CPU_ISSET(cpu, &cpus->allowed))
+            continue;
+        struct am__cpu_location location = locate(cpu);
+        struct am__domain found = {location.domains[NODE], location.domains[CACHE]};
+        domain.node = !seen || found.node == domain.node ? found.node : AM__NO_DOMAIN;
+        domain.cache = !seen || found.cache == domain.cache ? found.cache : AM__NO_DOMAIN;
+        seen++;
+    }
+    return domain;
+}
+
 static int compare_locations(const void *one, const void *other)
 {
     const int *a = one, *b = other;

@@ -17,6 +17,16 @@ void am__process_cpus_read(struct am__cpus *cpus); /* with the first thread's af
 void am__cpus_merge(struct am__cpus *cpus, const struct am__cpus *other);
 int am__cpus_count(const struct am__cpus *cpus);
 
+/* The NUMA node and the last-level cache that have all of a thread's CPUs, each named by its lowest
+ * CPU; AM__NO_DOMAIN where those lie in several. */
+struct am__domain {
+    int node, cache;
+};
+
+enum { AM__NO_DOMAIN = -1 };
+
+struct am__domain am__domain_of(const struct am__cpus *cpus);
+
 /* Bytes in one core's level 2 cache, and in the last level; typical values if they are unknown. */
 size_t am__core_cache_bytes(void);
 size_t am__last_cache_bytes(void);

@@ -1,5 +1,5 @@
 /* Partials are the tree's own nodes: f32 or f64 for floats, and wide sums for integer means. So
- * merging them is an ordinary reduction of two parts, and only the ends need kernels. */
+ * merging them is an ordinary reduction of them, and only the ends need kernels. */
 #include "reduce/partial.h"
 
 #include <string.h>
@@ -31,20 +31,20 @@ size_t am__partial_width(const struct am__reduction *reduction)
     return am__is_float(reduction->dtype) ? width : 2 * width;
 }
 
-void am__merge(const struct am__reduction *reduction, const void *one, const void *other, void *out,
-               size_t count)
+void am__merge(const struct am__reduction *reduction, const void *const *nodes, int node_count,
+               void *out, size_t count)
 {
-    struct am__reduction pair = {reduction->dtype, reduction->op, 2, NULL};
+    struct am__reduction level = {reduction->dtype, reduction->op, node_count, NULL};
     if (!am__partials_are_plain(reduction)) {
         size_t width = am__partial_width(reduction);
-        pair.op = reduction->op == AM_PROD ? AM_PROD : AM_SUM;
+        level.op = reduction->op == AM_PROD ? AM_PROD : AM_SUM;
         if (am__is_float(reduction->dtype))
-            pair.dtype = width == 4 ? AM_F32 : AM_F64;
+            level.dtype = width == 4 ? AM_F32 : AM_F64;
         else
-            pair.dtype = width == 4 ? AM_U32 : AM_U64;
+            level.dtype = width == 4 ? AM_U32 : AM_U64;
         count *= width == AM__WIDEST_PARTIAL ? 2 : 1;
     }
-    am__reduce(&pair, (const void *[]){one, other}, out, count);
+    am__reduce(&level, nodes, out, count);
 }
 
 static void convert(const struct am__reduction *reduction, bool widens, double factor,

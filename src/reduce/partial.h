@@ -18,9 +18,9 @@ bool am__partials_are_plain(const struct am__reduction *reduction);
 void am__widen(const struct am__reduction *reduction, double factor, const void *in, void *partial,
                size_t count);
 
-/* The order of the two does not matter, and `out` may be either. */
-void am__merge(const struct am__reduction *reduction, const void *one, const void *other, void *out,
-               size_t count);
+/* Merges nodes of one level of the tree, pair by pair. `out` may be one of them. */
+void am__merge(const struct am__reduction *reduction, const void *const *nodes, int node_count,
+               void *out, size_t count);
 
 /* The buffers do not overlap. */
 void am__round_partials(const struct am__reduction *reduction, const void *partial, void *out,

@@ -95,11 +95,16 @@ static inline void am__task_matched(struct am__task *task)
         task->trace.matched = am__now();
 }
 
+static inline void am__add_sent(am_stats *stats, struct am__sent *sent, int peer, size_t bytes)
+{
+    stats->bytes_sent += bytes;
+    if (AM__UNLIKELY(sent))
+        sent[peer].bytes += bytes;
+}
+
 static inline void am__count_sent(struct am__task *task, int peer, size_t bytes)
 {
-    task->stats.bytes_sent += bytes;
-    if (AM__UNLIKELY(task->trace.sent))
-        task->trace.sent[peer].bytes += bytes;
+    am__add_sent(&task->stats, task->trace.sent, peer, bytes);
 }
 
 /* With a bad status, these keep this thread's error. */

@@ -6,40 +6,22 @@
 #include "util/compiler.h"
 
 struct doubling {
-    const struct am__peer_info *peers;
-    int size, rank;
-    int holders[AM_MAX_RANKS]; /* from a subtree's first rank on: those that hold its whole part */
+    int member;
+    int holders[AM_MAX_RANKS]; /* from a subtree's first member on: those that hold its whole part
+                                */
     struct am__doubling_step *up, down[AM__MOST_STEPS / 2];
     int ups, downs;
 };
 
-static bool on_one_host(const struct am__peer_info *peers, int first, int end)
-{
-    int rank = first;
-    while (rank < end && peers[rank].host == peers[first].host)
-        rank++;
-    return rank == end;
-}
-
 static void hand_down(struct doubling *pattern, int giver, int taker)
 {
-    if (pattern->rank == giver)
+    if (pattern->member == giver)
         pattern->down[pattern->downs++] = (struct am__doubling_step){taker, AM__NOBODY, true};
-    if (pattern->rank == taker)
+    if (pattern->member == taker)
         pattern->down[pattern->downs++] = (struct am__doubling_step){AM__NOBODY, giver, true};
 }
 
-static int gather_at(struct doubling *pattern, int first, int second)
-{
-    if (pattern->rank == first)
-        pattern->up[pattern->ups++] = (struct am__doubling_step){AM__NOBODY, second, false};
-    if (pattern->rank == second)
-        pattern->up[pattern->ups++] = (struct am__doubling_step){first, AM__NOBODY, false};
-    hand_down(pattern, first, second);
-    return 1;
-}
-
-/* Returns how many ranks hold the joined subtree's part. */
+/* Returns how many members hold the joined subtree's part. */
 static int exchange_between(struct doubling *pattern, int *left, int lefts, const int *right,
                             int rights)
 {
@@ -48,18 +30,17 @@ static int exchange_between(struct doubling *pattern, int *left, int lefts, cons
     for (int i = lefts + rights - pairs - 1; i >= pairs; i--)
         hand_down(pattern, larger[i - am__top_bit(i)], larger[i]);
     for (int i = 0; i < pairs; i++) {
-        int partner = pattern->rank == left[i] ? right[i] : left[i];
-        if (pattern->rank == left[i] || pattern->rank == right[i])
+        int partner = pattern->member == left[i] ? right[i] : left[i];
+        if (pattern->member == left[i] || pattern->member == right[i])
             pattern->up[pattern->ups++] = (struct am__doubling_step){partner, partner, false};
     }
     memmove(left + pairs, right, (size_t)pairs * sizeof *left);
     return 2 * pairs;
 }
 
-int am__doubling(struct am__doubling_step *steps, const struct am__peer_info *peers, int size,
-                 int rank)
+int am__doubling(struct am__doubling_step *steps, int size, int member)
 {
-    struct doubling pattern = {.peers = peers, .size = size, .rank = rank, .up = steps};
+    struct doubling pattern = {.member = member, .up = steps};
     int counts[AM_MAX_RANKS], *holders = pattern.holders;
     for (int leaf = 0; leaf < size; leaf++) {
         holders[leaf] = leaf;
@@ -67,11 +48,8 @@ int am__doubling(struct am__doubling_step *steps, const struct am__peer_info *pe
     }
     for (int half = 1; half < size; half *= 2) {
         for (int first = 0, middle = half; middle < size; first += 2 * half, middle += 2 * half) {
-            int end = middle + half < size ? middle + half : size;
-            counts[first] = on_one_host(peers, first, end)
-                                ? gather_at(&pattern, first, middle)
-                                : exchange_between(&pattern, holders + first, counts[first],
-                                                   holders + middle, counts[middle]);
+            counts[first] = exchange_between(&pattern, holders + first, counts[first],
+                                             holders + middle, counts[middle]);
         }
     }
     while (pattern.downs)

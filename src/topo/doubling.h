@@ -1,10 +1,8 @@
-/* Who talks to whom in recursive doubling, for any number of ranks and any hosts. It follows the
- * fixed reduction tree from the nearest ranks outward, so a host combines what it can before
- * anything leaves it.
+/* Who talks to whom in recursive doubling, for any number of members. It pairs neighbours first, as
+ * the fixed reduction tree does.
  *
- * A subtree on one host gathers at its first rank. Above that, two subtrees exchange what they
- * hold, pair by pair, which doubles the ranks that hold it. Ranks that find no partner wait, and
- * get the result down a binomial tree. */
+ * Two subtrees exchange what they hold, pair by pair, which doubles the members that hold it.
+ * Members that find no partner wait, and get the result down a binomial tree. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,6 +14,5 @@ struct am__doubling_step {
     bool final; /* what is received is the whole, not another subtree's part */
 };
 
-/* Returns the number of the rank's steps. */
-int am__doubling(struct am__doubling_step *steps, const struct am__peer_info *peers, int size,
-                 int rank);
+/* Returns the number of the member's steps. */
+int am__doubling(struct am__doubling_step *steps, int size, int member);

@@ -44,22 +44,17 @@ static void add_subtree(struct am__tree_node *node, const int *members, int coun
 void am__broadcast_tree(struct am__tree_node *node, const struct am__peer_info *peers, int size,
                         int root, int rank, int fan_out)
 {
-    int order[AM_MAX_RANKS], heads[AM_MAX_RANKS], hosts = 0, head = root, locals = 0;
-    const int *local = order;
+    int order[AM_MAX_RANKS], heads[AM_MAX_RANKS], hosts = 0, head = root;
     am__order_by_host(order, peers, size);
     for (int i = 0; i < size; i++) {
         int host = host_of(peers, order[i]);
-        locals += host == host_of(peers, rank);
         if (i > 0 && host == host_of(peers, order[i - 1]))
             continue;
         heads[hosts++] = host == host_of(peers, root) ? root : order[i];
-        if (host == host_of(peers, rank)) {
+        if (host == host_of(peers, rank))
             head = heads[hosts - 1];
-            local = order + i;
-        }
     }
-    *node = (struct am__tree_node){.parent = AM__NOBODY};
+    *node = (struct am__tree_node){rank == head, .parent = rank == head ? AM__NOBODY : head};
     if (rank == head)
         add_subtree(node, heads, hosts, root, rank, fan_out);
-    add_subtree(node, local, locals, head, rank, 2);
 }

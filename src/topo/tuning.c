@@ -1,6 +1,6 @@
 #include "topo/tuning.h"
 
-#include "os/cpu.h"
+#include "topo/teams.h"
 #include "util/compiler.h"
 
 enum {
@@ -12,22 +12,50 @@ enum {
     ENVELOPE_SLOTS = 16,
 };
 
-const char *const am__algorithm_names[] = {"auto",     "local",   "one-shot", "two-shot", "direct",
-                                           "doubling", "halving", "relay",    "ring"};
+const char *const am__algorithm_names[] = {"auto",   "local",    "one-shot",    "two-shot",
+                                           "direct", "doubling", "halving",     "relay",
+                                           "ring",   "tree",     "hierarchical"};
 
 static size_t fit(size_t bytes, size_t least, size_t most)
 {
     return am__max(least, am__min(bytes, most)) / AM__LINE * AM__LINE;
 }
 
+static size_t limit_of(const struct am__tuning_params *params)
+{
+    return params->chunk_limit ? params->chunk_limit : SIZE_MAX;
+}
+
+/* The slots in flight, both ways, should leave half of a core's cache to the buffers. */
+static size_t cached_chunk(const struct am__tuning_params *params)
+{
+    return fit(params->core_cache / 16, 16 * KIB, 64 * KIB);
+}
+
+/* A leader reads the input of each of its teammates. On one host that should take no longer than
+ * the steps that it saves, and between hosts no longer than two crossings of a fast network. */
+size_t am__team_inline_bytes(const struct am__tuning_params *params, int size, int host_ranks)
+{
+    size_t teammates = am__min((size_t)host_ranks, AM__MOST_TEAMMATES);
+    return fit(host_ranks == size ? cached_chunk(params) / 2 / am__max(teammates - 1, 1)
+                                  : 2 * (size_t)AM__LARGEST_INLINE / am__max(teammates, 2),
+               0, limit_of(params));
+}
+
+struct am__domain am__choose_domain(const struct am__tuning_params *params, int size, int index,
+                                    const struct am__cpus *cpus)
+{
+    if (params->domain_ranks)
+        return (struct am__domain){AM__NO_DOMAIN, (int)((uint64_t)index / params->domain_ranks)};
+    return size > AM__MOST_TEAMMATES ? am__domain_of(cpus)
+                                     : (struct am__domain){AM__NO_DOMAIN, AM__NO_DOMAIN};
+}
+
 void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params, int size,
               int local_size)
 {
     size_t ranks = (size_t)size, peers = am__max(ranks - 1, 1);
-    size_t limit = params->chunk_limit ? params->chunk_limit : SIZE_MAX;
-
-    /* The slots in flight, both ways, should leave half of a core's cache to the buffers. */
-    size_t chunk = fit(params->core_cache / 16, 16 * KIB, 64 * KIB);
+    size_t limit = limit_of(params), chunk = cached_chunk(params);
     tuning->chunk = fit(chunk, 0, limit);
     tuning->pair_chunk =
         fit(am__max(BULK_BUDGET / BULK_SLOTS / (size_t)local_size, KIB), 0, tuning->chunk);
@@ -41,20 +69,26 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
 
     tuning->remote_chunk =
         fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);
-    tuning->remote_inline_bytes = fit(AM__LARGEST_INLINE, 0, limit);
+    tuning->least_chunk = fit(KIB, 0, limit);
     /* Each of a tile's steps costs a network's latency. */
     tuning->tile = fit(am__min(limit, AM__LARGEST_TILE) * 16, 0, AM__LARGEST_TILE);
 
     size_t lengths = am__round_up(ranks * sizeof(uint64_t), AM__LINE);
+    bool may_have_teams = local_size < size || size > AM__MOST_FLAT_RANKS || params->domain_ranks;
+    size_t partials = may_have_teams ? am__team_inline_bytes(params, size, local_size) : 0;
+    size_t records = am__round_up(AM__LINE + 2 * sizeof(uint64_t) * (size_t)local_size, AM__LINE);
     const size_t slot_bytes[AM__CHANNELS] = {
-        [AM__HEADERS] = am__max(AM__LINE + lengths + tuning->inline_bytes, AM__DESCRIPTION_BYTES),
+        [AM__HEADERS] = am__max(AM__LINE + am__max(lengths + tuning->inline_bytes, partials),
+                                AM__DESCRIPTION_BYTES),
+        [AM__SUMMARIES] = may_have_teams && local_size > 1 ? records + partials : 0,
         [AM__MULTICAST] = tuning->chunk,
         [AM__COLL_DATA] = tuning->pair_chunk,
+        [AM__RESULTS] = may_have_teams ? tuning->pair_chunk : 0,
         [AM__ENVELOPES] = AM__LINE + tuning->eager,
         [AM__P2P_DATA] = tuning->pair_chunk,
     };
-    const unsigned slots[AM__CHANNELS] = {2, MULTICAST_SLOTS, BULK_SLOTS, ENVELOPE_SLOTS,
-                                          BULK_SLOTS};
+    const unsigned slots[AM__CHANNELS] = {
+        2, 2, MULTICAST_SLOTS, BULK_SLOTS, BULK_SLOTS, ENVELOPE_SLOTS, BULK_SLOTS};
     for (int channel = 0; channel < AM__CHANNELS; channel++) {
         tuning->slot_bytes[channel] = slot_bytes[channel];
         tuning->slots[channel] = slots[channel];

@@ -5,11 +5,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A channel is an ordered sequence of slots of its own, so traffic on one never blocks another. */
+#include "os/cpu.h"
+
+/* A channel is an ordered sequence of slots of its own, so traffic on one never blocks another.
+ * "Everyone" is the ranks of the writer's host. */
 enum am__channel {
     AM__HEADERS,   /* to everyone: what each collective starts with */
-    AM__MULTICAST, /* to everyone: chunks that all ranks need */
+    AM__SUMMARIES, /* to everyone: what a team's leader has made of its headers */
+    AM__MULTICAST, /* to everyone: chunks that all ranks of the host need */
     AM__COLL_DATA, /* to one peer: a collective's chunks */
+    AM__RESULTS,   /* to one peer: chunks of results, which must not queue behind partials */
     AM__ENVELOPES, /* to one peer: eager messages, and the rendezvous protocol's RTS, CTS and FIN */
     AM__P2P_DATA,  /* to one peer: chunks of matched messages */
     AM__CHANNELS
@@ -25,11 +30,16 @@ enum am__algorithm_name {
     AM__HALVING,
     AM__RELAY,
     AM__RING,
+    AM__TREE,
+    AM__HIERARCHICAL,
     AM__ALGORITHM_NAMES
 };
 
 /* As am_stats and ALLMESH_ALGORITHM spell them. */
 extern const char *const am__algorithm_names[AM__ALGORITHM_NAMES];
+
+/* Up to this many ranks of a one-host communicator read each other's headers themselves. */
+enum { AM__MOST_FLAT_RANKS = 16 };
 
 enum { AM__SMALLEST_CHUNK = 64, AM__DESCRIPTION_BYTES = 2048 };
 enum { AM__LARGEST_INLINE = 64 << 10, AM__LARGEST_TILE = 2 << 20 }; /* between hosts */
@@ -38,7 +48,8 @@ struct am__tuning_params {
     uint32_t core_cache;
     uint32_t algorithm; /* that is forced */
     uint64_t last_cache;
-    uint64_t chunk_limit; /* 0: none */
+    uint64_t chunk_limit;  /* 0: none */
+    uint64_t domain_ranks; /* 0, or the ranks in each domain, in place of the real topology */
 };
 
 struct am__tuning {
@@ -52,10 +63,18 @@ struct am__tuning {
     size_t uncached;              /* the smallest output that gets non-temporal stores */
     size_t uncached_chunk;        /* likewise, of chunks that no swap has given a warm buffer */
     size_t remote_chunk;          /* in a frame to another host */
-    size_t remote_inline_bytes;   /* of inline partials, or an inline broadcast, between hosts */
+    size_t least_chunk;           /* what a slot to one peer holds on any host */
     size_t tile;                  /* of partials, reduced before the next are begun */
 };
 
 /* All hosts derive the same, apart from pair_chunk, uncached_chunk and the slots. */
 void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params, int size,
               int local_size);
+
+/* With teams, the most bytes of inline partials or of an inline broadcast, given the ranks of the
+ * largest host. Any host's slots have room for that. */
+size_t am__team_inline_bytes(const struct am__tuning_params *params, int size, int host_ranks);
+
+/* The domain of the host's rank with that index. A job of few ranks has no use for the real one. */
+struct am__domain am__choose_domain(const struct am__tuning_params *params, int size, int index,
+                                    const struct am__cpus *cpus);

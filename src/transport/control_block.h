@@ -71,6 +71,7 @@ struct am__member {
     uint32_t process;
     int pid;
     struct am__cpus cpus;
+    struct am__domain domain;
 
     /* Changed by every call, so kept apart from what peers read often. */
     _Alignas(AM__LINE_PAIR) _Atomic uint64_t finished; /* collectives */

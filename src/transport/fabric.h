@@ -15,7 +15,7 @@ struct am__fabric_end {
     uint64_t tag_out, tag_in; /* random; the other end has them the other way round */
     /* The TCP connection on which the two ends met, which the new stream takes over. It ends when
      * the other end closes it or exits, and arming it wakes the same doorbell. */
-    struct am__stream *line;
+    struct am__stream *tcp;
     am__doorbell *doorbell;
     void (*wake)(am__doorbell *doorbell);
 };
@@ -25,7 +25,7 @@ struct am__fabric {
     int version;
     /* Fills in this process's address. On failure gives NULL, and says why. */
     void *(*start)(char address[AM__FABRIC_ADDRESS_BYTES], char error[AM__FABRIC_ERROR_BYTES]);
-    /* Never blocks; the other end may open sooner or later. NULL leaves `line` to the caller. */
+    /* Never blocks; the other end may open sooner or later. NULL leaves `tcp` to the caller. */
     struct am__stream *(*open)(void *fabric, const struct am__fabric_end *end);
     /* After all its streams are closed. Takes a bounded time, whatever has become of the peers. */
     void (*stop)(void *fabric);

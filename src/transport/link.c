@@ -38,11 +38,12 @@ static void lay_out(struct layout *layout, const struct am__segment_desc *desc)
 }
 
 static void fill_member(struct am__member *member, uint32_t process, int pid,
-                        const struct am__cpus *cpus)
+                        const struct am__cpus *cpus, struct am__domain domain)
 {
     member->process = process;
     member->pid = pid;
     member->cpus = *cpus;
+    member->domain = domain;
     atomic_store(&member->waits_for, -1);
     atomic_store(&member->arrived, true);
 }
@@ -67,7 +68,8 @@ am_status am__segment_create(struct am__segment_desc *desc, struct am__arena *ar
     struct am__member *members = (struct am__member *)((*segment)->base + layout.members);
     for (int rank = 0; known && rank < desc->size; rank++)
         if (known[rank])
-            fill_member(&members[rank], known[rank]->process, known[rank]->pid, &known[rank]->cpus);
+            fill_member(&members[rank], known[rank]->process, known[rank]->pid, &known[rank]->cpus,
+                        known[rank]->domain);
     return AM_OK;
 }
 
@@ -79,14 +81,14 @@ static struct am__ring ring_between(const struct am__link *link, const struct la
     struct credits *credits = (struct credits *)(areas + (size_t)reader * layout->area_bytes);
     size_t slots = link->tuning.slots[channel],
            index = channel > AM__MULTICAST ? (size_t)reader : 0;
-    bool swaps = channel == AM__HEADERS && link->size == 2;
+    bool swaps = channel == AM__HEADERS && link->size == 2 && !link->remote;
     return (struct am__ring){
         .slots = areas + (size_t)writer * layout->area_bytes + layout->channel[channel] +
                  index * slots * layout->stride[channel] +
                  (am__carries_chunks(channel) ? AM__LINE : sizeof(struct am__stamp)),
         .stride = layout->stride[channel],
         .mask = slots - 1,
-        .across = swaps && !link->remote ? (1 - 2 * writer) * (ptrdiff_t)layout->area_bytes : 0,
+        .across = swaps ? (1 - 2 * writer) * (ptrdiff_t)layout->area_bytes : 0,
         .limit = slots,
         .released = &credits[writer].released[channel],
     };
@@ -95,7 +97,7 @@ static struct am__ring ring_between(const struct am__link *link, const struct la
 static void lay_out_rings(struct am__link *link, const struct layout *layout,
                           const struct am__peer_info *peers)
 {
-    int locals[AM_MAX_RANKS], count = 0;
+    int *locals = link->locals, count = 0;
     for (int rank = 0; rank < link->size; rank++) {
         if (rank == link->rank)
             link->local_rank = count;
@@ -108,6 +110,10 @@ static void lay_out_rings(struct am__link *link, const struct layout *layout,
             endpoint->out[channel] = ring_between(link, layout, channel, link->local_rank, peer);
             endpoint->in[channel] = ring_between(link, layout, channel, peer, link->local_rank);
         }
+    }
+    for (int channel = 0; channel <= AM__MULTICAST; channel++) {
+        link->endpoints[AM__EVERYONE].out[channel] = link->endpoints[locals[0]].out[channel];
+        link->wakes[channel] = (struct am__rank_range){locals[0], locals[count - 1] + 1};
     }
 }
 
@@ -130,7 +136,9 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
     link->doorbells = (am__doorbell *)(link->segment->base + layout.doorbells);
     link->members = (struct am__member *)(link->segment->base + layout.members);
     link->endpoints = calloc((size_t)link->size, sizeof *link->endpoints);
-    if (!link->endpoints || (remote_desc && am__remote_create(link, remote_desc) != AM_OK)) {
+    link->locals = calloc((size_t)desc->local_size, sizeof *link->locals);
+    if (!link->endpoints || !link->locals ||
+        (remote_desc && am__remote_create(link, remote_desc) != AM_OK)) {
         am__link_detach(link);
         return am__fail_memory();
     }
@@ -138,7 +146,9 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
     if (!atomic_load(&link->members[rank].arrived)) {
         struct am__cpus cpus;
         am__cpus_read(&cpus);
-        fill_member(&link->members[rank], am__arena_process(arena), am__pid(), &cpus);
+        fill_member(&link->members[rank], am__arena_process(arena), am__pid(), &cpus,
+                    remote_desc ? remote_desc->peers[rank].domain
+                                : am__choose_domain(&desc->params, desc->size, rank, &cpus));
     }
     return AM_OK;
 }
@@ -152,7 +162,31 @@ am_status am__link_back(struct am__link *link)
                           layout.area_bytes);
 }
 
-void am__link_complete(struct am__link *link)
+/* A host with no more ranks than one team has is left whole, unless its domains were described. */
+static am_status form_teams(struct am__link *link)
+{
+    const struct am__peer_info *peers = am__peer_infos(link);
+    struct am__place places[AM_MAX_RANKS];
+    int host_ranks[AM_MAX_RANKS] = {0};
+    for (int rank = 0; rank < link->size; rank++) {
+        places[rank] = peers ? (struct am__place){peers[rank].host, peers[rank].domain}
+                             : (struct am__place){0, link->members[rank].domain};
+        host_ranks[places[rank].host]++;
+    }
+    for (int rank = 0; rank < link->size && !link->desc.params.domain_ranks; rank++)
+        if (host_ranks[places[rank].host] <= AM__MOST_TEAMMATES)
+            places[rank].domain = (struct am__domain){AM__NO_DOMAIN, AM__NO_DOMAIN};
+    AM__CHECK_ALLOC(link->teams = am__teams_create(places, link->size, link->rank));
+    link->team_inline_bytes =
+        am__team_inline_bytes(&link->desc.params, link->size, link->teams->largest_host);
+    if (!link->remote && link->teams->top < 2) {
+        am__teams_destroy(link->teams);
+        link->teams = NULL;
+    }
+    return AM_OK;
+}
+
+am_status am__link_complete(struct am__link *link)
 {
     const struct am__member *self = &link->members[link->rank];
     struct am__cpus cpus = self->cpus;
@@ -161,7 +195,12 @@ void am__link_complete(struct am__link *link)
         am__cpus_merge(&cpus, &link->members[rank].cpus);
         link->one_process &= link->members[rank].process == self->process;
     }
-    link->oversubscribed |= !link->remote && link->size > am__cpus_count(&cpus);
+    bool lacks_cpus = !link->remote && link->size > am__cpus_count(&cpus);
+    link->oversubscribed |= lacks_cpus;
+    /* Where ranks take turns on the CPUs, each level would cost a turn of them all. */
+    bool is_flat = !link->remote && !link->desc.params.domain_ranks &&
+                   (link->size <= AM__MOST_FLAT_RANKS || lacks_cpus);
+    return is_flat ? AM_OK : form_teams(link);
 }
 
 /* Blame goes to the first to leave, not to those who then left because of it. */
@@ -194,6 +233,8 @@ void am__link_detach(struct am__link *link)
     am__arena_drop(link->arena);
     pthread_mutex_destroy(&link->report_lock);
     free(link->endpoints);
+    free(link->locals);
+    am__teams_destroy(link->teams);
     free(link->ancestors);
 }
 
@@ -220,9 +261,9 @@ bool am__link_refresh_credit(struct am__link *link, enum am__channel channel, in
 {
     struct am__ring *ring = &link->endpoints[peer].out[channel];
     uint64_t slowest = ring->count;
-    int first = channel == AM__MULTICAST ? 0 : peer,
-        last = channel == AM__MULTICAST ? link->size - 1 : peer;
-    for (int reader = first; reader <= last; reader++) {
+    int readers = channel == AM__MULTICAST ? link->desc.local_size : 1;
+    for (int i = 0; i < readers; i++) {
+        int reader = channel == AM__MULTICAST ? link->locals[i] : peer;
         if (channel == AM__MULTICAST && reader == link->rank)
             continue;
         /* Acquire: pairs with am__release. */
@@ -241,7 +282,7 @@ void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer)
     struct am__ring *in = &link->endpoints[peer].in[channel],
                     *out = &link->endpoints[addressee].out[channel];
     char *read = am__ring_slot(in, in->count);
-    if ((channel == AM__MULTICAST && link->size > 2) || peer == link->rank ||
+    if ((channel == AM__MULTICAST && link->desc.local_size > 2) || peer == link->rank ||
         am__slot_bytes(read) < WORTH_SWAPPING)
         return;
     /* A reserved slot is never chosen, as its writer holds the address of its buffer. */

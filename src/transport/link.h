@@ -8,12 +8,13 @@
 #include <string.h>
 
 #include "topo/hosts.h"
+#include "topo/teams.h"
 #include "transport/arena.h"
 #include "transport/control_block.h"
 #include "transport/framing.h"
 #include "util/copy.h"
 
-enum { AM__EVERYONE = 0 }; /* the peer to name when writing to AM__HEADERS or AM__MULTICAST */
+enum { AM__EVERYONE = 0 }; /* the peer to name when writing to a channel to everyone */
 
 /* Lies just before a slot's payload: on the channels of small payloads, in the same cache line. */
 struct am__stamp {
@@ -44,7 +45,8 @@ struct am__remote_desc;
 
 struct am__link {
     int rank, size, hosts;
-    struct am__remote *remote; /* NULL on one host. With it, the channels to everyone are unused */
+    struct am__remote *remote; /* NULL on one host */
+    struct am__teams *teams;   /* NULL if it is flat: few ranks on one host, which all read all */
     /* Fails the communicator with this thread's error. Set by the fault layer, which lies above. */
     void (*fail)(struct am__link *link, am_status status);
     struct am__control_block *control;
@@ -52,8 +54,14 @@ struct am__link {
     struct am__member *members;
     struct am__endpoint *endpoints; /* by peer */
     struct am__tuning tuning;
+    size_t team_inline_bytes; /* from am__team_inline_bytes, if it has teams */
     struct am__segment_desc desc;
-    int local_rank;      /* among those of this host */
+    int local_rank; /* among those of this host */
+    int *locals;    /* the ranks of this host, in order */
+    /* Those of the ranks whose doorbells a slot to everyone rings, for each such channel. */
+    struct am__rank_range {
+        int first, end;
+    } wakes[AM__MULTICAST + 1];
     bool one_process;    /* all ranks are threads of this one */
     bool oversubscribed; /* the job has more ranks than CPUs */
     bool always_copy;
@@ -73,7 +81,7 @@ am_status am__segment_create(struct am__segment_desc *desc, struct am__arena *ar
 am_status am__link_attach(struct am__link *link, struct am__arena *arena,
                           const struct am__segment_desc *desc, int rank,
                           const struct am__remote_desc *remote_desc);
-void am__link_complete(struct am__link *link);
+am_status am__link_complete(struct am__link *link);
 
 /* Reserves this rank's pages. Without it they come at first touch, which suits a rank that another
  * thread is going to run. */
@@ -110,7 +118,7 @@ static inline bool am__is_remote(const struct am__link *link, int rank)
     return link->endpoints[rank].out[AM__COLL_DATA].conn;
 }
 
-/* The most bytes for one slot to a peer, on AM__COLL_DATA or AM__P2P_DATA. */
+/* The most bytes for one slot to a peer, on a channel of chunks. */
 static inline size_t am__chunk_to(const struct am__link *link, int peer)
 {
     return am__is_remote(link, peer) ? link->tuning.remote_chunk : link->tuning.pair_chunk;
@@ -124,7 +132,7 @@ static inline uint32_t am__sequence(uint64_t count)
 
 static inline bool am__carries_chunks(enum am__channel channel)
 {
-    return channel != AM__HEADERS && channel != AM__ENVELOPES;
+    return channel >= AM__MULTICAST && channel != AM__ENVELOPES;
 }
 
 /* A core writes several times faster to lines that it has just read than to lines that another has.
@@ -157,7 +165,7 @@ static inline void *am__reserve(struct am__link *link, enum am__channel channel,
     struct am__ring *ring = &link->endpoints[peer].out[channel];
     if (channel > AM__MULTICAST && ring->conn)
         return am__frame_reserve(ring->conn);
-    if (channel != AM__HEADERS && ring->count == ring->limit &&
+    if (channel >= AM__MULTICAST && ring->count == ring->limit &&
         !am__link_refresh_credit(link, channel, peer))
         return NULL;
     if (am__carries_chunks(channel))
@@ -181,7 +189,7 @@ static inline void am__publish(struct am__link *link, enum am__channel channel, 
     if (channel > AM__MULTICAST)
         am__doorbell_ring(&link->doorbells[peer]);
     else
-        for (int other = 0; other < link->size; other++)
+        for (int other = link->wakes[channel].first; other < link->wakes[channel].end; other++)
             am__doorbell_ring(&link->doorbells[other]);
 }
 
@@ -194,6 +202,23 @@ static inline const void *am__peek(struct am__link *link, enum am__channel chann
     char *slot = am__ring_slot(ring, ring->count);
     uint32_t sequence = atomic_load_explicit(&am__stamp_of(slot)->sequence, memory_order_acquire);
     return sequence == am__sequence(ring->count) ? am__payload(channel, slot) : NULL;
+}
+
+/* Teams read few of the headers and summaries, and so name them by the number of their exchange,
+ * and release none. This gives a local rank's slot, published or not. */
+static inline void *am__slot_at(const struct am__link *link, enum am__channel channel, int peer,
+                                uint64_t exchange)
+{
+    return am__ring_slot(&link->endpoints[peer].in[channel], exchange);
+}
+
+static inline const void *am__peek_at(const struct am__link *link, enum am__channel channel,
+                                      int peer, uint64_t exchange)
+{
+    const void *slot = am__slot_at(link, channel, peer, exchange);
+    /* Acquire: pairs with am__publish. */
+    uint32_t sequence = atomic_load_explicit(&am__stamp_of(slot)->sequence, memory_order_acquire);
+    return sequence == am__sequence(exchange) ? slot : NULL;
 }
 
 /* Of a header or an envelope. */

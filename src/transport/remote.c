@@ -3,22 +3,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Both ends know when they need a collective's or a matched message's connection, so those two
+/* Both ends know when they need the connections of a collective or a matched message, so those
  * carry both directions, and the lower rank opens them. Envelopes come unannounced: each writer
  * opens its own. */
 static void lay_out_connections(struct am__link *link, int peer)
 {
     struct am__connection *conns = link->remote->conns + (size_t)peer * AM__CONNECTIONS_PER_PEER;
     struct am__endpoint *endpoint = &link->endpoints[peer];
-    const enum am__channel channels[] = {AM__COLL_DATA, AM__P2P_DATA, AM__ENVELOPES, AM__ENVELOPES};
-    const bool dials[] = {link->rank < peer, link->rank < peer, true, false};
-    for (int i = 0; i < AM__CONNECTIONS_PER_PEER; i++)
+    const enum am__channel channels[] = {AM__ENVELOPES, AM__ENVELOPES, AM__COLL_DATA, AM__RESULTS,
+                                         AM__P2P_DATA};
+    for (int i = 0; i < AM__CONNECTIONS_PER_PEER; i++) {
+        bool dials = channels[i] == AM__ENVELOPES ? i == 0 : link->rank < peer;
         conns[i] = (struct am__connection){
-            .link = link, .peer = peer, .channel = channels[i], .dials = dials[i]};
-    endpoint->out[AM__COLL_DATA].conn = endpoint->in[AM__COLL_DATA].conn = &conns[0];
-    endpoint->out[AM__P2P_DATA].conn = endpoint->in[AM__P2P_DATA].conn = &conns[1];
-    endpoint->out[AM__ENVELOPES].conn = &conns[2];
-    endpoint->in[AM__ENVELOPES].conn = &conns[3];
+            .link = link, .peer = peer, .channel = channels[i], .dials = dials};
+        endpoint->out[channels[i]].conn = endpoint->in[channels[i]].conn = &conns[i];
+    }
+    endpoint->out[AM__ENVELOPES].conn = &conns[0];
 }
 
 am_status am__remote_create(struct am__link *link, const struct am__remote_desc *remote_desc)

@@ -41,7 +41,7 @@ struct am__remote_desc {
     const struct am__peer_info *peers;
 };
 
-enum { AM__CONNECTIONS_PER_PEER = 4 };
+enum { AM__CONNECTIONS_PER_PEER = 5 };
 
 struct am__remote {
     struct am__network *network;

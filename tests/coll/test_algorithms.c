@@ -17,6 +17,7 @@ static const struct {
     {" Two-Shot\r\n", "two-shot", KIND(ALL_REDUCE) | KIND(REDUCE), 0},
     {"direct", "direct", MOVES | KIND(REDUCE_SCATTER), MOVES},
     {"halving", "halving", REDUCTIONS, REDUCTIONS},
+    {"hierarchical", "hierarchical", 0, REDUCTIONS | KIND(ALL_GATHER)},
     {"relay", "relay", KIND(BROADCAST), KIND(BROADCAST)},
     {"ring", "ring", KIND(ALL_GATHER), KIND(ALL_GATHER)},
 };

@@ -126,7 +126,7 @@ static void open_host(struct stream_double *job, struct am__arena *arena,
     const struct scenario *scenario = &job->scenario;
     int ranks = (int)am__min((size_t)scenario->ranks_per_host, (size_t)(scenario->size - first));
     struct am__segment_desc desc = {
-        .params = {1 << 20, AM__AUTOMATIC, 32 << 20, scenario->chunk_bytes},
+        .params = {1 << 20, AM__AUTOMATIC, 32 << 20, scenario->chunk_bytes, 0},
         .size = scenario->size,
         .local_size = ranks};
     struct am__remote_desc span = {&job->network, peers};
@@ -136,6 +136,7 @@ static void open_host(struct stream_double *job, struct am__arena *arena,
     for (int rank = first; rank < first + ranks; rank++) {
         struct am__link link;
         CHECK_OK(am__link_attach(&link, arena, &desc, rank, &span));
+        CHECK_OK(am__link_complete(&link));
         CHECK_OK(am__comm_create(&link, &settings, NULL, NULL, &job->comms[rank]));
     }
     am__arena_unmap(arena, segment);

@@ -4,15 +4,11 @@
 
 enum { SHORT = 13, LONG = SLOW_BUILD ? 20011 : 70001 };
 
-static const char *long_algorithm(const struct rank *self, am_kind kind)
+static const char *long_algorithm(am_kind kind)
 {
-    bool all_apart = true;
-    for (int rank = 0; rank < self->size; rank++)
-        for (int other = 0; other < rank; other++)
-            all_apart &= host_of(rank) != host_of(other);
-    if (kind_reduces(kind))
-        return kind == AM_REDUCE_SCATTER && all_apart ? "direct" : "halving";
-    return kind == AM_ALL_GATHER ? "ring" : kind == AM_BROADCAST ? "relay" : "direct";
+    if (kind_reduces(kind) || kind == AM_ALL_GATHER)
+        return "hierarchical";
+    return kind == AM_BROADCAST ? "relay" : "direct";
 }
 
 static void every_kind_short_and_long(struct rank *self)
@@ -23,15 +19,33 @@ static void every_kind_short_and_long(struct rank *self)
             spec.root = (int)kind % self->size;
             check_spec(self->comm, &spec);
             am_stats stats = last_stats(self->comm);
-            CHECK_TEXT(stats.algorithm, is_long ? long_algorithm(self, kind) : "doubling");
+            CHECK_TEXT(stats.algorithm, is_long ? long_algorithm(kind) : "doubling");
             CHECK(!stats.zero_copy);
         }
     }
     check_all_pairs(self->comm);
 }
 
-/* Longer than a segment, and than a socket holds; bf16 travels widened. */
-static void many_segments(struct rank *self)
+/* Host 0 has am_alloc memory and host 1 has not, so each decides for itself. */
+static void a_host_keeps_zero_copy(struct rank *self)
+{
+    struct arena shared = {alloc_shared(self->comm, 8 << 20), 8 << 20};
+    bool has_teammates = false;
+    for (int peer = 0; peer < self->size; peer++)
+        has_teammates |= peer != self->index && host_of(peer) == host_of(self->index);
+    for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
+        struct call_spec spec = plain_spec(kind, LONG);
+        spec.root = 0;
+        spec.arena = host_of(self->index) == 1 ? (struct arena){0} : shared;
+        check_spec(self->comm, &spec);
+        bool has_inputs = host_of(self->index) == 0 || (kind != AM_BROADCAST && kind != AM_SCATTER);
+        CHECK_EQUAL(last_stats(self->comm).zero_copy,
+                    has_teammates && has_inputs && host_of(self->index) != 1);
+    }
+}
+
+/* Longer than a tile, and than a socket holds; bf16 travels widened. */
+static void many_tiles(struct rank *self)
 {
     struct call_spec spec = plain_spec(AM_ALL_REDUCE, 1200007);
     spec.dtype = self->round ? AM_BF16 : AM_F32;
@@ -66,7 +80,9 @@ int main(void)
         ON_HOSTS(every_kind_short_and_long, "0011"),
         ON_HOSTS(every_kind_short_and_long, "00011"),
         ON_HOSTS(every_kind_short_and_long, "0123"),
-        ON_HOSTS(many_segments, "001", .rounds = SLOW_BUILD ? 1 : 2),
+        ON_HOSTS(a_host_keeps_zero_copy, "0001122"),
+        ON_HOSTS(a_host_keeps_zero_copy, "0102"),
+        ON_HOSTS(many_tiles, "001", .rounds = SLOW_BUILD ? 1 : 2),
         ON_HOSTS(seeded_calls, "0120120", .options.chunk_bytes = 128),
         ON_HOSTS(seeded_calls, "0011", .options = {.chunk_bytes = 256, .progress_thread = true}),
         ON_HOSTS(a_group_on_one_host_needs_no_network, "0101"),

@@ -90,7 +90,9 @@ static void random_pauses(struct rng *rng, struct job_config *config)
 struct job_config make_config(uint64_t seed, int size, struct abilities abilities)
 {
     static const size_t chunks[] = {0, 0, 0, 64, 200, 1024, 16384};
-    static const char *const algorithms[] = {"two-shot", "direct", "halving", "relay", "ring"};
+    static const char *const algorithms[] = {"two-shot", "direct", "halving",
+                                             "relay",    "ring",   "hierarchical"};
+    static const char *const domain_ranks[] = {"", "", "", "", "2", "2", "3", "4"};
     struct job_config config = {seed, size, .small_bytes = 2000, .large_bytes = 200000};
     struct rng rng = {seed};
     random_placement(&rng, &config);
@@ -106,6 +108,7 @@ struct job_config make_config(uint64_t seed, int size, struct abilities abilitie
     if (config.placement != THREADS)
         random_pauses(&rng, &config);
     config.algorithm = one_in(&rng, 4) ? algorithms[random_below(&rng, COUNT(algorithms))] : "";
+    config.domain_ranks = domain_ranks[random_below(&rng, COUNT(domain_ranks))];
     return config;
 }
 
@@ -142,6 +145,8 @@ void print_config(FILE *file, const struct job_config *config)
         fprintf(file, " over %s", config->ucx ? "UCX" : "TCP");
     if (config->chunk_bytes)
         fprintf(file, ", chunks of %zu B", config->chunk_bytes);
+    if (*config->domain_ranks)
+        fprintf(file, ", domains of %s", config->domain_ranks);
     if (*config->algorithm)
         fprintf(file, ", forcing %s", config->algorithm);
     fprintf(file, "%s%s%s", config->progress_thread ? ", progress thread" : "",

@@ -37,6 +37,7 @@ struct job_config {
     size_t chunk_bytes;
     int small_bytes, large_bytes; /* about the most in a tensor, usually and now and then */
     const char *algorithm;        /* that is forced, or "" */
+    const char *domain_ranks;     /* that describe each host, or "" */
     bool progress_thread, always_copy;
     enum tracing tracing;
     int steps; /* after the last loss */

@@ -34,7 +34,9 @@ static void reduce_by_partials(struct am__reduction reduction, size_t count)
     for (int step = 1; step < reduction.parts; step *= 2)
         for (int part = 0; part + step < reduction.parts; part += 2 * step) {
             unsigned char *left = partials + part * stride, *right = left + step * stride;
-            am__merge(&reduction, part % 3 ? left : right, part % 3 ? right : left, left, count);
+            am__merge(&reduction,
+                      (const void *[]){part % 3 ? left : right, part % 3 ? right : left}, 2, left,
+                      count);
         }
     am__round_partials(&reduction, partials, result + 1, count);
     for (int part = 1; part <= reduction.parts; part++)

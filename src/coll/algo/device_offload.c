@@ -64,7 +64,7 @@ static am_status start(struct am__collective *call, void *state)
         return AM_OK;
     am__describe_collective_op(device->op, &call->args);
     for (int rank = 0; rank < call->args.size; rank++)
-        device->op->desc.factors[rank] = call->exchange.headers[rank]->own.factor;
+        device->op->desc.factors[rank] = am__header_from(&call->exchange, rank)->own.factor;
     device->agreed = true;
     return AM_OK;
 }

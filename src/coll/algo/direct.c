@@ -2,8 +2,9 @@
  * from its owner to each rank that needs it, so every byte crosses once, and the steps are the
  * chunks of the longest part.
  *
- * With zero copy, receivers read the owners' buffers. Otherwise owners send chunks: on one host
- * through the multicast channel if all ranks get the same bytes, and else to each peer. */
+ * With zero copy, receivers read the buffers of owners on their host. Otherwise owners send chunks:
+ * on one host through the multicast channel if all ranks get the same bytes, and else to each peer.
+ */
 #include "coll/algo/algorithms.h"
 
 struct direct {
@@ -33,8 +34,8 @@ static am_status start(struct am__collective *call, void *state)
     AM__EACH_PEER (rank, link) {
         struct peer *peer = &direct->peers[rank];
         am__start_outgoing(call, rank, &peer->to);
-        AM__TRY(
-            am__start_incoming(call, rank, &peer->from, call->zero_copy ? &peer->source : NULL));
+        AM__TRY(am__start_incoming(call, rank, &peer->from,
+                                   am__reads_in_place(call, rank) ? &peer->source : NULL));
         /* In a multicast, the transfer to the next rank stands for all. */
         if (direct->multicasts && rank != am__next_rank(link, link->rank))
             am__set_range(&peer->to, 0, 0);
@@ -60,7 +61,7 @@ static bool step(struct am__collective *call, void *state)
     AM__EACH_PEER (rank, link) {
         struct peer *peer = &direct->peers[rank];
         bool received =
-            call->zero_copy
+            am__reads_in_place(call, rank)
                 ? am__read_chunk(link, call->number, &peer->from, &peer->source, direct->chunk)
                 : am__receive_chunk(link, channel, rank, &peer->from,
                                     overwrites ? peer->to.at - peer->from.at : SIZE_MAX);

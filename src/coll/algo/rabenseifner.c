@@ -101,7 +101,7 @@ static am_status start(struct am__collective *call, void *memory)
 static void merge(struct rabenseifner *state, const char *partials, size_t bytes)
 {
     size_t at = state->receiving.at;
-    am__merge(&state->reduction, state->own + at, partials, state->merged + at,
+    am__merge(&state->reduction, (const void *[]){state->own + at, partials}, 2, state->merged + at,
               bytes / am__partial_width(&state->reduction));
 }
 

@@ -31,7 +31,8 @@ static am_status start(struct am__collective *call, void *memory)
             am__count_sent(call->task, peer, am__bytes_left(&state->shares.own));
         call->task->stats.bytes_received += args->has_out ? share.length : 0;
         if (state->reads_outputs)
-            AM__TRY(am__attach_buffer(call->link, peer, call->exchange.headers[peer]->own.out,
+            AM__TRY(am__attach_buffer(call->link, peer,
+                                      am__header_from(&call->exchange, peer)->own.out,
                                       &call->attached[2 * (size_t)peer + 1]));
     }
     return AM_OK;

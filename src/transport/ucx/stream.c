@@ -37,7 +37,7 @@ static bool tcp_has_ended(struct connection *conn)
         return false;
     conn->tcp_checked = now;
     char ignored[64];
-    struct am__stream *tcp = conn->end.line;
+    struct am__stream *tcp = conn->end.tcp;
     return tcp->ops->receive(tcp, ignored, sizeof ignored) == AM__ENDED;
 }
 
@@ -150,14 +150,14 @@ static void stream_arm(struct am__stream *stream, bool receiving, bool sending)
     connection_notify(conn);
     worker_prepare_sleep(conn->worker);
     unlock(conn);
-    conn->end.line->ops->arm(conn->end.line, true, false);
+    conn->end.tcp->ops->arm(conn->end.tcp, true, false);
 }
 
 static void stream_close(struct am__stream *stream)
 {
     struct connection *conn = lock(stream);
     struct worker *worker = conn->worker;
-    struct am__stream *tcp = conn->end.line;
+    struct am__stream *tcp = conn->end.tcp;
     connection_destroy(conn);
     pthread_mutex_unlock(&worker->lock);
     tcp->ops->close(tcp);

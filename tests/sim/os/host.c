@@ -85,6 +85,12 @@ int am__cpus_count(const struct am__cpus *cpus)
     return cpus->quota;
 }
 
+struct am__domain am__domain_of(const struct am__cpus *cpus)
+{
+    (void)cpus;
+    return (struct am__domain){AM__NO_DOMAIN, AM__NO_DOMAIN};
+}
+
 size_t am__core_cache_bytes(void)
 {
     return 1 << 20;

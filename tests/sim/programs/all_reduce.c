@@ -7,7 +7,7 @@
 
 #define LATENCY (100 * AM__MILLISECOND)
 
-/* Elements of 4 bytes. The first two go inline, and the last by recursive halving. */
+/* Elements of 4 bytes. The first two go inline, and the last is hierarchical. */
 enum { SHORT = 16, INLINE = 4096, LONG = 32 << 10, RANKS_ON_A_FULL_HOST = 8 };
 
 static size_t count;
@@ -48,9 +48,10 @@ static void check_cost(void)
     }
     tell("; %d steps, %d sockets a rank, %.2f vectors from a host", steps, sockets, vectors);
     if (count == LONG) {
-        CHECK(steps <= (even ? 3 : 5) * levels);
-        CHECK(ranks_per_host > 1 || (even ? sockets == levels : sockets <= 4 * levels));
-        CHECK_BELOW(vectors, even ? 1.01 * 2 * (sim.host_count - 1) / sim.host_count : 4.05);
+        int teams = (levels + 2) / 3; /* the levels of teams of 8 hosts */
+        CHECK(steps <= (even ? 1 : 2) * levels + 2 * teams);
+        CHECK(sockets <= (even ? 14 : 32) * teams);
+        CHECK_BELOW(vectors, even ? 2.05 : 3.05);
     } else {
         CHECK(even ? steps == levels : steps <= 2 * levels);
         CHECK(even ? sockets == levels : sockets <= 2 * levels);

@@ -109,6 +109,7 @@ static void start(void)
     sim.options.progress_thread = config.progress_thread;
     sim.options.always_copy = config.always_copy;
     CHECK(setenv("ALLMESH_ALGORITHM", config.algorithm, 1) == 0);
+    CHECK(setenv("ALLMESH_DOMAIN_RANKS", config.domain_ranks, 1) == 0);
     if (config.placement == THREADS) {
         start_process(0, run_ranks_as_threads, NULL);
         return;
