@@ -9,6 +9,7 @@
 
 /* Elements of 4 bytes. The first two go inline, and the last is hierarchical. */
 enum { SHORT = 16, INLINE = 4096, LONG = 32 << 10, RANKS_ON_A_FULL_HOST = 8 };
+enum { TILES = 16 }; /* of the long vector */
 
 static size_t count;
 static int ranks_per_host;
@@ -34,6 +35,14 @@ static void begin(void)
         bytes_before[rank] = sim.ranks[rank].process->traffic[DATA].bytes;
 }
 
+/* For a power of two of hosts. With fewer tiles than hosts the load is uneven: besides its share in
+ * the lowest team of 8 hosts, an owner sends up to 8 tiles in each team above. */
+static double most_vectors(int teams)
+{
+    double hosts = sim.host_count;
+    return hosts <= TILES ? 2 * (hosts - 1) / hosts : 2 * 7.0 / 8 + (teams - 1) * 8.0 / TILES;
+}
+
 static void check_cost(void)
 {
     int levels = ceil_log2(sim.host_count), steps = (int)((ended - began) / LATENCY), sockets = 0;
@@ -51,7 +60,7 @@ static void check_cost(void)
         int teams = (levels + 2) / 3; /* the levels of teams of 8 hosts */
         CHECK(steps <= (even ? 1 : 2) * levels + 2 * teams);
         CHECK(sockets <= (even ? 14 : 32) * teams);
-        CHECK_BELOW(vectors, even ? 2.05 : 3.05);
+        CHECK_BELOW(vectors, even ? 1.01 * most_vectors(teams) : 3.05);
     } else {
         CHECK(even ? steps == levels : steps <= 2 * levels);
         CHECK(even ? sockets == levels : sockets <= 2 * levels);
