@@ -35,8 +35,9 @@ static void fill_tables(void)
 
 static void check_options(const struct bench_options *options)
 {
-    if (options->ranks || options->alloc || options->chunk || options->algorithm)
-        die(EXIT_USAGE, "-n, --threads, --alloc, --chunk and --algorithm are for allmesh alone");
+    if (options->ranks || options->alloc || options->chunk || options->algorithm || options->sweep)
+        die(EXIT_USAGE,
+            "-n, --threads, --alloc, --chunk, --algorithm and --sweep are for allmesh alone");
     if (options->in_place && options->collective->kind != AM_ALL_REDUCE)
         die(EXIT_USAGE, "--in-place is for all_reduce alone here");
     if (!types[options->dtype])

@@ -9,7 +9,7 @@ add_library(allmesh_measure STATIC ${measure_sources} console.c)
 target_include_directories(allmesh_measure PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(allmesh_measure PUBLIC allmesh::static PkgConfig::JANSSON m)
 
-file(GLOB part_sources CONFIGURE_DEPENDS launch/*.c report/*.c sync/*.c)
+file(GLOB part_sources CONFIGURE_DEPENDS launch/*.c report/*.c sweep/*.c sync/*.c)
 add_library(allmesh_parts STATIC units.c ${part_sources})
 target_link_libraries(allmesh_parts PUBLIC allmesh_measure PkgConfig::HWLOC PkgConfig::XXHASH)
 # The launcher uses private code of the library, through bootstrap/launcher.h.

@@ -14,6 +14,7 @@
 #include "launch/environment.h"
 #include "launch/launch.h"
 #include "measure/measure.h"
+#include "sweep/sweep.h"
 
 static void check(am_status status, const am_comm *comm)
 {
@@ -118,9 +119,9 @@ static void release_shared(void *comm, void *memory)
     am_free(comm, memory);
 }
 
-static void measure_and_destroy(const struct bench_options *options, am_comm *comm)
+static struct backend backend_of(const struct bench_options *options, am_comm *comm)
 {
-    struct backend backend = {
+    return (struct backend){
         .name = "allmesh",
         .context = comm,
         .rank = am_rank(comm),
@@ -130,6 +131,11 @@ static void measure_and_destroy(const struct bench_options *options, am_comm *co
         .allocate = options->alloc ? allocate_shared : allocate_private,
         .release = options->alloc ? release_shared : release_private,
     };
+}
+
+static void measure_and_destroy(const struct bench_options *options, am_comm *comm)
+{
+    struct backend backend = backend_of(options, comm);
     measure(options, &backend);
     am_comm_destroy(comm);
 }
@@ -202,6 +208,45 @@ static int bench_processes(const struct bench_options *options, int argc, char *
     return status;
 }
 
+static am_comm *join_job(void)
+{
+    am_comm *comm;
+    check(am_comm_init(NULL, &comm), NULL);
+    return comm;
+}
+
+/* An algorithm is forced when a communicator is made, so the ranks join once more for each. */
+static void sweep_and_destroy(const struct bench_options *options, am_comm *automatic)
+{
+    int count = 1;
+    while (algorithm_at(count))
+        count++;
+    struct choice *choices = allocated(calloc((size_t)count, sizeof *choices));
+    for (int i = 0; i < count; i++) {
+        export_algorithm(algorithm_at(i));
+        am_comm *comm = i ? join_job() : automatic;
+        check(am_barrier(comm), comm); /* rank 0 has left this join before the next begins */
+        choices[i] = (struct choice){.name = algorithm_at(i), .backend = backend_of(options, comm)};
+    }
+    sweep(options, automatic, choices, count);
+    while (count--)
+        am_comm_destroy(choices[count].backend.context);
+    free(choices);
+}
+
+static int bench_sweep(struct bench_options *options, int argc, char **argv)
+{
+    export_algorithm("auto");
+    am_comm *comm = join_job();
+    if (options->join || am_size(comm) > 1) {
+        sweep_and_destroy(options, comm);
+        return EXIT_SUCCESS;
+    }
+    am_comm_destroy(comm);
+    options->ranks = am_usable_cpus() < AM_MAX_RANKS ? am_usable_cpus() : AM_MAX_RANKS;
+    return bench_processes(options, argc, argv);
+}
+
 int bench_command(int argc, char **argv)
 {
     struct bench_options options = parse_bench_options(argc, argv);
@@ -213,8 +258,8 @@ int bench_command(int argc, char **argv)
         return bench_threads(&options);
     if (options.ranks && !options.join)
         return bench_processes(&options, argc, argv);
-    am_comm *comm;
-    check(am_comm_init(NULL, &comm), NULL);
-    measure_and_destroy(&options, comm);
+    if (options.sweep)
+        return bench_sweep(&options, argc, argv);
+    measure_and_destroy(&options, join_job());
     return EXIT_SUCCESS;
 }

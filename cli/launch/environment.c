@@ -42,6 +42,11 @@ const char *export_secret(void)
     return getenv("ALLMESH_SECRET");
 }
 
+const char *algorithm_at(int index)
+{
+    return index < AM__ALGORITHM_NAMES ? am__algorithm_names[index] : NULL;
+}
+
 void export_algorithm(const char *name)
 {
     struct am__text known = {0};

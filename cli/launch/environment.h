@@ -9,6 +9,9 @@ bool has_secret(void);
 /* Returns the secret that it made, or NULL if there was one. */
 const char *export_secret(void);
 
+/* The names that ALLMESH_ALGORITHM takes, "auto" first; NULL after the last. */
+const char *algorithm_at(int index);
+
 /* Makes the library use that algorithm. Dies if there is none of that name. */
 void export_algorithm(const char *name);
 

@@ -18,6 +18,11 @@ static const struct collective collectives[] = {
     {"barrier", AM_BARRIER, NOTHING, NOTHING, FROM_NOBODY, 0},
 };
 
+const struct collective *collective_at(size_t index)
+{
+    return index < COUNT(collectives) ? &collectives[index] : NULL;
+}
+
 const struct collective *find_collective(const char *name)
 {
     char known[COUNT(collectives) * 32];

@@ -18,6 +18,8 @@ struct collective {
     int bus_passes; /* bus over algorithm bandwidth is this times (N - 1) / N; 0: they are equal */
 };
 
+/* In the order of the help text; NULL after the last. */
+const struct collective *collective_at(size_t index);
 /* Dies if there is none of that name. */
 const struct collective *find_collective(const char *name);
 

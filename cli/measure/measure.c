@@ -6,8 +6,7 @@
 #include <stdlib.h>
 
 #include "clock.h"
-#include "measure/report.h"
-#include "measure/workload.h"
+#include "console.h"
 
 enum {
     /* Below this a call is too short to time alone, and the rewrite is timed with it. */
@@ -21,12 +20,12 @@ static void barrier(const struct backend *backend)
     backend->run(backend->context, &(struct call){.kind = AM_BARRIER});
 }
 
-static double slowest(const struct backend *backend, double own_seconds)
+double largest_of_ranks(const struct backend *backend, double own)
 {
-    double seconds;
-    struct call call = {AM_ALL_REDUCE, &own_seconds, &seconds, 1, AM_F64, .op = AM_MAX};
+    double largest;
+    struct call call = {AM_ALL_REDUCE, &own, &largest, 1, AM_F64, .op = AM_MAX};
     backend->run(backend->context, &call);
-    return seconds;
+    return largest;
 }
 
 static double time_together(struct workload *work, long calls, bool consume)
@@ -66,7 +65,7 @@ static double run_batch(const struct bench_options *options, struct workload *wo
     if (backend->algorithm)
         result->algorithm = backend->algorithm(backend->context);
     /* Agree first: on a shared CPU, checking would delay a rank that is still being timed. */
-    double seconds = slowest(backend, own_seconds);
+    double seconds = largest_of_ranks(backend, own_seconds);
     workload_consume(work);
     return seconds;
 }
@@ -99,30 +98,46 @@ static double median(double *values, int count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+void measure_trials(const struct bench_options *options, struct workload *work,
+                    struct trial *trials, int count)
+{
+    double(*seconds)[MAX_BATCHES] = allocated(calloc((size_t)count, sizeof *seconds));
+    for (int i = 0; i < count; i++) {
+        work->backend = trials[i].backend;
+        trials[i].result = (struct result){.bytes = work->bytes};
+        size_batches(options, work, &trials[i].result);
+    }
+    for (int batch = 0; batch < MAX_BATCHES; batch++)
+        for (int i = 0; i < count; i++) {
+            work->backend = trials[i].backend;
+            if (batch < trials[i].result.batches)
+                seconds[i][batch] = run_batch(options, work, &trials[i].result);
+        }
+    int trips = options->collective->kind == AM_SEND ? 2 : 1;
+    for (int i = 0; i < count; i++) {
+        struct result *result = &trials[i].result;
+        result->seconds = median(seconds[i], result->batches) / (double)result->calls / trips;
+    }
+    free(seconds);
+    barrier(work->backend); /* so that nothing is reported until every rank has checked */
+}
+
 static struct result measure_size(const struct bench_options *options,
                                   const struct backend *backend, size_t bytes)
 {
     struct workload work;
+    struct trial trial = {.backend = backend};
     workload_open(&work, options, backend, bytes);
-    struct result result = {.bytes = work.bytes};
-    size_batches(options, &work, &result);
-
-    double seconds[MAX_BATCHES];
-    for (int batch = 0; batch < result.batches; batch++)
-        seconds[batch] = run_batch(options, &work, &result);
-    int trips = options->collective->kind == AM_SEND ? 2 : 1;
-    result.seconds = median(seconds, result.batches) / (double)result.calls / trips;
-
-    barrier(backend); /* so that nothing is reported until every rank has checked its output */
+    measure_trials(options, &work, &trial, 1);
     workload_close(&work);
-    return result;
+    return trial.result;
 }
 
 /* A hypervisor may wake two idle CPUs on one core, and takes some time to move them apart. */
-static void wake_cpus(const struct bench_options *options, const struct backend *backend)
+void wake_cpus(const struct bench_options *options, const struct backend *backend)
 {
     double start = seconds_now();
-    while (slowest(backend, seconds_now() - start) < fmin(10 * options->seconds, 0.25))
+    while (largest_of_ranks(backend, seconds_now() - start) < fmin(10 * options->seconds, 0.25))
         continue;
 }
 

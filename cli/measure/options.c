@@ -15,6 +15,9 @@ static const char help[] =
     "  -d, --type TYPE    f32 (default), bf16, f16, i64, ...\n"
     "  -o, --op OP        sum (default), mean, max, ...\n"
     "      --algorithm A  force an algorithm, such as two-shot or ring, wherever it can run\n"
+    "      --sweep        compare all algorithms, on every collective unless one is named; "
+    "outside\n"
+    "                     a job and without -n, start a rank for each usable CPU\n"
     "      --device KIND  cpu (default), or cuda: threads on GPUs, beside NCCL and a plain copy\n"
     "      --alloc        take the buffers from am_alloc\n"
     "      --in-place     use one buffer for input and output\n"
@@ -41,11 +44,17 @@ static const struct option long_options[] = {
     {"inner", required_argument, NULL, 'N'},
     {"chunk", required_argument, NULL, 'C'},
     {"algorithm", required_argument, NULL, 'L'},
+    {"sweep", no_argument, NULL, 'W'},
     {"device", required_argument, NULL, 'D'},
     {"join", no_argument, NULL, 'R'}, /* unlisted: given to the ranks that -n starts */
     {"help", no_argument, NULL, 'h'},
     {0},
 };
+
+static const char default_sizes[] = "8,1K,16K,256K,4M,64M";
+/* Powers of two, and between them odd numbers of elements. */
+static const char sweep_sizes[] =
+    "8,60,256,1500,4K,12004,32K,100004,256K,750004,2M,6000004,16M,40000004,64M";
 
 /* Options whose sizes are still text, since --factor may follow --sizes. */
 struct draft {
@@ -83,6 +92,7 @@ static void take_option(struct draft *draft, int option)
     options->in_place |= option == 'I';
     options->end_to_end |= option == 'E';
     options->json |= option == 'J';
+    options->sweep |= option == 'W';
     options->join |= option == 'R';
     if (option == 'n')
         options->ranks = parse_ranks(optarg);
@@ -129,9 +139,21 @@ static void check_inner(const struct bench_options *options)
             am_dtype_name(options->dtype), options->inner);
 }
 
+static void check_sweep(const struct bench_options *options)
+{
+    if (options->algorithm || options->threads || options->alloc || options->cuda ||
+        options->inner || options->chunk)
+        die(EXIT_USAGE,
+            "--sweep takes no --algorithm, --threads, --alloc, --device cuda, --inner or --chunk");
+    if (options->collective->kind == AM_SEND)
+        die(EXIT_USAGE, "ping_pong has no algorithms for --sweep to compare");
+}
+
 static void check_combination(const struct bench_options *options)
 {
     const struct collective *collective = options->collective;
+    if (options->sweep)
+        check_sweep(options);
     if (collective->source == FROM_REDUCTION)
         check_reduction(options->dtype, options->op);
     else if (options->op)
@@ -156,15 +178,16 @@ static void check_combination(const struct bench_options *options)
 
 struct bench_options parse_bench_options(int argc, char **argv)
 {
-    struct draft draft = {.options = {.dtype = AM_F32, .seconds = 0.1, .bind = true},
-                          .sizes = "8,1K,16K,256K,4M,64M",
-                          .factor = 2};
+    struct draft draft = {.options = {.dtype = AM_F32, .seconds = 0.1, .bind = true}, .factor = 2};
     for (int option; (option = next_option(argc, argv, "n:s:f:d:o:t:h", long_options, help)) != -1;)
         take_option(&draft, option);
 
     struct bench_options options = draft.options;
+    options.every_collective = options.sweep && optind == argc;
     options.collective = find_collective(optind < argc ? argv[optind++] : "all_reduce");
     refuse_operands(argc, argv);
+    if (!draft.sizes)
+        draft.sizes = options.sweep ? sweep_sizes : default_sizes;
     options.sizes = parse_sizes(draft.sizes, draft.factor);
     if (options.collective->kind == AM_BARRIER)
         options.sizes = (struct sizes){.count = 1};

@@ -23,6 +23,8 @@ struct bench_options {
     bool alloc;
     bool bind;
     bool cuda;
+    bool sweep;
+    bool every_collective; /* a sweep for which none was named */
     const char *algorithm; /* to force; or NULL */
 };
 

@@ -145,9 +145,9 @@ def test_the_column_shows_whether_a_forced_algorithm_ran(
 
 
 def test_an_unknown_algorithm_is_refused_once() -> None:
-    done = allmesh("bench", "-n", "3", "--algorithm", "tree")
+    done = allmesh("bench", "-n", "3", "--algorithm", "spiral")
     assert (done.returncode, done.stdout) == (2, "")
     (line,) = done.stderr.splitlines()
     assert "--algorithm" in line
     assert "two-shot" in line
-    assert '"tree"' in line
+    assert '"spiral"' in line
