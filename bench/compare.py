@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares allmesh with Open MPI, UCC and MPICH on this host, and prints Markdown tables.
+"""Compares allmesh with Open MPI, UCC, MPICH and Intel MPI, and prints Markdown tables.
 
 Installs the peers if they are absent, builds the programs, and alternates short runs of each.
 """
@@ -7,12 +7,15 @@ Installs the peers if they are absent, builds the programs, and alternates short
 import argparse
 import json
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from chart import chart
+from hosts import can_make_hosts
 from programs import SOURCE, BenchError, Programs, allmesh_info
 from scenarios import GROUPS, HEADLINES, SCENARIOS, Library, Scenario
 from tables import Round, headline_ratios, headline_table, table
+from two_hosts import TwoHosts, two_hosts
 
 
 def argument_parser() -> argparse.ArgumentParser:
@@ -22,7 +25,7 @@ def argument_parser() -> argparse.ArgumentParser:
     add("scenarios", nargs="*", metavar="SCENARIO", help=f"{known} (default: processes)")
     add("-r", "--rounds", type=int, default=9, help="runs of each contender (default: 9)")
     add("-s", "--sizes", help="as in allmesh bench (default: the scenario's own)")
-    add("-t", "--time", default="30ms", help="for each size in each run (default: %(default)s)")
+    add("-t", "--time", help="for each size in each run (default: the scenario's own)")
     add("--raw", type=Path, metavar="FILE", help="also write every round's times here, as JSON")
     add("--chart", type=Path, metavar="FILE", help="also draw the headline ratios here, as SVG")
     add("--allmesh", type=Path, metavar="PROGRAM", help="use this program instead of building it")
@@ -38,7 +41,7 @@ def argument_parser() -> argparse.ArgumentParser:
         type=Path,
         default=Path.home() / ".cache/allmesh/peers",
         metavar="FOLDER",
-        help="where openmpi/ and mpich/ are, or are put (default: ~/.cache/allmesh/peers)",
+        help="where the MPI installations are, or are put (default: ~/.cache/allmesh/peers)",
     )
     return parser
 
@@ -54,17 +57,36 @@ def choose(words: list[str]) -> dict[str, Scenario]:
     return chosen
 
 
-def run_round(programs: Programs, scenario: Scenario, turn: int, arguments: list[str]) -> Round:
+def run_round(
+    place: Programs | TwoHosts, scenario: Scenario, turn: int, arguments: list[str]
+) -> Round:
     """The order rotates, so that no contender always runs first."""
     first = turn % len(scenario.contenders)
     return {
-        contender.name: programs.measure(
+        contender.name: place.measure(
             contender.library,
             scenario.ranks,
             [*scenario.arguments, *contender.arguments, *arguments],
         )
         for contender in scenario.contenders[first:] + scenario.contenders[:first]
     }
+
+
+def run_rounds(programs: Programs, name: str, options: argparse.Namespace) -> list[Round]:
+    scenario = SCENARIOS[name]
+    arguments = ["-s", options.sizes or scenario.sizes, "-t", options.time or scenario.time]
+    with ExitStack() as stack:
+        place: Programs | TwoHosts = programs
+        if scenario.link:
+            place = hosts = stack.enter_context(two_hosts(programs, scenario.link))
+            for each in scenario.contenders:
+                hosts.confirm_paths(each.library, scenario)
+        rounds = []
+        for turn in range(options.rounds):
+            if sys.stderr.isatty():
+                print(f"{name}: round {turn + 1} of {options.rounds}", file=sys.stderr)
+            rounds.append(run_round(place, scenario, turn, arguments))
+        return rounds
 
 
 def preamble(programs: Programs, libraries: set[Library], rounds: int) -> str:
@@ -84,6 +106,8 @@ def compare(options: argparse.Namespace) -> None:
         raise BenchError(f"--rounds needs 1 or more, not {options.rounds}")
     if options.chart and not scenarios.keys() & set(GROUPS["headlines"]) - {"half"}:
         raise BenchError('--chart needs scenarios of the group "headlines" that have peers')
+    if any(scenario.link for scenario in scenarios.values()) and not can_make_hosts():
+        raise BenchError("scenarios between hosts need root and iproute2, for network namespaces")
     given_allmesh = options.allmesh and options.allmesh.resolve()
     programs = Programs(options.build.resolve(), options.peers.resolve(), given_allmesh)
     libraries = {each.library for scenario in scenarios.values() for each in scenario.contenders}
@@ -94,11 +118,7 @@ def compare(options: argparse.Namespace) -> None:
 
     raw: dict[str, list[Round]] = {name: [] for name in scenarios}
     for name, scenario in scenarios.items():
-        arguments = ["--sizes", options.sizes or scenario.sizes, "--time", options.time]
-        for turn in range(options.rounds):
-            if sys.stderr.isatty():
-                print(f"{name}: round {turn + 1} of {options.rounds}", file=sys.stderr)
-            raw[name].append(run_round(programs, scenario, turn, arguments))
+        raw[name] = run_rounds(programs, name, options)
         print(f"\n{table(scenario, raw[name])}", flush=True)
         if options.raw:
             options.raw.write_text(json.dumps(raw, indent=1) + "\n")

@@ -19,11 +19,13 @@ TOOLS = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 class Host:
     holder: int
     address: str = ""
+    named: bool = False  # it has a host name of its own
 
     @property
     def enter(self) -> list[str]:
         """The words that run a command there."""
-        return ["nsenter", f"--net=/proc/{self.holder}/ns/net"]
+        kinds = ["net", "uts"] if self.named else ["net"]
+        return ["nsenter", *(f"--{kind}=/proc/{self.holder}/ns/{kind}" for kind in kinds)]
 
     def shell(self, script: str) -> str:
         command = [*self.enter, "sh", "-ec", script]
@@ -31,9 +33,9 @@ class Host:
             command, env=TOOLS, check=True, stdout=subprocess.PIPE
         ).stdout.decode()
 
-    def bytes_sent(self) -> int:
+    def bytes_sent(self, interface: str = "eth0") -> int:
         with open(f"/proc/{self.holder}/net/dev") as table:
-            return next(int(line.split()[9]) for line in table if "eth0:" in line)
+            return next(int(line.split()[9]) for line in table if f" {interface}:" in line)
 
 
 @cache
@@ -44,7 +46,7 @@ def can_make_hosts() -> bool:
 
 
 def make_namespace(stack: ExitStack) -> int:
-    command = ["unshare", "--net", "sh", "-c", "echo; exec cat"]
+    command = ["unshare", "--net", "--uts", "sh", "-c", "echo; exec cat"]
     holder = subprocess.Popen(command, env=TOOLS, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     stack.enter_context(holder)
     if not (holder.stdout and holder.stdout.readline()):
@@ -53,13 +55,14 @@ def make_namespace(stack: ExitStack) -> int:
 
 
 @contextmanager
-def make_hosts(count: int) -> Iterator[list[Host]]:
+def make_hosts(count: int, mtu: int = 1500) -> Iterator[list[Host]]:
     with ExitStack() as stack:
         bridge = Host(make_namespace(stack))
         bridge.shell("ip link add br0 up type bridge")
         hosts = [Host(make_namespace(stack), f"10.77.0.{i + 1}") for i in range(count)]
         for i, host in enumerate(hosts):
-            bridge.shell(f"ip link add p{i} up master br0 type veth peer eth0 netns {host.holder}")
+            peer = f"eth0 mtu {mtu} netns {host.holder}"
+            bridge.shell(f"ip link add p{i} up mtu {mtu} master br0 type veth peer {peer}")
             host.shell(f"ip address add {host.address}/24 dev eth0")
             host.shell("ip link set lo up; ip link set eth0 up")
         while "state disabled" in bridge.shell("ip -details link show master br0"):

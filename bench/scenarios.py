@@ -1,5 +1,6 @@
 """What is compared with what."""
 
+import platform
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -11,6 +12,7 @@ class Library(Enum):
     OPEN_MPI_TCP = "Open MPI over TCP"
     UCC = "Open MPI with UCC"
     MPICH = "MPICH"
+    INTEL_MPI = "Intel MPI"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,25 @@ def plain(library: Library) -> Contender:
 
 
 OPEN_MPI, UCC, MPICH = map(plain, (Library.OPEN_MPI, Library.UCC, Library.MPICH))
+# Intel MPI exists for x86-64 alone.
+INTEL_MPI = (plain(Library.INTEL_MPI),) if platform.machine() == "x86_64" else ()
+
+
+@dataclass(frozen=True)
+class Link:
+    """Between two hosts, and the same in each direction."""
+
+    megabits: int  # per second
+    burst: int  # bytes that may pass at once after a pause
+    delay_ms: int = 0
+
+
+@dataclass(frozen=True)
+class Target:
+    """The least ratios that allmesh aims for."""
+
+    worst: float
+    mean: float
 
 
 @dataclass(frozen=True)
@@ -38,10 +59,14 @@ class Scenario:
 
     title: str
     subjects: tuple[Contender, ...] = (PROCESSES,)
-    references: tuple[Contender, ...] = (OPEN_MPI, UCC, MPICH)
+    references: tuple[Contender, ...] = (OPEN_MPI, UCC, MPICH, *INTEL_MPI)
     ranks: int = 2
     arguments: tuple[str, ...] = ()
     sizes: str = "8,1K,16K,256K,4M,64M"
+    time: str = "30ms"
+    target: Target | None = None
+    link: Link | None = None  # if there is one, half of the ranks are on either side
+    crossing: float = 1  # the share of the vector that any algorithm must send over it, each way
 
     @property
     def contenders(self) -> tuple[Contender, ...]:
@@ -78,6 +103,28 @@ def in_runs(run: str) -> Contender:
     return Contender(f"runs of {run}", arguments=("--inner", run))
 
 
+def on_two_hosts(name: str, each: int) -> Scenario:
+    """End to end, as a pause outside the timing would earn every call a burst."""
+    return Scenario(
+        f"{name} between two hosts at 1 Gbit/s, end to end",
+        references=(OPEN_MPI,),
+        ranks=2 * each,
+        arguments=(name.replace("-", "_"), "--end-to-end"),
+        sizes="8,240,3000,16K,100008,512K,3000000,16M",
+        time="100ms",
+        target=Target(worst=1, mean=1.3),
+        link=Link(megabits=1000, burst=32 << 10),
+        crossing=1 if name == "all-reduce" else 0.5,
+    )
+
+
+HOST_RANKS = {"2x2": 2, "3+3": 3}
+HOST_COLLECTIVES = ["all-reduce", "reduce-scatter", "all-gather"]
+# Powers of two, and between them odd numbers of elements.
+SWEEP_SIZES = (
+    "8,20,64,100,256,500,1K,1500,4K,6004,8K,12004,16K,24004,32K,50004,64K,100004,256K,400004,"
+    "512K,750004,1M,1500004,3000004,4M,7000004,16M,25000004,64M"
+)
 RUNS = {"256": "256 B", "1k": "1 KiB", "4k": "4 KiB"}
 INNER_SIZES = "16K,64K,256K,1M,4M,16M,64M"
 INNER = Scenario(
@@ -95,6 +142,7 @@ SCENARIOS = {
     "alloc": replace(ALL_REDUCE, subjects=(ALLOC,)),
     "threads": replace(ALL_REDUCE, subjects=(THREADS,)),
     "buffers": replace(ALL_REDUCE, subjects=(PROCESSES, ALLOC, THREADS)),
+    "sweep": replace(ALL_REDUCE, sizes=SWEEP_SIZES, target=Target(worst=1.2, mean=2)),
     "end-to-end": Scenario(
         "produce, f32 sum all-reduce and consume",
         subjects=(PROCESSES, ALLOC, THREADS),
@@ -121,6 +169,17 @@ SCENARIOS = {
         INNER, title=f"{INNER.title}, threads", arguments=("all_gather", "--threads")
     ),
     **{f"unpack-{name}": unpacking(run) for name, run in RUNS.items()},
+    **{
+        f"{placement}-{name}": on_two_hosts(name, each)
+        for placement, each in HOST_RANKS.items()
+        for name in HOST_COLLECTIVES
+    },
+    "delay": Scenario(
+        "f32 sum all-reduce at 400 Mbit/s, with 20 ms of delay each way",
+        references=(OPEN_MPI,),
+        sizes="32M",
+        link=Link(megabits=400, burst=128 << 10, delay_ms=20),
+    ),
 }
 
 # The headline table: each row's scenario and subject.
@@ -143,6 +202,11 @@ GROUPS = {
     "headlines": [scenario for scenario, _ in HEADLINES.values()],
     "collectives": ["all-gather", "reduce-scatter", "all-to-all", "broadcast"],
     "unpack": [f"unpack-{name}" for name in RUNS],
-    # "buffers" covers the three that are left out.
-    "all": [name for name in SCENARIOS if name not in ("processes", "alloc", "threads")],
+    **{each: [f"{each}-{name}" for name in HOST_COLLECTIVES] for each in HOST_RANKS},
+    # "buffers" covers the three that are named, and links need root.
+    "all": [
+        name
+        for name, scenario in SCENARIOS.items()
+        if name not in ("processes", "alloc", "threads") and not scenario.link
+    ],
 }

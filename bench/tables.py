@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import geometric_mean, median
 
 from chart import Ratios
-from scenarios import HEADLINES, SCENARIOS, Contender, Scenario
+from scenarios import HEADLINES, SCENARIOS, Contender, Link, Scenario, Target
 
 # Microseconds by contender's name, then by size in bytes.
 Round = Mapping[str, Mapping[int, float]]
@@ -15,7 +15,7 @@ def size_name(size: int) -> str:
     for unit, power in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if size and size % (1 << power) == 0:
             return f"{size >> power} {unit}"
-    return f"{size} B"
+    return f"{size:,} B"
 
 
 def three_digits(value: float) -> str:
@@ -62,12 +62,54 @@ def size_names(rounds: Sequence[Round]) -> list[str]:
     return [size_name(size) for size in next(iter(rounds[0].values()))]
 
 
+def reference_name(scenario: Scenario) -> str:
+    return "best peer" if len(scenario.references) > 1 else scenario.references[0].name
+
+
+def link_shares(scenario: Scenario, link: Link, rounds: Sequence[Round], name: str) -> list[str]:
+    """By size: the time that the link needs for what must cross it, over the call's."""
+    least = {size: 8 * size * scenario.crossing / link.megabits for size in rounds[0][name]}
+    return [f"{least[size] / median(each[name][size] for each in rounds):.0%}" for size in least]
+
+
+def verdict(target: Target, medians: Mapping[str, float]) -> str:
+    def against(ratio: float, least: float) -> str:
+        return f"**{ratio:.2f}** (target {least:g}: {'met' if ratio >= least else 'missed'})"
+
+    worst = min(medians, key=medians.__getitem__)
+    return (
+        f"Worst size: {worst}, {against(medians[worst], target.worst)}. "
+        f"Geometric mean: {against(geometric_mean(medians.values()), target.mean)}."
+    )
+
+
+def row_for_each_size(scenario: Scenario, rounds: Sequence[Round]) -> str:
+    (subject,) = scenario.subjects
+    gains = ratios(scenario, rounds, subject)
+    columns = {"microseconds": size_names(rounds)}
+    for each in scenario.contenders:
+        columns[each.name] = [three_digits(median(column)) for column in times(rounds, each)]
+    columns[f"{reference_name(scenario)} / {subject.name}"] = list(map(spread, gains))
+    if scenario.link:
+        for each in scenario.contenders:
+            shares = link_shares(scenario, scenario.link, rounds, each.name)
+            columns[f"link used by {each.name}"] = shares
+    lines = [f"### {scenario.title}, {scenario.ranks} ranks", "", row(columns)]
+    lines += [row(["---:"] * len(columns)), *map(row, zip(*columns.values(), strict=True))]
+    if scenario.target:
+        medians = dict(zip(size_names(rounds), map(median, gains), strict=True))
+        lines += ["", verdict(scenario.target, medians)]
+    return "\n".join(lines)
+
+
 def table(scenario: Scenario, rounds: Sequence[Round]) -> str:
+    if scenario.target or scenario.link:
+        return row_for_each_size(scenario, rounds)
     lines = head(f"{scenario.title}, {scenario.ranks} ranks", "microseconds", size_names(rounds))
     for contender in scenario.contenders:
         medians = [three_digits(median(column)) for column in times(rounds, contender)]
         lines.append(row([contender.name, *medians, ""]))
-    reference = "best peer" if len(scenario.references) > 1 else scenario.references[0].name
+    reference = reference_name(scenario)
     for subject in scenario.subjects:
         lines.append(ratio_row(f"{reference} / {subject.name}", ratios(scenario, rounds, subject)))
     return "\n".join(lines)

@@ -42,13 +42,29 @@ def test_ratios_are_taken_round_by_round_against_the_best_peer() -> None:
 from scenarios import ALL_REDUCE
 from tables import table
 names = [contender.name for contender in ALL_REDUCE.contenders]
-times = [(2, 9, 9, 1), (90, 30, 90, 10), (900, 900, 800, 100)]
+times = [(2, 9, 9, 9, 1), (90, 30, 90, 90, 10), (900, 900, 800, 900, 100)]
+names[3:-1] = ["Intel MPI"]  # which is left out on some CPUs
 rounds = [{n: {8: t, 4 << 20: 12345} for n, t in zip(names, each)} for each in times]
 print(table(ALL_REDUCE, rounds))
 """
     assert run_python("-c", source).stdout.splitlines()[-2:] == [
         "| allmesh | 10.0 | 12,300 |  |",
         "| best peer / allmesh | **3.00** (2.00-8.00) | **1.00** (1.00-1.00) | **1.73** |",
+    ]
+
+
+def test_a_target_gets_the_worst_size_and_the_mean_and_a_link_its_share() -> None:
+    source = """
+from scenarios import SCENARIOS
+from tables import table
+times = {"Open MPI": {8: 80, 1000000: 4000}, "allmesh": {8: 10, 1000000: 8000}}
+print(table(SCENARIOS["2x2-all-gather"], [times]))
+"""
+    assert run_python("-c", source).stdout.splitlines()[-3:] == [
+        "| 1,000,000 B | 4,000 | 8,000 | **0.50** (0.50-0.50) | 100% | 50% |",
+        "",
+        "Worst size: 1,000,000 B, **0.50** (target 1: missed). "
+        "Geometric mean: **2.00** (target 1.3: met).",
     ]
 
 
@@ -72,6 +88,6 @@ def test_an_unknown_scenario() -> None:
 
 
 def test_absent_peers_need_micromamba(tmp_path: Path) -> None:
-    done = run_python("compare.py", "--peers", str(tmp_path), PATH=str(tmp_path))
+    done = run_python("compare.py", "tcp", "--peers", str(tmp_path), PATH=str(tmp_path))
     assert done.returncode == 1
     assert "micromamba is not on the PATH" in done.stderr
