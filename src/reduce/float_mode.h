@@ -57,3 +57,8 @@ static inline bool keeps_subnormals(void)
 #else
 #error "allmesh runs on x86-64 and aarch64"
 #endif
+
+static inline bool is_default_mode(uint64_t mode)
+{
+    return (mode & ~(uint64_t)FLOAT_STATUS_FLAGS) == DEFAULT_FLOAT_MODE;
+}

@@ -1,12 +1,11 @@
 /* Every kernel. Built once for each instruction set; KERNELS names that set's table. */
 #include "reduce/tree.h"
-#include "reduce/widen_round.h"
 
 #define REDUCER(name, loop, ...)                                                                  \
     static void name(const struct am__reduction *reduction, const void *const *inputs, void *out, \
                      size_t from, size_t to)                                                      \
     {                                                                                             \
-        struct source source = {inputs, reduction->factors, reduction->parts};                    \
+        struct source source = {inputs, reduction->factors, reduction->parts, reduction->parts};  \
         loop((struct rule){__VA_ARGS__}, source, out, from, to);                                  \
     }
 
@@ -15,25 +14,34 @@
     REDUCER(type##_##op##_blocks, reduce_blocks, family, AM_##type, AM_##op, width)       \
     REDUCER(type##_##op##_any, reduce_any, family, AM_##type, AM_##op, width)
 
-#define CONVERSION(conversion, family, type, op, width)                                          \
-    static void type##_##op##_##conversion(int parts, double factor, const void *from, void *to, \
-                                           size_t bytes)                                         \
-    {                                                                                            \
-        conversion((struct rule){family, AM_##type, AM_##op, width}, parts, factor, from, to,    \
-                   bytes);                                                                       \
+#define WIDENER(family, type, op, width)                                                       \
+    static void type##_##op##_widen(int ranks, const struct am__leaves *leaves, void *partial, \
+                                    size_t bytes)                                              \
+    {                                                                                          \
+        struct source source = {leaves->inputs, leaves->factors, leaves->count, ranks};        \
+        reduce_to_partials((struct rule){family, AM_##type, AM_##op, width}, source, partial,  \
+                           bytes);                                                             \
     }
 
-#define CONVERSIONS(...) CONVERSION(widen, __VA_ARGS__) CONVERSION(round_partials, __VA_ARGS__)
+#define ROUNDER(family, type, op, width)                                                      \
+    static void type##_##op##_round(int ranks, const void *partial, void *out, size_t bytes)  \
+    {                                                                                         \
+        round_partials((struct rule){family, AM_##type, AM_##op, width}, ranks, partial, out, \
+                       bytes);                                                                \
+    }
 
-#define FLOAT_KERNELS(type, width)                               \
-    CONVERSIONS(FLOAT_ARITHMETIC, type, SUM, width)              \
-    CONVERSIONS(FLOAT_ARITHMETIC, type, MEAN, width)             \
-    CONVERSION(widen, FLOAT_ARITHMETIC, type, SCALED_SUM, width) \
-    KERNEL(FLOAT_ARITHMETIC, type, SUM, width)                   \
-    KERNEL(FLOAT_ARITHMETIC, type, MEAN, width)                  \
-    KERNEL(FLOAT_ARITHMETIC, type, PROD, width)                  \
-    KERNEL(FLOAT_ARITHMETIC, type, SCALED_SUM, width)            \
-    KERNEL(FLOAT_ORDER, type, MIN, width)                        \
+#define CONVERSIONS(...) WIDENER(__VA_ARGS__) ROUNDER(__VA_ARGS__)
+
+#define FLOAT_KERNELS(type, width)                     \
+    CONVERSIONS(FLOAT_ARITHMETIC, type, SUM, width)    \
+    CONVERSIONS(FLOAT_ARITHMETIC, type, MEAN, width)   \
+    WIDENER(FLOAT_ARITHMETIC, type, PROD, width)       \
+    WIDENER(FLOAT_ARITHMETIC, type, SCALED_SUM, width) \
+    KERNEL(FLOAT_ARITHMETIC, type, SUM, width)         \
+    KERNEL(FLOAT_ARITHMETIC, type, MEAN, width)        \
+    KERNEL(FLOAT_ARITHMETIC, type, PROD, width)        \
+    KERNEL(FLOAT_ARITHMETIC, type, SCALED_SUM, width)  \
+    KERNEL(FLOAT_ORDER, type, MIN, width)              \
     KERNEL(FLOAT_ORDER, type, MAX, width)
 
 /* Wrapping sums and products have the same bits with or without a sign. */
@@ -90,13 +98,12 @@ BITWISE_KERNELS(TRUTH, BOOL)
                    ENTRY(MEAN, type##_MEAN, AM__NEEDS_DEFAULT_MODE), ORDER_ENTRIES(type), \
                    BITWISE_ENTRIES(U8)}
 
-#define MEAN_CONVERSIONS(type) \
-    [AM_##type][AM_MEAN] = {type##_MEAN_widen, type##_MEAN_round_partials}
-#define FLOAT_CONVERSIONS(type)                                               \
-    MEAN_CONVERSIONS(type),                                                   \
-        [AM_##type][AM_SUM] = {type##_SUM_widen, type##_SUM_round_partials},  \
-        [AM_##type][AM_PROD] = {type##_SUM_widen, type##_SUM_round_partials}, \
-        [AM_##type][AM_SCALED_SUM] = {type##_SCALED_SUM_widen, type##_SUM_round_partials}
+#define MEAN_CONVERSIONS(type) [AM_##type][AM_MEAN] = {type##_MEAN_widen, type##_MEAN_round}
+#define FLOAT_CONVERSIONS(type)                                       \
+    MEAN_CONVERSIONS(type),                                           \
+        [AM_##type][AM_SUM] = {type##_SUM_widen, type##_SUM_round},   \
+        [AM_##type][AM_PROD] = {type##_PROD_widen, type##_SUM_round}, \
+        [AM_##type][AM_SCALED_SUM] = {type##_SCALED_SUM_widen, type##_SUM_round}
 
 const struct am__kernels KERNELS = {
     .of =

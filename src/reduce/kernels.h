@@ -1,7 +1,7 @@
 /* The table of reduction kernels. kernels.c fills one for each instruction set; reduce.c picks. */
 #pragma once
 
-#include "reduce/reduce.h"
+#include "reduce/partial.h"
 
 enum {
     AM__TINY_BYTES = 16,       /* the narrowest vector */
@@ -23,13 +23,11 @@ struct am__kernel {
     enum am__mode_need need;
 };
 
-/* `bytes` counts elements of the type itself, and is a multiple of AM__CONVERSION_BYTES. Needs the
- * default floating-point mode. */
-typedef void am__conversion_kernel(int parts, double factor, const void *from, void *to,
-                                   size_t bytes);
-
+/* `ranks` are those of the whole tree. `bytes` counts elements of the type itself, and is a
+ * multiple of AM__CONVERSION_BYTES. Both need the default floating-point mode. */
 struct am__conversions {
-    am__conversion_kernel *widen, *round_partials;
+    void (*widen)(int ranks, const struct am__leaves *leaves, void *partial, size_t bytes);
+    void (*round_partials)(int ranks, const void *partial, void *out, size_t bytes);
 };
 
 struct am__kernels {

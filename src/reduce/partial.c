@@ -47,43 +47,86 @@ void am__merge(const struct am__reduction *reduction, const void *const *nodes, 
     am__reduce(&level, nodes, out, count);
 }
 
-static void convert(const struct am__reduction *reduction, bool widens, double factor,
-                    const char *from, char *to, size_t count)
+/* Returns the caller's mode, for restore_mode. */
+static uint64_t use_default_mode(void)
 {
-    size_t width = am__width(reduction->dtype), partial_width = am__partial_width(reduction);
+    uint64_t callers_mode = float_mode();
+    if (!is_default_mode(callers_mode))
+        set_float_mode(DEFAULT_FLOAT_MODE);
+    return callers_mode;
+}
+
+static void restore_mode(uint64_t callers_mode)
+{
+    if (!is_default_mode(callers_mode))
+        set_float_mode(callers_mode);
+}
+
+/* The kernels take whole vectors. The elements after these go through padded copies. */
+static size_t in_whole_vectors(size_t count, size_t width)
+{
+    return (count * width & -(size_t)AM__CONVERSION_BYTES) >> __builtin_ctzl(width);
+}
+
+static void widen_rest(const struct am__reduction *reduction, const struct am__leaves *leaves,
+                       char *partial, size_t done, size_t count)
+{
+    size_t width = am__width(reduction->dtype), wide = am__partial_width(reduction);
+    char padded[AM__MOST_LEAVES][AM__CONVERSION_BYTES], result[MOST_GROWTH * AM__CONVERSION_BYTES];
+    const void *inputs[AM__MOST_LEAVES];
+    for (int i = 0; i < leaves->count; i++) {
+        inputs[i] = memset(padded[i], 0, sizeof padded[i]);
+        memcpy(padded[i], (const char *)leaves->inputs[i] + done * width, (count - done) * width);
+    }
+    am__conversions_for(reduction)->widen(
+        reduction->parts, &(struct am__leaves){inputs, leaves->factors, leaves->count}, result,
+        AM__CONVERSION_BYTES);
+    memcpy(partial + done * wide, result, (count - done) * wide);
+}
+
+void am__widen_leaves(const struct am__reduction *reduction, const struct am__leaves *leaves,
+                      void *partial, size_t count)
+{
     if (am__partials_are_plain(reduction)) {
-        if (count)
-            memcpy(to, from, count * width);
+        am__merge(reduction, leaves->inputs, leaves->count, partial, count);
         return;
     }
-    const struct am__conversions *kernels = am__conversions_for(reduction);
-    am__conversion_kernel *kernel = widens ? kernels->widen : kernels->round_partials;
-    size_t from_width = widens ? width : partial_width, to_width = widens ? partial_width : width;
-    size_t bytes = count * width & -(size_t)AM__CONVERSION_BYTES,
-           done = bytes >> __builtin_ctzl(width);
-    uint64_t callers_mode = float_mode();
-    bool differs = (callers_mode & ~(uint64_t)FLOAT_STATUS_FLAGS) != DEFAULT_FLOAT_MODE;
-    if (differs)
-        set_float_mode(DEFAULT_FLOAT_MODE);
-    kernel(reduction->parts, factor, from, to, bytes);
-    if (done < count) { /* the kernels take whole vectors, so the rest goes through padded copies */
-        char padded[MOST_GROWTH * AM__CONVERSION_BYTES] = {0}, result[sizeof padded];
-        memcpy(padded, from + done * from_width, (count - done) * from_width);
-        kernel(reduction->parts, factor, padded, result, AM__CONVERSION_BYTES);
-        memcpy(to + done * to_width, result, (count - done) * to_width);
-    }
-    if (differs)
-        set_float_mode(callers_mode);
+    size_t width = am__width(reduction->dtype), done = in_whole_vectors(count, width);
+    uint64_t callers_mode = use_default_mode();
+    am__conversions_for(reduction)->widen(reduction->parts, leaves, partial, done * width);
+    if (done < count)
+        widen_rest(reduction, leaves, partial, done, count);
+    restore_mode(callers_mode);
 }
 
 void am__widen(const struct am__reduction *reduction, double factor, const void *in, void *partial,
                size_t count)
 {
-    convert(reduction, true, factor, in, partial, count);
+    am__widen_leaves(reduction, &(struct am__leaves){&in, &factor, 1}, partial, count);
+}
+
+static void round_rest(const struct am__reduction *reduction, const char *partial, char *out,
+                       size_t done, size_t count)
+{
+    size_t width = am__width(reduction->dtype), wide = am__partial_width(reduction);
+    char padded[MOST_GROWTH * AM__CONVERSION_BYTES] = {0}, result[AM__CONVERSION_BYTES];
+    memcpy(padded, partial + done * wide, (count - done) * wide);
+    am__conversions_for(reduction)->round_partials(reduction->parts, padded, result, sizeof result);
+    memcpy(out + done * width, result, (count - done) * width);
 }
 
 void am__round_partials(const struct am__reduction *reduction, const void *partial, void *out,
                         size_t count)
 {
-    convert(reduction, false, 1, partial, out, count);
+    size_t width = am__width(reduction->dtype), done = in_whole_vectors(count, width);
+    if (am__partials_are_plain(reduction)) {
+        if (count)
+            memcpy(out, partial, count * width);
+        return;
+    }
+    uint64_t callers_mode = use_default_mode();
+    am__conversions_for(reduction)->round_partials(reduction->parts, partial, out, done * width);
+    if (done < count)
+        round_rest(reduction, partial, out, done, count);
+    restore_mode(callers_mode);
 }

@@ -7,9 +7,11 @@
 #include "allmesh/info.h"
 #include "reduce/float_mode.h"
 #include "reduce/kernels.h"
+#include "reduce/tiles.h"
 #include "tensor/dtype.h"
 
 enum { WORTH_ALIGNING_BYTES = 2048 };
+enum { WORTH_TILING_BYTES = 4096 }; /* shorter inputs give a prefetcher no time to help */
 
 struct kernel_set {
     const char *name;
@@ -128,7 +130,7 @@ static void reduce_stretches(const struct am__reduction *reduction, const void *
 static inline bool mode_suits(const struct am__kernel *kernel)
 {
     if (kernel->need == AM__NEEDS_DEFAULT_MODE)
-        return (float_mode() & ~(uint64_t)FLOAT_STATUS_FLAGS) == DEFAULT_FLOAT_MODE;
+        return is_default_mode(float_mode());
     return kernel->need == AM__NEEDS_NOTHING || keeps_subnormals();
 }
 
@@ -139,6 +141,14 @@ __attribute__((noinline)) static void reduce_in_general(const struct am__reducti
     if (reduction->parts == 1 && reduction->op != AM_SCALED_SUM) {
         if (bytes && out != inputs[0])
             memcpy(out, inputs[0], bytes);
+        return;
+    }
+    if (reduction->parts > AM__MOST_LEAVES && bytes >= WORTH_TILING_BYTES) {
+        struct am__nodes leaves = {.inputs = inputs,
+                                   .factors = reduction->factors,
+                                   .count = reduction->parts,
+                                   .are_inputs = true};
+        am__reduce_nodes(reduction, &leaves, true, out, 0, bytes / am__width(reduction->dtype));
         return;
     }
     if (mode_suits(kernel_for(reduction))) {

@@ -8,6 +8,7 @@
 #include "reduce/kernels.h"
 #include "reduce/load_store.h"
 #include "reduce/rules.h"
+#include "reduce/widen_round.h"
 
 enum {
     NODE_PIECES = 4, /* enough to hide an addition's latency, few enough to stay in registers */
@@ -18,6 +19,7 @@ struct source {
     const void *const *inputs;
     const double *factors;
     int parts;
+    int ranks; /* in the whole tree, of which the parts may be a subtree */
 };
 
 /* The bytes that go through the tree together: `vectors` of `bytes` each, from offset `at`. */
@@ -25,6 +27,7 @@ struct stretch {
     size_t at;
     int vectors;
     size_t bytes;
+    bool as_partials; /* its nodes keep the elements' order */
 };
 
 AM__ALWAYS_INLINE void read_leaf(struct rule rule, struct source source, int part,
@@ -32,8 +35,15 @@ AM__ALWAYS_INLINE void read_leaf(struct rule rule, struct source source, int par
 {
     const char *from = (const char *)source.inputs[part] + stretch.at;
     double factor = rule.op == AM_SCALED_SUM ? source.factors[part]
-                    : rule.op == AM_MEAN     ? mean_factor(source.parts)
+                    : rule.op == AM_MEAN     ? mean_factor(source.ranks)
                                              : 1;
+    if (stretch.as_partials) {
+        UNROLLED
+        for (int i = 0; i < stretch.vectors * pieces(rule); i++)
+            node[i] =
+                widen_piece(rule, from + i / pieces(rule) * VECTOR_BYTES, i % pieces(rule), factor);
+        return;
+    }
     /* On x86, f16's pieces are halves; in blocks, loading them one by one saves a shuffle. */
     if (VECTOR_BYTES > 16 && rule.dtype == AM_F16 && pieces(rule) == 2 && stretch.vectors > 1) {
         UNROLLED
@@ -103,10 +113,10 @@ AM__ALWAYS_INLINE void reduce_tiny_pair(struct rule rule, struct source source, 
                                         size_t from, size_t to)
 {
     vec root[NODE_PIECES];
-    struct stretch stretch = {from, 1, to - from};
+    struct stretch stretch = {from, 1, to - from, false};
     if (stretch.bytes > AM__TINY_BYTES)
         __builtin_unreachable();
-    source.parts = 2;
+    source.parts = source.ranks = 2;
     read_pair(rule, source, 0, stretch, root);
     write_root(rule, 2, stretch, root, out);
 }
@@ -116,7 +126,7 @@ AM__ALWAYS_INLINE void reduce_any(struct rule rule, struct source source, char *
 {
     vec root[NODE_PIECES];
     for (size_t at = from; at < to; at += VECTOR_BYTES) {
-        struct stretch stretch = {at, 1, am__min(to - at, VECTOR_BYTES)};
+        struct stretch stretch = {at, 1, am__min(to - at, VECTOR_BYTES), false};
         read_tree(rule, source, stretch, root);
         write_root(rule, source.parts, stretch, root, out);
     }
@@ -126,7 +136,7 @@ AM__ALWAYS_INLINE void reduce_blocks(struct rule rule, struct source source, cha
                                      size_t to)
 {
     vec root[NODE_PIECES];
-    struct stretch stretch = {from, NODE_PIECES / pieces(rule), VECTOR_BYTES};
+    struct stretch stretch = {from, NODE_PIECES / pieces(rule), VECTOR_BYTES, false};
     if (source.parts != 2) {
         for (; stretch.at < to; stretch.at += stretch.vectors * stretch.bytes) {
             read_tree(rule, source, stretch, root);
@@ -139,7 +149,21 @@ AM__ALWAYS_INLINE void reduce_blocks(struct rule rule, struct source source, cha
     bool scaled = rule.op == AM_SCALED_SUM;
     double factors[] = {scaled ? source.factors[0] : 1, scaled ? source.factors[1] : 1};
     for (; stretch.at < to; stretch.at += stretch.vectors * stretch.bytes) {
-        read_pair(rule, (struct source){inputs, factors, 2}, 0, stretch, root);
+        read_pair(rule, (struct source){inputs, factors, 2, 2}, 0, stretch, root);
         write_root(rule, 2, stretch, root, out);
+    }
+}
+
+AM__ALWAYS_INLINE void reduce_to_partials(struct rule rule, struct source source, char *partial,
+                                          size_t bytes)
+{
+    vec root[NODE_PIECES];
+    int vectors = (int)am__min(NODE_PIECES / pieces(rule), AM__CONVERSION_BYTES / VECTOR_BYTES);
+    struct stretch stretch = {0, vectors, VECTOR_BYTES, true};
+    for (; stretch.at < bytes; stretch.at += stretch.vectors * stretch.bytes) {
+        read_tree(rule, source, stretch, root);
+        UNROLLED
+        for (int i = 0; i < vectors * pieces(rule); i++, partial += VECTOR_BYTES)
+            store(partial, VECTOR_BYTES, rule.width, root[i]);
     }
 }

@@ -1,4 +1,4 @@
-/* The kernels behind partial.h, which widen elements to partials and round partials to elements.
+/* For the kernels behind partial.h: widening elements to partials, and rounding those back.
  *
  * A caller may cut partials at any element, so they keep the elements' order, which the pieces
  * of rules.h do not. A 64-bit integer's partial is the sum of its low halves, then of its high. */
@@ -44,22 +44,9 @@ AM__ALWAYS_INLINE void round_vector(struct rule rule, vec *root, int parts, char
                     (vec)((u64s)packed >> (8 * rule.width * piece)));
 }
 
-AM__ALWAYS_INLINE void widen(struct rule rule, int parts, double factor, const char *in,
-                             char *partial, size_t bytes)
+AM__ALWAYS_INLINE void round_partials(struct rule rule, int parts, const char *partial, char *out,
+                                      size_t bytes)
 {
-    if (rule.op == AM_MEAN)
-        factor = mean_factor(parts);
-    for (size_t at = 0; at < bytes; at += VECTOR_BYTES) {
-        UNROLLED
-        for (int piece = 0; piece < pieces(rule); piece++, partial += VECTOR_BYTES)
-            store(partial, VECTOR_BYTES, rule.width, widen_piece(rule, in + at, piece, factor));
-    }
-}
-
-AM__ALWAYS_INLINE void round_partials(struct rule rule, int parts, double factor,
-                                      const char *partial, char *out, size_t bytes)
-{
-    (void)factor;
     for (size_t at = 0; at < bytes; at += VECTOR_BYTES) {
         vec root[4];
         UNROLLED
