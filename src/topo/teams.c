@@ -231,12 +231,13 @@ int am__holder(const struct am__teams *teams, const struct am__route *route, int
 
 int am__dealt_to(const struct am__teams *teams, size_t index)
 {
-    size_t skew = 0;
+    size_t child = 0, siblings = 1;
     int team = 0;
     for (int level = teams->top; level > 0; level--) {
         const struct am__team *at = &teams->at[level][team];
-        size_t child = (index + skew) % at->children;
-        skew = child;
+        /* Siblings start far apart, so that a few things have different holders too. */
+        child = (index + child * am__max(at->children / siblings, 1)) % at->children;
+        siblings = at->children;
         index /= at->children;
         team = at->first_child + (int)child;
     }

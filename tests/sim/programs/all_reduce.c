@@ -39,8 +39,8 @@ static void begin(void)
  * the lowest team of 8 hosts, an owner sends up to 8 tiles in each team above. */
 static double most_vectors(int teams)
 {
-    double hosts = sim.host_count;
-    return hosts <= TILES ? 2 * (hosts - 1) / hosts : 2 * 7.0 / 8 + (teams - 1) * 8.0 / TILES;
+    return sim.host_count <= TILES ? 2 - 2.0 / sim.host_count
+                                   : 2 * 7.0 / 8 + (teams - 1) * 8.0 / TILES;
 }
 
 static void check_cost(void)
