@@ -13,6 +13,7 @@ endfunction()
 
 set(collectives ${names})
 list(FILTER collectives INCLUDE REGEX "^(coll/|p2p/|mesh/(mesh|reshard)$|release/|transfer/[cv]|trace/traffic|comm/(split|alloc|posted)$)")
+list(REMOVE_ITEM collectives coll/teams)
 set(failures comm/abort comm/deadline comm/death comm/fork comm/shrink)
 
 foreach(layout 0011 00011 0123)

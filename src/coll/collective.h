@@ -21,6 +21,7 @@ struct am__collective {
 
     /* For the algorithm to set. */
     bool done;
+    am_status status; /* with this thread's error. All ranks must meet AM_ERR_CAPACITY alike */
     size_t most_chunks, chunks_received; /* of any one transfer; and in all, for a trace */
 };
 

@@ -121,7 +121,7 @@ static void begin(struct am__engine *engine)
 static am_status start_algorithm(struct am__engine *engine)
 {
     struct am__collective *call = &engine->call;
-    if (call->args.free_dim != AM__NO_DIM)
+    if (call->args.free_dim != AM__NO_DIM && !am__finds_own_counts(call))
         AM__TRY(am__resolve_counts(call));
     const struct am__algorithm *algorithm = engine->algorithm = am__select_algorithm(call);
     size_t bytes = algorithm->state_bytes + algorithm->bytes_per_rank * (size_t)call->args.size;
@@ -134,9 +134,23 @@ static am_status start_algorithm(struct am__engine *engine)
     call->zero_copy = (call->exchange.local_flags & (AM__READABLE | AM__INLINED)) == AM__READABLE;
     call->task->stats.zero_copy = call->zero_copy;
     call->done = !algorithm->step;
+    call->status = AM_OK;
     call->most_chunks = call->chunks_received = 0;
     engine->phase = AM__RUNNING;
     return algorithm->start(call, engine->state);
+}
+
+/* An error that all ranks share leaves them in step; any other fails the communicator. */
+static void give_up(struct am__engine *engine, am_status status, bool is_shared)
+{
+    if (is_shared || status == AM_ERR_CAPACITY) {
+        am__task_set_error(engine->call.task, status);
+        engine->phase = AM__REFUSING;
+        return;
+    }
+    am__check_liveness(
+        engine->call.link); /* a buffer that cannot be attached may be a dead rank's */
+    fail_everywhere(engine, status);
 }
 
 static void check_headers(struct am__engine *engine)
@@ -157,13 +171,8 @@ static void check_headers(struct am__engine *engine)
     }
     bool was_invalid = call->task->status != AM_OK;
     am_status status = was_invalid ? am__task_error(call->task) : start_algorithm(engine);
-    if (was_invalid || status == AM_ERR_CAPACITY) {
-        am__task_set_error(call->task, status);
-        engine->phase = AM__REFUSING;
-    } else if (status != AM_OK) {
-        am__check_liveness(call->link); /* a buffer that cannot be attached may be a dead rank's */
-        fail_everywhere(engine, status);
-    }
+    if (status != AM_OK)
+        give_up(engine, status, was_invalid);
 }
 
 /* A trace shows the rows and chunks of each all-to-all and exchange. */
@@ -197,6 +206,10 @@ static bool run(struct am__engine *engine)
         !call->done && !am__device_failed(args) && engine->algorithm->step(call, engine->state);
     if (am__device_failed(args)) {
         fail_everywhere(engine, am__fail_on_rank(AM_ERR_DEVICE, args->rank));
+        return true;
+    }
+    if (AM__UNLIKELY(call->status != AM_OK)) {
+        give_up(engine, call->status, false);
         return true;
     }
     if (!call->done || !is_flushed(call->link))

@@ -26,6 +26,7 @@ static void post(struct am__header_exchange *exchange, size_t bytes,
     struct am__link *link = exchange->link;
     if (link->remote)
         am__mark_entered(link);
+    exchange->arrived = 0;
     am__publish(link, AM__HEADERS, AM__EVERYONE, bytes);
     if (exchange->tree)
         am__header_tree_start(exchange->tree, inlined, within_host);

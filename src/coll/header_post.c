@@ -45,12 +45,13 @@ void am__post_header(struct am__collective *call)
 {
     const struct am__coll_args *args = &call->args;
     struct am__header *header = am__header_slot(&call->exchange);
+    call->flags = am__has_short_parts(call) ? AM__SHORT_PARTS : 0;
     enum am__offer offer = am__choose_offer(call);
     bool inlined = offer == AM__OFFER_INLINE;
     size_t bytes = inlined && args->size > 1 ? args->in.bytes : 0;
     bool has_own_args = args->free_dim != AM__NO_DIM || args->op == AM_SCALED_SUM;
     bool is_short = inlined && bytes <= AM__SHORT_BYTES && !has_own_args;
-    call->flags = (inlined ? AM__INLINED | AM__READABLE : 0) | (is_short ? AM__SHORT : 0);
+    call->flags |= (inlined ? AM__INLINED | AM__READABLE : 0) | (is_short ? AM__SHORT : 0);
     if (call->task->header_posted)
         return;
 
@@ -69,7 +70,7 @@ void am__post_header(struct am__collective *call)
             return;
     }
     bool teams_reduce = bytes && args->traits->reduces && call->link->teams;
-    if (teams_reduce || (!has_own_args && !bytes))
+    if (teams_reduce || (has_own_args ? am__finds_own_counts(call) : !bytes))
         call->flags |= AM__STAYS;
     header->word = args->signature | call->flags;
     am__exchange_post(&call->exchange, (size_t)(payload - (char *)header) + bytes,

@@ -42,6 +42,17 @@ static bool suits_tiles(const struct am__collective *call)
             call->args.in.bytes / (size_t)link->size >= SHORT_PART);
 }
 
+static bool has_short_parts(const struct am__collective *call)
+{
+    return call->flags & AM__SHORT_PARTS;
+}
+
+static bool has_many_counts(const struct am__collective *call)
+{
+    size_t ranks = (size_t)call->link->size;
+    return ranks * ranks * sizeof(uint64_t) > call->link->tuning.all_tables;
+}
+
 /* The first row that fits is taken. One with the name that ALLMESH_ALGORITHM gives comes before all
  * others, wherever it can run. */
 static const struct row {
@@ -58,6 +69,10 @@ static const struct row {
     {AM__DOUBLING, &am__one_shot, MOVES, HOSTS, HOSTS, NULL},
     {AM__HIERARCHICAL, &am__hierarchical, REDUCTIONS, TEAMS, TEAMS, suits_tiles},
     {AM__HIERARCHICAL, &am__hierarchical, KIND(ALL_GATHER), HOSTS, TEAMS, NULL},
+    {AM__HIERARCHICAL, &am__hierarchical_all_to_all, KIND(ALL_TO_ALL), HOSTS, HOSTS,
+     has_short_parts},
+    {AM__HIERARCHICAL, &am__hierarchical_all_to_all, KIND(EXCHANGE), HOSTS, HOSTS, has_many_counts},
+    {AM__DIRECT, &am__hierarchical_all_to_all, KIND(EXCHANGE), ONE_HOST, ONE_HOST, has_many_counts},
     {AM__TWO_SHOT, &am__two_shot, WHOLE_REDUCTIONS, ONE_HOST, ONE_HOST, NULL},
     {AM__DIRECT, &am__direct_reduce_scatter, KIND(REDUCE_SCATTER), ONE_HOST, ONE_HOST, NULL},
     {AM__DIRECT, &am__direct_reduce_scatter, KIND(REDUCE_SCATTER), NOWHERE, HOSTS,
@@ -138,6 +153,26 @@ static bool allows_zero_copy(const struct am__collective *call)
            !is_too_fine_to_read(call);
 }
 
+bool am__finds_own_counts(const struct am__collective *call)
+{
+    return call->task->call.kind == AM_EXCHANGE && !call->task->device.op &&
+           find_row(call, false)->algorithm == &am__hierarchical_all_to_all;
+}
+
+/* With only one level, there is nobody to gather the parts. */
+bool am__has_short_parts(const struct am__collective *call)
+{
+    const struct am__coll_args *args = &call->args;
+    const struct am__link *link = call->link;
+    if (!link->remote || call->task->call.kind != AM_ALL_TO_ALL || link->teams->top < 2)
+        return false;
+    size_t slab = am__layout_slab(&args->in, args->scatter_dim);
+    for (int rank = 0; rank < args->size; rank++)
+        if (args->send_ranges[rank].length * slab > link->tuning.routed_part)
+            return false;
+    return true;
+}
+
 enum am__offer am__choose_offer(const struct am__collective *call)
 {
     if (call->task->device.op)
@@ -164,7 +199,8 @@ const struct am__algorithm *am__select_algorithm(const struct am__collective *ca
 {
     if (AM__UNLIKELY(call->task->device.op))
         return &am__device_offload;
-    const struct row *row = find_row(call, call->flags & AM__INLINED);
+    const struct row *row =
+        find_row(call, call->flags & AM__INLINED && !am__finds_own_counts(call));
     call->task->stats.algorithm = am__algorithm_names[row->name];
     return row->algorithm;
 }

@@ -16,3 +16,7 @@ const struct am__algorithm *am__select_algorithm(const struct am__collective *ca
 
 /* With teams, the longest reduction that travels inline. */
 size_t am__most_inline_elements(const struct am__link *link, const struct am__reduction *reduction);
+
+/* Both before the header exchange. The first tells that no rank will read all tables of counts. */
+bool am__finds_own_counts(const struct am__collective *call);
+bool am__has_short_parts(const struct am__collective *call);

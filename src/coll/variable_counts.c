@@ -52,19 +52,63 @@ static size_t length_due(const struct am__collective *call, int receiver)
     return total;
 }
 
+static am_status fail_for_room(const struct am__coll_args *args, int rank, size_t due,
+                               size_t capacity)
+{
+    size_t unit = am__args_unit(args, args->free_dim);
+    return am__fail(AM_ERR_CAPACITY,
+                    "rank %d is due a length of %zu along dim %d, but its out has %zu", rank,
+                    due * unit, args->free_dim, capacity * unit);
+}
+
 static am_status check_room(const struct am__collective *call)
 {
     const struct am__coll_args *args = &call->args;
-    size_t unit = am__args_unit(args, args->free_dim), due = 0;
+    size_t due = 0;
     for (int rank = 0; rank < args->size; rank++) {
         size_t capacity = am__header_from(&call->exchange, rank)->own.capacity;
         if (rank == 0 || args->traits->scatters)
             due = length_due(call, rank);
         if (due > capacity)
-            return am__fail(AM_ERR_CAPACITY,
-                            "rank %d is due a length of %zu along dim %d, but its out has %zu",
-                            rank, due * unit, args->free_dim, capacity * unit);
+            return fail_for_room(args, rank, due, capacity);
     }
+    return AM_OK;
+}
+
+size_t am__place_received_parts(struct am__collective *call)
+{
+    struct am__coll_args *args = &call->args;
+    size_t *recv_counts = call->task->call.recv_counts, end = 0;
+    for (int rank = 0; rank < args->size; rank++) {
+        am_range *range = &args->receive_ranges[rank];
+        range->start = end;
+        if (__builtin_add_overflow(end, range->length, &end))
+            end = SIZE_MAX;
+        if (recv_counts)
+            recv_counts[rank] = range->length * am__args_unit(args, args->free_dim);
+    }
+    return end;
+}
+
+void am__post_room(struct am__collective *call, size_t due)
+{
+    struct am__header *header = am__header_slot(&call->exchange);
+    size_t capacity = call->args.out.shape[call->args.free_dim];
+    header->word = AM__LATER_EXCHANGE | (due <= capacity ? AM__HAS_ROOM | AM__STAYS : 0);
+    header->own = (struct am__rank_args){.length = due, .capacity = capacity};
+    am__exchange_post(&call->exchange, sizeof *header, NULL);
+}
+
+am_status am__check_exchanged_room(const struct am__collective *call)
+{
+    uint64_t word = call->exchange.word;
+    for (int rank = 0; !(word & AM__HAS_ROOM) && rank < call->args.size; rank++) {
+        const struct am__header *header = am__header_from(&call->exchange, rank);
+        if (am__slot_bytes(header) == sizeof *header && !(header->word & AM__HAS_ROOM))
+            return fail_for_room(&call->args, rank, header->own.length, header->own.capacity);
+    }
+    AM__CHECK_FORMAT(word == (AM__LATER_EXCHANGE | AM__HAS_ROOM | AM__STAYS),
+                     "the ranks' headers are garbled");
     return AM_OK;
 }
 
@@ -75,13 +119,8 @@ am_status am__resolve_counts(struct am__collective *call)
         AM__TRY(check_header(call, rank));
     if (!args->ragged)
         return check_against_root(call);
-    size_t *recv_counts = call->task->call.recv_counts, start = 0;
-    for (int rank = 0; rank < args->size; rank++) {
-        args->receive_ranges[rank] = (am_range){start, length_between(call, rank, args->rank)};
-        start += args->receive_ranges[rank].length;
-        if (recv_counts)
-            recv_counts[rank] =
-                args->receive_ranges[rank].length * am__args_unit(args, args->free_dim);
-    }
+    for (int rank = 0; rank < args->size; rank++)
+        args->receive_ranges[rank].length = length_between(call, rank, args->rank);
+    am__place_received_parts(call);
     return check_room(call);
 }

@@ -7,3 +7,10 @@
 /* Gather and scatter: AM_ERR_MISMATCH unless each rank's piece is its share by the root's split.
  * Ragged calls: lays out the output, or gives AM_ERR_CAPACITY. All ranks get the same status. */
 am_status am__resolve_counts(struct am__collective *call);
+
+/* Among many ranks, reading every table would cost each rank O(N^2). So an exchange finds only the
+ * lengths in its own receive_ranges, and then takes these three steps. The first lays those parts
+ * out and returns their total. A header exchange then tells every rank if one lacks room. */
+size_t am__place_received_parts(struct am__collective *call);
+void am__post_room(struct am__collective *call, size_t due);
+am_status am__check_exchanged_room(const struct am__collective *call);

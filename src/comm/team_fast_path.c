@@ -34,7 +34,6 @@ static void post(struct am__header_exchange *exchange, uint64_t signature, const
     header->word = signature | AM__INLINED | AM__READABLE | (is_short ? AM__SHORT : 0) |
                    (inlined || !bytes ? AM__STAYS : 0);
     am__exchange_post(exchange, (size_t)(payload - (char *)header) + bytes, inlined);
-    exchange->arrived = 0;
 }
 
 static bool complete_exchange(am_comm *comm)

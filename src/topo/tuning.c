@@ -69,6 +69,9 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
 
     tuning->remote_chunk =
         fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);
+    /* Copying a part of this length at each level takes about as long as one send to a socket. */
+    tuning->routed_part = fit(2 * (size_t)KIB, 0, limit);
+    tuning->all_tables = fit(8 * (size_t)KIB, 0, limit);
     tuning->least_chunk = fit(KIB, 0, limit);
     /* Each of a tile's steps costs a network's latency. */
     tuning->tile = fit(am__min(limit, AM__LARGEST_TILE) * 16, 0, AM__LARGEST_TILE);

@@ -63,6 +63,8 @@ struct am__tuning {
     size_t uncached;              /* the smallest output that gets non-temporal stores */
     size_t uncached_chunk;        /* likewise, of chunks that no swap has given a warm buffer */
     size_t remote_chunk;          /* in a frame to another host */
+    size_t routed_part;           /* the longest part of an all-to-all that is gathered by teams */
+    size_t all_tables;            /* the most bytes of tables of counts that every rank reads */
     size_t least_chunk;           /* what a slot to one peer holds on any host */
     size_t tile;                  /* of partials, reduced before the next are begun */
 };

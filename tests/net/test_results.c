@@ -1,6 +1,8 @@
 /* Between hosts, with the settings that users get: the oracle's bits, by the expected algorithm. */
+#include "comm/comm.h"
 #include "support/contiguous_case.h"
 #include "support/placement.h"
+#include "transport/remote.h"
 
 enum { SHORT = 13, LONG = SLOW_BUILD ? 20011 : 70001 };
 
@@ -44,6 +46,20 @@ static void a_host_keeps_zero_copy(struct rank *self)
     }
 }
 
+/* With a message for each pair, rank 0 would open a connection to all 6 ranks of other hosts. */
+static void short_parts_are_gathered_by_host(struct rank *self)
+{
+    struct call_spec spec = plain_spec(AM_ALL_TO_ALL, 400);
+    need_namespaces();
+    check_spec(self->comm, &spec);
+    CHECK_TEXT(last_stats(self->comm).algorithm, "hierarchical");
+    int connections = 0;
+    const struct am__remote *remote = self->comm->link.remote;
+    for (const struct am__connection *conn = remote->used; conn; conn = conn->next_used)
+        connections++;
+    CHECK_EQUAL(connections, 2);
+}
+
 /* Longer than a tile, and than a socket holds; bf16 travels widened. */
 static void many_tiles(struct rank *self)
 {
@@ -82,6 +98,7 @@ int main(void)
         ON_HOSTS(every_kind_short_and_long, "0123"),
         ON_HOSTS(a_host_keeps_zero_copy, "0001122"),
         ON_HOSTS(a_host_keeps_zero_copy, "0102"),
+        ON_HOSTS(short_parts_are_gathered_by_host, "000111222"),
         ON_HOSTS(many_tiles, "001", .rounds = SLOW_BUILD ? 1 : 2),
         ON_HOSTS(seeded_calls, "0120120", .options.chunk_bytes = 128),
         ON_HOSTS(seeded_calls, "0011", .options = {.chunk_bytes = 256, .progress_thread = true}),

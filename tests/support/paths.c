@@ -8,37 +8,32 @@
 static const char *const algorithms[] = {"local",  "one-shot", "two-shot",
                                          "direct", "eager",    "rendezvous"};
 
-/* Between hosts, each algorithm counts for those of one host whose place it takes. */
-static unsigned path_between_hosts(am_stats stats)
-{
-    static const struct {
-        const char *algorithm;
-        unsigned paths;
-    } stand_ins[] = {{"doubling", ONE_SHOT},    {"halving", TWO_SHOT | DIRECT},
-                     {"ring", DIRECT},          {"relay", DIRECT},
-                     {"direct", DIRECT},        {"eager", EAGER},
-                     {"rendezvous", RENDEZVOUS}};
-    CHECK(!stats.zero_copy);
-    for (int i = 0; i < COUNT(stand_ins); i++)
-        if (strcmp(stats.algorithm, stand_ins[i].algorithm) == 0)
-            return stand_ins[i].paths;
-    check_failed(HERE, "\"%s\" ran between hosts", stats.algorithm);
-}
+/* With teams, each algorithm counts for those of a flat communicator whose place it takes. */
+static const struct {
+    const char *algorithm;
+    unsigned paths;
+} stand_ins[] = {{"doubling", ONE_SHOT},
+                 {"tree", ONE_SHOT},
+                 {"hierarchical", TWO_SHOT | DIRECT},
+                 {"halving", TWO_SHOT | DIRECT},
+                 {"relay", DIRECT}};
 
 unsigned last_path(const am_comm *comm)
 {
     am_stats stats = last_stats(comm);
-    if (strcmp(stats.link, "memory") != 0)
-        return path_between_hosts(stats);
+    unsigned paths = 0;
     for (int i = 0; i < COUNT(algorithms); i++)
-        if (strcmp(stats.algorithm, algorithms[i]) == 0)
-            return stats.zero_copy ? ZERO_COPY(1u << i) : 1u << i;
-    check_failed(HERE, "unknown algorithm \"%s\"", stats.algorithm);
+        paths |= strcmp(stats.algorithm, algorithms[i]) == 0 ? 1u << i : 0;
+    for (int i = 0; i < COUNT(stand_ins); i++)
+        paths |= strcmp(stats.algorithm, stand_ins[i].algorithm) == 0 ? stand_ins[i].paths : 0;
+    if (!paths)
+        check_failed(HERE, "unknown algorithm \"%s\"", stats.algorithm);
+    return stats.zero_copy ? ZERO_COPY(paths) : paths;
 }
 
 void check_paths(unsigned taken, unsigned wanted)
 {
-    if (spans_hosts()) /* where buffers are copied, wherever they lie */
+    if (spans_hosts()) /* where a rank may be alone on its host, and so copy */
         taken |= ZERO_COPY(taken);
     unsigned missed = wanted & ~taken;
     for (int i = 0; i < COUNT(algorithms); i++) {

@@ -5,8 +5,8 @@
 #include "coll/collective.h"
 
 extern const struct am__algorithm am__local, am__one_shot, am__two_shot, am__direct,
-    am__direct_reduce_scatter, am__tree, am__hierarchical, am__rabenseifner, am__relay_broadcast,
-    am__ring_all_gather, am__device_offload;
+    am__direct_reduce_scatter, am__tree, am__hierarchical, am__hierarchical_all_to_all,
+    am__rabenseifner, am__relay_broadcast, am__ring_all_gather, am__device_offload;
 
 /* Describes a collective as a device op, but for its factors. */
 void am__describe_collective_op(struct am__device_op *op, const struct am__coll_args *args);

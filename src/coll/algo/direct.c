@@ -5,21 +5,12 @@
  * With zero copy, receivers read the buffers of owners on their host. Otherwise owners send chunks:
  * on one host through the multicast channel if all ranks get the same bytes, and else to each peer.
  */
+#include "coll/algo/direct.h"
+
 #include "coll/algo/algorithms.h"
 
-struct direct {
-    size_t chunk;
-    bool multicasts;
-    struct am__own_copy own;
-    struct peer {
-        struct am__chunk_transfer to, from;
-        struct am__view source; /* of `from`, with zero copy */
-    } peers[];
-};
-
-static am_status start(struct am__collective *call, void *state)
+am_status am__direct_start(struct am__collective *call, struct am__direct *direct)
 {
-    struct direct *direct = state;
     const struct am__link *link = call->link;
     const am_call *given = &call->task->call;
     direct->multicasts =
@@ -32,7 +23,7 @@ static am_status start(struct am__collective *call, void *state)
         direct->chunk = am__min(direct->chunk, given->budget);
     am__start_own_copy(call, &direct->own);
     AM__EACH_PEER (rank, link) {
-        struct peer *peer = &direct->peers[rank];
+        struct am__direct_peer *peer = &direct->peers[rank];
         am__start_outgoing(call, rank, &peer->to);
         AM__TRY(am__start_incoming(call, rank, &peer->from,
                                    am__reads_in_place(call, rank) ? &peer->source : NULL));
@@ -43,9 +34,9 @@ static am_status start(struct am__collective *call, void *state)
     return AM_OK;
 }
 
-static bool step(struct am__collective *call, void *state)
+bool am__direct_step(struct am__collective *call, void *state)
 {
-    struct direct *direct = state;
+    struct am__direct *direct = state;
     struct am__link *link = call->link;
     const struct am__coll_args *args = &call->args;
     enum am__channel channel = direct->multicasts ? AM__MULTICAST : AM__COLL_DATA;
@@ -59,7 +50,7 @@ static bool step(struct am__collective *call, void *state)
     /* In place, an all-to-all may overwrite only what it has sent. */
     bool overwrites = args->in_place && args->traits->scatters && args->traits->gathers;
     AM__EACH_PEER (rank, link) {
-        struct peer *peer = &direct->peers[rank];
+        struct am__direct_peer *peer = &direct->peers[rank];
         bool received =
             am__reads_in_place(call, rank)
                 ? am__read_chunk(link, call->number, &peer->from, &peer->source, direct->chunk)
@@ -72,5 +63,13 @@ static bool step(struct am__collective *call, void *state)
     return moved;
 }
 
-const struct am__algorithm am__direct = {start, step, sizeof(struct direct),
-                                         .bytes_per_rank = sizeof(struct peer), .zero_copy = true};
+static am_status start(struct am__collective *call, void *state)
+{
+    struct am__direct *direct = state;
+    direct->peers = (struct am__direct_peer *)(direct + 1);
+    return am__direct_start(call, direct);
+}
+
+const struct am__algorithm am__direct = {start, am__direct_step, sizeof(struct am__direct),
+                                         .bytes_per_rank = sizeof(struct am__direct_peer),
+                                         .zero_copy = true};
