@@ -14,11 +14,16 @@ static struct arena alloc_arena(am_comm *comm)
     return (struct arena){alloc_shared(comm, BYTES), BYTES};
 }
 
-/* Between hosts a collective always copies, and only its result is left to check. */
+/* It cannot for a rank that is alone on its host, or for an input that teams take inline. */
 static bool uses_zero_copy_where_it_can(const am_comm *comm)
 {
     am_stats stats = last_stats(comm);
-    return stats.zero_copy == (strcmp(stats.link, "memory") == 0);
+    int local_ranks = 0;
+    for (int rank = 0; rank < am_size(comm); rank++)
+        local_ranks += strcmp(am_comm_link(comm, rank), "memory") == 0;
+    bool is_inline =
+        strcmp(stats.algorithm, "doubling") == 0 || strcmp(stats.algorithm, "tree") == 0;
+    return stats.zero_copy == (local_ranks > 1 && !is_inline);
 }
 
 /* Runs and checks a long all-reduce. */

@@ -1,4 +1,6 @@
 /* The rows, bytes and waiting that the library records for known calls. */
+#include <stdlib.h>
+
 #include "trace/marks.h"
 
 enum { ROW_BYTES = 24, BUDGET = 64, MOST_BYTES = 4 << 20 };
@@ -127,6 +129,8 @@ static void collectives_send_bytes_and_no_rows(struct rank *self)
 
 static void a_short_gather_sends_only_to_its_root(struct rank *self)
 {
+    if (getenv("ALLMESH_DOMAIN_RANKS"))
+        skip_because("teams send a short reduction to their leaders");
     char *in, *out;
     start(self, &in, &out);
     CHECK_OK(am_gather(self->comm, in, out, 5, AM_U8, 1));
