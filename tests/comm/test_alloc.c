@@ -77,7 +77,8 @@ static void mixes_with_other_memory(struct rank *self)
 {
     struct arena arenas[] = {alloc_arena(self->comm), alloc_arena(self->comm), {0}};
     CHECK(saves_the_copy(self->comm, arenas[self->index % 2]));
-    CHECK_EQUAL(saves_the_copy(self->comm, arenas[2]), self->is_thread || spans_hosts());
+    saves_the_copy(self->comm, arenas[2]);
+    CHECK_EQUAL(last_stats(self->comm).zero_copy, self->is_thread);
     check_every_kind(self->comm, LONG, arenas[self->index % 3]);
 }
 
