@@ -291,13 +291,15 @@ int am__engine_awaited(const struct am__engine *engine)
 void am__engine_suspects(const struct am__engine *engine, int64_t since, bool *suspects)
 {
     const struct am__link *link = engine->call.link;
-    /* Ranks that have not come; else those that are not done and do not poll; else all not done. */
-    for (int degree = 0, found = 0; degree < 3 && !found; degree++) {
+    /* Ranks that have not come, at first without those that wait in an earlier collective; else
+     * those that are not done and do not poll; else all not done. */
+    for (int degree = 0, found = 0; degree < 4 && !found; degree++) {
         AM__EACH_PEER (peer, link) {
-            bool behind = atomic_load(&link->members[peer].finished) < engine->call.number;
-            suspects[peer] = degree == 0
-                                 ? is_absent(engine, peer)
-                                 : behind && (degree == 2 || !am__seen_waiting(link, peer, since));
+            uint64_t finished = atomic_load(&link->members[peer].finished);
+            bool polls = am__seen_waiting(link, peer, since);
+            bool is_held_up = polls && finished + 1 < engine->call.number;
+            suspects[peer] = degree < 2 ? is_absent(engine, peer) && (degree == 1 || !is_held_up)
+                                        : finished < engine->call.number && (degree == 3 || !polls);
             found += suspects[peer];
         }
     }
