@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "sim/kernel/file.h"
 
@@ -31,9 +32,46 @@ void place_in_blocks(int ranks_per_host)
     tell(", %d a host", ranks_per_host);
 }
 
+void describe_domains(int ranks)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", ranks);
+    CHECK(setenv("ALLMESH_DOMAIN_RANKS", text, 1) == 0);
+    tell(", domains of %d", ranks);
+}
+
+void place_in_teams(struct rng *rng, bool allows_one_host)
+{
+    enum { MOST_ON_A_HOST = 64 };
+    int sizes[AM_MAX_RANKS], placed = 0;
+    int most = (int)am__min(MOST_ON_A_HOST, (size_t)(sim.size - !allows_one_host));
+    bool is_one_host = most == sim.size && one_in(rng, 3), interleaves = one_in(rng, 3);
+    most = one_in(rng, 2) ? most : 1 + random_below(rng, most);
+    tell(", %shosts of", interleaves ? "interleaved " : "");
+    for (sim.host_count = 0; placed < sim.size; placed += sizes[sim.host_count++]) {
+        int size = is_one_host ? sim.size : 1 + random_below(rng, most);
+        sizes[sim.host_count] = size < sim.size - placed ? size : sim.size - placed;
+        tell(sim.host_count < 16    ? " %d"
+             : sim.host_count == 16 ? " %d and more"
+                                    : "",
+             sizes[sim.host_count]);
+    }
+    for (int rank = 0, host = 0; rank < sim.size; host = (host + 1) % sim.host_count)
+        for (int run = interleaves ? 1 + random_below(rng, 3) : sim.size; run && sizes[host];
+             run--, sizes[host]--)
+            sim.ranks[rank++].host = host;
+    if (sim.size <= 16 || one_in(rng, 2))
+        describe_domains(2 + random_below(rng, sim.size <= 16 ? 3 : 9));
+}
+
 /* On two hosts at least. */
 void place_at_random(void)
 {
+    struct rng rng = {sim.seed << 8};
+    if (one_in(&rng, 3)) {
+        place_in_teams(&rng, false);
+        return;
+    }
     int most = sim.size > 8 ? 8 : sim.size - 1;
     int ranks_per_host = one_in(&sim_rng, 2) ? 1 : 1 + random_below(&sim_rng, most);
     place_in_blocks(ranks_per_host);

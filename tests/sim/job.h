@@ -46,6 +46,9 @@ void note_place(int rank, const char *where);
  * the communicator. Its process then exits, and must have left no thread or descriptor. */
 void place_in_blocks(int ranks_per_host);
 void place_at_random(void);
+/* A few hosts of unequal sizes, perhaps interleaved, and mostly with described domains. */
+void place_in_teams(struct rng *rng, bool allows_one_host);
+void describe_domains(int ranks);
 void start_ranks(void (*run)(int rank, am_comm *world));
 
 /* Waits, without any traffic, until every living rank has come. The last runs `then`, if any. */

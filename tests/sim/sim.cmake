@@ -14,6 +14,7 @@ set(wrapped mutex_lock mutex_trylock mutex_timedlock mutex_unlock rwlock_rdlock 
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=pthread_)
 # Binding all symbols at the start spares each forked run that work.
 target_link_options(simulator PRIVATE ${wrapped} LINKER:--wrap=randombytes_buf,--wrap=_exit,-z,now
+                    LINKER:--wrap=memcpy,--wrap=am__copy_non_temporal,--wrap=am__reduce
                     LINKER:-T,${CMAKE_CURRENT_LIST_DIR}/kernel/statics.ld)
 
 if(CMAKE_C_FLAGS MATCHES -fsanitize)
@@ -32,6 +33,14 @@ else()
   foreach(ranks 7 32 33 64)
     add_test(NAME sim/all-reduce-${ranks} COMMAND simulator --seeds 4 --ranks ${ranks} --program all-reduce)
   endforeach()
+  add_test(NAME sim/teams COMMAND simulator --seed 200 --seeds 150 --program teams)
+  add_test(NAME sim/teams-40 COMMAND simulator --seeds 16 --ranks 40 --program teams)
+  add_test(NAME sim/busy-links COMMAND simulator --seeds 1 --ranks 64 --program busy-links)
+  add_test(NAME sim/busy-cores COMMAND simulator --seeds 1 --ranks 64 --program busy-cores)
+  if(ALLMESH_X86_64)
+    add_test(NAME sim/team-lines COMMAND simulator --seeds 4 --ranks 64 --program team-lines)
+    add_test(NAME sim/flat-lines COMMAND simulator --seeds 2 --ranks 64 --program flat-lines)
+  endif()
   return()
 endif()
 add_test(NAME sim/seeds COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include "sim/kernel/cpu_time.h"
 #include "support/check.h"
 
 enum { STACK_BYTES = 256 << 10, MOST_STACKS = 16 * AM_MAX_RANKS };
@@ -28,7 +29,7 @@ static int stack_count, spare_count;
 
 static char *copy_of(const char *start, size_t bytes)
 {
-    return memcpy(allocate(bytes), start, bytes);
+    return __real_memcpy(allocate(bytes), start, bytes);
 }
 
 /* The first object is the executable. */
@@ -67,8 +68,8 @@ static void load(struct swapped *range, char *copy)
     if (range->loaded == copy)
         return;
     if (range->loaded)
-        memcpy(range->loaded, range->start, range->bytes);
-    memcpy(range->start, copy, range->bytes);
+        __real_memcpy(range->loaded, range->start, range->bytes);
+    __real_memcpy(range->start, copy, range->bytes);
     range->loaded = copy;
 }
 

@@ -2,7 +2,9 @@
 
 #include "sim/kernel/tcp.h"
 
-enum { LOOPBACK_NANOSECONDS = 5000, HEADER_BYTES = 66 };
+enum { LOOPBACK_NANOSECONDS = 5000 };
+/* TCP over Ethernet with an MTU of 9000, counting the preamble and the gap. */
+enum { FRAME_PAYLOAD = 8948, FRAME_OVERHEAD = 90 };
 
 struct network network;
 static struct cut *cuts;
@@ -58,12 +60,35 @@ int64_t latency_between(const struct host *from, const struct host *to)
                       : link_property(from, to, network.least_latency, network.most_latency);
 }
 
+static int64_t with_headers(size_t bytes)
+{
+    size_t frames = bytes ? (bytes + FRAME_PAYLOAD - 1) / FRAME_PAYLOAD : 1;
+    return (int64_t)(bytes + frames * FRAME_OVERHEAD);
+}
+
+/* Gives the time at which the packet's turn begins. */
+static int64_t enqueue(int64_t *busy_until, const struct host *from, const struct host *to,
+                       size_t bytes)
+{
+    int64_t bandwidth = link_property(from, to, network.least_bandwidth, network.most_bandwidth);
+    int64_t start = *busy_until > sim_now ? *busy_until : sim_now;
+    *busy_until = start + (with_headers(bytes) * AM__SECOND + bandwidth - 1) / bandwidth;
+    return start;
+}
+
 int64_t send_over_link(struct host *from, const struct host *to, size_t bytes)
 {
     if (from == to)
         return sim_now + LOOPBACK_NANOSECONDS;
-    int64_t bandwidth = link_property(from, to, network.least_bandwidth, network.most_bandwidth);
-    from->sending_until = (from->sending_until > sim_now ? from->sending_until : sim_now) +
-                          (int64_t)(bytes + HEADER_BYTES) * AM__SECOND / bandwidth;
-    return from->sending_until + latency_between(from, to);
+    from->bytes_sent += with_headers(bytes);
+    return enqueue(&from->sending_until, from, to, bytes) + latency_between(from, to);
+}
+
+int64_t receive_over_link(const struct host *from, struct host *to, size_t bytes)
+{
+    if (from == to)
+        return sim_now;
+    to->bytes_received += with_headers(bytes);
+    enqueue(&to->receiving_until, from, to, bytes);
+    return to->receiving_until;
 }

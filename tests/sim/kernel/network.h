@@ -35,5 +35,10 @@ void remove_host(void *subject);
 
 enum cut_kind cut_on_link(const struct host *from, const struct host *to);
 int64_t latency_between(const struct host *from, const struct host *to);
-/* Queues a packet at the sender's interface, and gives the time of its arrival. */
+
+/* All connections of a host share its link, which has a queue in each direction that never
+ * overflows. The first function gives the time at which a packet's first byte reaches the
+ * receiver's queue. The second is called then, and gives the time at which its last byte has
+ * arrived. */
 int64_t send_over_link(struct host *from, const struct host *to, size_t bytes);
+int64_t receive_over_link(const struct host *from, struct host *to, size_t bytes);

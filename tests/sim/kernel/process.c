@@ -6,14 +6,16 @@
 enum { FIRST_PID = 5000 };
 
 struct host hosts[AM_MAX_RANKS];
-int living_processes;
+int living_processes, cpus_per_host = 64;
 
 struct process *start_process(int host, void (*run)(void *), void *subject)
 {
     static int started;
     struct process *process = allocate(sizeof *process);
-    *process = (struct process){&hosts[host], hosts[host].processes, FIRST_PID + started++,
-                                new_statics(), .slowness = 1};
+    *process = (struct process){&hosts[host],         hosts[host].processes, started,
+                                FIRST_PID + started,  new_statics(),         .slowness = 1,
+                                .fault = kill_process};
+    started++;
     hosts[host].index = host;
     hosts[host].processes = process;
     living_processes++;

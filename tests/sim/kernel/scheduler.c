@@ -4,7 +4,7 @@ enum { CALL_NANOSECONDS = 200, MOST_RUNNABLE = 16 * AM_MAX_RANKS };
 
 struct thread *current;
 int calls_per_turn = 32;
-int64_t thread_switches;
+int64_t thread_switches, yield_time;
 
 static struct thread *runnable[MOST_RUNNABLE];
 static int runnable_count;
@@ -53,8 +53,8 @@ void sleep_for(int64_t time)
 void enter_kernel(void)
 {
     struct process *process = current->process;
-    if (process->calls_until_kill && --process->calls_until_kill == 0)
-        kill_process(process);
+    if (process->calls_until_fault && --process->calls_until_fault == 0)
+        process->fault(process);
     if (++current->calls < current->calls_until_switch)
         return;
     int64_t time = (int64_t)current->calls * CALL_NANOSECONDS * process->slowness;

@@ -28,6 +28,9 @@ extern struct thread *current; /* NULL in a timer */
 /* On average, how many calls a thread makes before others get a turn. */
 extern int calls_per_turn;
 extern int64_t thread_switches;
+/* How long a waiting rank yields before it sleeps. A simulated sleeper wakes at once, so it loses
+ * nothing by the default of 0. */
+extern int64_t yield_time;
 
 struct thread *start_thread(struct process *process, void (*run)(void *), void *subject);
 void join_thread(struct thread *thread);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "os/socket.h"
+#include "sim/kernel/cpu_time.h"
 #include "sim/kernel/network.h"
 
 #define KEEP_ALIVE_IDLE (2 * AM__SECOND)
@@ -110,19 +111,22 @@ static void end_connection(struct socket *socket, int error)
 
 static void deliver(void *subject);
 
+static void enter_receivers_link(void *subject)
+{
+    struct packet *packet = subject;
+    const struct socket *sender = packet->sender;
+    packet->timer.fire = deliver;
+    timer_set(&packet->timer,
+              receive_over_link(sender->host, sender->remote_host, packet->end - packet->start));
+}
+
 static void send_packet(struct socket *socket, enum packet_kind kind, uint64_t start, uint64_t end)
 {
     struct packet *packet = malloc(sizeof *packet);
     CHECK(packet);
-    *packet = (struct packet){{deliver, packet, 0},
-                              kind,
-                              socket,
-                              start,
-                              end,
+    *packet = (struct packet){{enter_receivers_link, packet, 0},          kind, socket, start, end,
                               socket->received + socket->has_received_end};
-    int64_t arrival = send_over_link(socket->host, socket->remote_host, end - start);
-    socket->last_arrival = arrival > socket->last_arrival ? arrival : socket->last_arrival;
-    timer_set(&packet->timer, socket->last_arrival);
+    timer_set(&packet->timer, send_over_link(socket->host, socket->remote_host, end - start));
 }
 
 static void abort_connection(struct socket *socket, int error)
@@ -395,7 +399,7 @@ static char *extend_buffer(struct socket *socket, size_t bytes)
         char *buffer = malloc(socket->room);
         CHECK(buffer);
         if (unread)
-            memcpy(buffer, socket->buffer + (socket->peer->read - socket->buffered), unread);
+            __real_memcpy(buffer, socket->buffer + (socket->peer->read - socket->buffered), unread);
         free(socket->buffer);
         socket->buffer = buffer;
         socket->buffered = socket->peer->read;
@@ -419,7 +423,7 @@ ssize_t tcp_write(struct socket *socket, const struct iovec *pieces, size_t byte
     for (size_t left = bytes; left; pieces++) {
         size_t length = am__min(pieces->iov_len, left);
         if (length)
-            memcpy(to + bytes - left, pieces->iov_base, length);
+            __real_memcpy(to + bytes - left, pieces->iov_base, length);
         left -= length;
     }
     transmit(socket);
@@ -435,7 +439,7 @@ ssize_t tcp_read(struct socket *socket, void *to, size_t room)
                : socket->state == CLOSED ? -take_error(socket, 0)
                                          : -EAGAIN;
     size_t bytes = am__min(room, socket->received - socket->read);
-    memcpy(to, peer->buffer + (socket->read - peer->buffered), bytes);
+    __real_memcpy(to, peer->buffer + (socket->read - peer->buffered), bytes);
     socket->read += bytes;
     if (socket->read == peer->written) {
         free(peer->buffer);

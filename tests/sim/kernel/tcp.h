@@ -35,7 +35,7 @@ struct socket {
     bool is_troubled;
     int window_probes; /* unanswered */
     struct timer timer;
-    int64_t last_heard, last_progress, retry_at, retry_interval, last_arrival;
+    int64_t last_heard, last_progress, retry_at, retry_interval;
 
     enum traffic_kind traffic_kind;
     bool is_mid_message;

@@ -7,7 +7,7 @@
 #include "os/process.h"
 #include "sim/kernel/scheduler.h"
 
-enum { CPUS = 64, LAUNCHER_PID = 2 };
+enum { LAUNCHER_PID = 2 };
 #define MEMORY_BYTES ((size_t)1 << 40)
 #define TIMER_TICK (4 * AM__MILLISECOND)
 #define BOOT_TIME (1700000000 * AM__SECOND)
@@ -66,7 +66,7 @@ uint64_t am__boot_id(void)
 
 void am__cpus_read(struct am__cpus *cpus)
 {
-    *cpus = (struct am__cpus){.quota = CPUS};
+    *cpus = (struct am__cpus){.quota = cpus_per_host};
 }
 
 void am__process_cpus_read(struct am__cpus *cpus)

@@ -58,7 +58,8 @@ am_status am__memfd_create(int *file)
         return am__fail_errno("cannot create shared memory");
     struct memfd *memfd = allocate(sizeof *memfd);
     memfd->file.ops = &memfd_ops;
-    memfd->base = map_zeros(NULL, FILE_BYTES);
+    memfd->base = current->process->host->shared = map_zeros(NULL, FILE_BYTES);
+    current->process->host->shared_bytes = FILE_BYTES;
     memfd->identity = ++created;
     *file = open_file(&memfd->file);
     return AM_OK;

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "net/handshake.h"
+#include "sim/kernel/cpu_time.h"
 #include "sim/kernel/network.h"
 #include "sim/kernel/scheduler.h"
 #include "sim/kernel/tcp.h"
@@ -154,8 +155,12 @@ ssize_t am__send_pieces(int socket, const struct iovec *pieces, int count)
     struct socket *tcp = enter_with(socket);
     bool is_handshake = is_in_handshake(tcp); /* which a fresh buffer always has room for */
     size_t bytes = 0;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         bytes += pieces[i].iov_len;
+        if (on_read)
+            on_read(pieces[i].iov_base, pieces[i].iov_len);
+    }
+    charge_socket_call(bytes);
     ssize_t sent = tcp_write(tcp, pieces, is_handshake ? bytes : perhaps_fewer(bytes));
     if (sent < 0)
         return fail_with((int)-sent);
@@ -180,6 +185,10 @@ ssize_t am__receive_some(int socket, void *to, size_t room)
 {
     struct socket *tcp = enter_with(socket);
     ssize_t bytes = tcp_read(tcp, to, perhaps_fewer(room));
+    if (bytes > 0 && on_write)
+        on_write(to, (size_t)bytes);
+    if (bytes > 0)
+        charge_socket_call((size_t)bytes);
     return bytes < 0 ? fail_with((int)-bytes) : bytes;
 }
 

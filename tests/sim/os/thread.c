@@ -48,10 +48,9 @@ void am__yield(void)
     enter_kernel();
 }
 
-/* A simulated sleeper wakes at once, so it loses nothing by sleeping early. */
 int64_t am__yield_time(void)
 {
-    return 0;
+    return yield_time;
 }
 
 long am__preemptions(void)

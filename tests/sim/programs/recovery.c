@@ -71,6 +71,19 @@ static struct membership *record_shrink(struct membership *before, int size, con
     return after;
 }
 
+/* While all members are there, the network may yet heal, so a shrink must use all its patience. */
+static void check_patience(const struct membership *members, int64_t entered)
+{
+    for (int rank = 0; rank < members->size; rank++) {
+        const struct job_rank *member = &sim.ranks[members->ranks[rank]];
+        if (member->process->ended || !strcmp(member->where, "leaving"))
+            return;
+    }
+    if (!members->successor && sim_now - entered < recovery.patience)
+        check_failed(HERE, "a shrink has given up after %.3f s of its %.3f s",
+                     in_seconds(sim_now - entered), in_seconds(recovery.patience));
+}
+
 /* Gives NULL if the others have gone on, or if a shrink fails that began after the faults. */
 static am_comm *shrink(int rank, am_comm *comm, struct membership **members)
 {
@@ -87,6 +100,8 @@ static am_comm *shrink(int rank, am_comm *comm, struct membership **members)
         }
         describe("%s", am_error(comm));
         CHECK_STATUS(status, AM_ERR_EXCLUDED);
+        if (!strstr(am_error(comm), "have gone on"))
+            check_patience(*members, entered);
         if ((*members)->successor && !has_member((*members)->successor, rank))
             return NULL;
         if (entered > recovery.calm + CUT_BOUND) {

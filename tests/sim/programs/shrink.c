@@ -54,7 +54,7 @@ static void before_shrink(int rank)
     int64_t soon = sim_now + random_magnitude(1, 20 * network.most_latency);
     enum fate fate = fates[rank];
     if (fate == KILLED && one_in(&sim_rng, 2))
-        process->calls_until_kill =
+        process->calls_until_fault =
             random_between(1, random_magnitude(1, 200 + 100 * ceil_log2(sim.size)));
     else if (fate == KILLED)
         call_at(soon, kill_process, process);

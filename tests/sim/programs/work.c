@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "sim/programs/collectives.h"
+
 enum { MOST_FOR_ALL_TO_ALL = 12, MOST_WORDS = 2000 };
 
 struct membership *whole_job(void)
@@ -78,6 +80,9 @@ am_status work_one_round(am_comm *comm, const struct membership *members, int ro
                      ? all_to_all(comm, members, round)
                      : shift(comm, members, round, &rng);
         sim.report->results += status == AM_OK;
+    } else if (one_in(&rng, 8)) {
+        struct collective collective = pick_collective(members, round);
+        status = run_collective(comm, members, &collective);
     }
     status = status == AM_OK ? all_reduce(comm, members, round, vote) : status;
     sim.report->results += status == AM_OK;
