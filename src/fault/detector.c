@@ -94,6 +94,9 @@ void am__check_connections(struct am__link *link, int64_t now, bool awaits_anyon
     if (awaits_anyone && am__anyone_left(link))
         fail_if_only_cut_ranks_remain(link);
     for (struct am__connection *conn = link->remote->used; conn; conn = conn->next_used) {
+        /* Its dial has given up. That fails nothing by itself if the peer is then heard from. */
+        if (!conn->ended && conn->dials && am__connection_exhausted(conn))
+            conn->ended = now;
         if (!conn->ended || now - conn->ended < EXPLANATION_TIME || is_explained(link, conn) ||
             am__has_failed(link, AM__ANY_CALL))
             continue;

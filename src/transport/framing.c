@@ -195,7 +195,8 @@ bool am__connection_exhausted(const struct am__connection *conn)
 
 bool am__connection_truncated(const struct am__connection *conn)
 {
-    return conn->ended && atomic_load(&conn->stream)->truncated;
+    const struct am__stream *stream = atomic_load(&conn->stream);
+    return conn->ended && stream && stream->truncated;
 }
 
 void am__connection_close(struct am__connection *conn)

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "support/message.h"
+#include "support/placement.h"
 #include "support/traffic.h"
 
 #define DEADLINE 0.1
@@ -48,6 +49,32 @@ static void call_deadline_names_every_absent_rank(struct rank *self)
         CHECK_SAYS(self->comm, "rank 1 and rank 5");
     }
     harness_barrier(self);
+}
+
+/* Rank 2 posts a scatter and does not advance it. Rank 1 waits there, and rank 0 has gone on. */
+static void a_rank_that_is_held_up_is_not_named(struct rank *self)
+{
+    static char data[1 << 20];
+    if (spans_hosts())
+        skip_because("between hosts, posting does not get a header to the others");
+    size_t counts[] = {0, sizeof data, 0};
+    am_call *scatter =
+        CALL(AM_SCATTER, .in = am_vector(data, sizeof data, AM_U8),
+             .out = am_vector(self->index == 1 ? data : NULL, counts[self->index], AM_U8),
+             .root = 2, .split.counts = counts);
+    am_request *request = self->index == 2 ? post(self->comm, scatter) : NULL;
+    harness_barrier(self);
+    if (self->index < 2)
+        CHECK_OK(am_run(self->comm, scatter));
+    if (self->index == 0) {
+        CHECK_STATUS(am_run(self->comm, CALL(AM_BARRIER, .timeout = 1)), AM_ERR_TIMEOUT);
+        CHECK_SAYS(self->comm, "waited 1 s for rank 2");
+        set_event_time(now());
+    }
+    if (request) {
+        event_time();
+        CHECK_OK(am_wait(request));
+    }
 }
 
 static void call_can_outwait_its_communicator(struct rank *self)
@@ -138,6 +165,7 @@ int main(void)
         ON_BOTH(communicator_deadline_names_the_absent_rank, .sizes = {3}, .rounds = 2,
                 SHORT_DEADLINE),
         ON_BOTH(call_deadline_names_every_absent_rank, .sizes = {7}, .options.timeout = AM_FOREVER),
+        ON_PROCESSES(a_rank_that_is_held_up_is_not_named, .sizes = {3}),
         ON_PROCESSES(call_can_outwait_its_communicator, .sizes = {2}, .rounds = 2, SHORT_DEADLINE),
         ON_BOTH(posted_call_times_out, .sizes = {2}),
         ON_THREADS(posted_call_times_out, .sizes = {2}, .options.progress_thread = true),
