@@ -41,13 +41,9 @@ static struct am__segment_desc describe_segment(const struct am__link *parent,
 am_status am__subgroup_segment(struct am__segment_desc *desc, const struct am__link *parent,
                                const struct am__subgroup *subgroup, struct am__mapping **segment)
 {
-    const struct am__member *known[AM_MAX_RANKS];
-    for (int rank = 0; rank < subgroup->size; rank++) {
-        int before = subgroup->parents[rank];
-        known[rank] = shares_host(parent, before) ? &parent->members[before] : NULL;
-    }
     *desc = describe_segment(parent, subgroup);
-    return am__segment_create(desc, parent->arena, known, segment);
+    return am__segment_create(desc, parent->arena, &(struct am__origin){parent, subgroup->parents},
+                              segment);
 }
 
 am_status am__successor_segment(struct am__segment_desc *desc, const struct am__link *parent,

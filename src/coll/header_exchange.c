@@ -46,7 +46,7 @@ void am__exchange_post_within_host(struct am__header_exchange *exchange)
 
 static uint64_t latest_exchange(const struct am__link *link)
 {
-    return link->endpoints[AM__EVERYONE].out[AM__HEADERS].count - 1;
+    return link->posted[AM__HEADERS] - 1;
 }
 
 bool am__exchange_step(struct am__header_exchange *exchange)

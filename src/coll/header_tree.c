@@ -74,7 +74,7 @@ void am__header_tree_start(struct am__header_tree *tree, const struct am__inline
                            bool within_host)
 {
     const struct am__link *link = tree->link;
-    tree->number = link->endpoints[AM__EVERYONE].out[AM__HEADERS].count - 1;
+    tree->number = link->posted[AM__HEADERS] - 1;
     tree->inlined = inlined ? *inlined : (struct am__inline_reduction){0};
     tree->within_host = within_host || !link->remote;
     tree->level = lowest_level(tree);

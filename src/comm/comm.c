@@ -102,6 +102,8 @@ static am_status create_thread_ranks(struct am__arena *arena, const struct am__s
     while (attached < desc->size &&
            (status = am__link_attach(&links[attached], arena, desc, attached, NULL)) == AM_OK)
         attached++;
+    if (status == AM_OK)
+        status = am__link_back_all(&links[0]);
     for (int rank = 0; rank < attached; rank++) {
         if (status == AM_OK)
             status = am__link_complete(&links[rank]);

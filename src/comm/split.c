@@ -106,6 +106,8 @@ am_status am__split_threads(am_comm *const *parents, int size, am_comm **comms)
     am_status status = am__subgroup_segment(&desc, &parents[0]->link, &group, &segment);
     for (; group.rank < size && status == AM_OK; group.rank++)
         status = am__create_subgroup(parents[group.rank], &group, &desc, &comms[group.rank]);
+    if (status == AM_OK)
+        status = am__link_back_all(&comms[0]->link);
     am__arena_unmap(parents[0]->link.arena, segment);
     return am__keep_if_ok(comms, size, status);
 }

@@ -60,7 +60,7 @@ static am_status propose_on_one_host(struct am__link *link, const struct am__agr
         return AM_OK;
     if (awaits && 2 * am__count_ranks(&proposal.survivors) <= link->size)
         return am__fail_without_quorum(link, am__count_ranks(&proposal.survivors));
-    link->members[link->rank].proposal = proposal;
+    am__local_member(link, link->rank)->proposal = proposal;
     atomic_compare_exchange_strong(&link->control->decider, &(int){0}, link->rank + 1);
     am__wake_all(link);
     return AM_OK;
@@ -76,7 +76,7 @@ static am_status step(struct am__link *link, struct am__agreement *setup, int64_
         AM__TRY(propose_on_one_host(link, setup, now));
         int decider = atomic_load(&link->control->decider);
         if (decider)
-            *decision = link->members[decider - 1].proposal;
+            *decision = am__local_member(link, decider - 1)->proposal;
         return AM_OK;
     }
     am__lock_gossip(link);

@@ -11,7 +11,7 @@ enum { OWN_CAUSE, HEARD_CAUSE };
 static void fail(struct am__link *link, int slot, const struct am__cause *cause, uint64_t from)
 {
     if (!atomic_load(&link->control->reporter)) {
-        link->members[link->rank].causes[slot] = *cause;
+        am__local_member(link, link->rank)->causes[slot] = *cause;
         atomic_compare_exchange_strong(&link->control->reporter, &(int){0},
                                        1 + 2 * link->rank + slot);
     }
@@ -53,7 +53,7 @@ void am__adopt_cause(struct am__link *link, const struct am__cause *cause, uint6
 const struct am__cause *am__first_cause(const struct am__link *link)
 {
     int reporter = atomic_load(&link->control->reporter) - 1;
-    return &link->members[reporter / 2].causes[reporter % 2];
+    return &am__local_member(link, reporter / 2)->causes[reporter % 2];
 }
 
 am_status am__fail_with_cause(const struct am__link *link, uint64_t id)

@@ -67,7 +67,8 @@ void am__drain_leavers(struct am__link *link)
     for (int peer = 0; am__anyone_left(link) && peer < link->size; peer++) {
         for (int channel = AM__COLL_DATA; channel < AM__CHANNELS && am__has_left(link, peer);
              channel++) {
-            const struct am__connection *conn = link->endpoints[peer].in[channel].conn;
+            const struct am__connection *conn =
+                am__connection_of(link, channel, peer, AM__INCOMING);
             struct am__stream *stream = conn ? atomic_load(&conn->stream) : NULL;
             if (stream && stream->ops->absorb)
                 stream->ops->absorb(stream);

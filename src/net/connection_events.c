@@ -51,7 +51,7 @@ static struct am__connection *dialed_connection(const struct am__service *servic
 {
     struct am__link *link = am__find_link(service, params->communicator);
     int rank = link ? am__rank_of_process(link, process) : -1;
-    return rank < 0 ? NULL : link->endpoints[rank].out[params->channel].conn;
+    return rank < 0 ? NULL : am__connection_of(link, params->channel, rank, AM__OUTGOING);
 }
 
 static struct am__connection *accepted_connection(const struct am__service *service,

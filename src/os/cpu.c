@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "allmesh/info.h"
 #include "os/cgroup.h"
@@ -75,16 +78,6 @@ size_t am__last_cache_bytes(void)
     return cache_bytes("index3/size", 32 << 20);
 }
 
-bool am__has_chiplets(void)
-{
-#ifdef __x86_64__
-    __builtin_cpu_init();
-    return __builtin_cpu_is("amd");
-#else
-    return false;
-#endif
-}
-
 static struct am__cpu_location locate(int cpu)
 {
     char folder[64], pattern[80];
@@ -103,21 +96,62 @@ static struct am__cpu_location locate(int cpu)
     return location;
 }
 
+/* Reads a list such as "0-7,64-71". Returns its lowest CPU if it has all of `cpus`. */
+static int domain_with_all(FILE *list, const cpu_set_t *cpus)
+{
+    int lowest = AM__NO_DOMAIN, found = 0;
+    for (int first, last, count; (count = fscanf(list, "%d-%d", &first, &last)) > 0; fgetc(list)) {
+        lowest = lowest == AM__NO_DOMAIN ? first : lowest;
+        for (int cpu = first; cpu <= (count > 1 ? last : first) && cpu < CPU_SETSIZE; cpu++)
+            found += CPU_ISSET(cpu, cpus) != 0;
+    }
+    return found == CPU_COUNT(cpus) ? lowest : AM__NO_DOMAIN;
+}
+
+/* By the last list that matches the pattern in the folder of the first of the CPUs. */
+static int find_domain(const cpu_set_t *cpus, const char *lists, int without_list)
+{
+    int first = 0;
+    while (first < CPU_SETSIZE - 1 && !CPU_ISSET(first, cpus))
+        first++;
+    char pattern[96];
+    snprintf(pattern, sizeof pattern, "/sys/devices/system/cpu/cpu%d/%s", first, lists);
+    glob_t found = {0};
+    FILE *list = glob(pattern, 0, NULL, &found) == 0
+                     ? fopen(found.gl_pathv[found.gl_pathc - 1], "re")
+                     : NULL;
+    globfree(&found);
+    if (!list)
+        return without_list;
+    int domain = domain_with_all(list, cpus);
+    fclose(list);
+    return domain;
+}
+
+/* A kernel without NUMA lists no node. */
 struct am__domain am__domain_of(const struct am__cpus *cpus)
 {
-    enum { NODE = 1, CACHE = 2 };
-    struct am__domain domain = {AM__NO_DOMAIN, AM__NO_DOMAIN};
-    for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE && (!seen || domain.node != AM__NO_DOMAIN);
-         cpu++) {
-        if (!CPU_ISSET(cpu, &cpus->allowed))
-            continue;
-        struct am__cpu_location location = locate(cpu);
-        struct am__domain found = {location.domains[NODE], location.domains[CACHE]};
-        domain.node = !seen || found.node == domain.node ? found.node : AM__NO_DOMAIN;
-        domain.cache = !seen || found.cache == domain.cache ? found.cache : AM__NO_DOMAIN;
-        seen++;
-    }
-    return domain;
+    return (struct am__domain){
+        find_domain(&cpus->allowed, "node*/cpulist", 0),
+        find_domain(&cpus->allowed, "cache/index*/shared_cpu_list", AM__NO_DOMAIN)};
+}
+
+/* Only x86-64 tells, and only there does the answer change a copy. */
+static bool is_virtual(void)
+{
+#ifdef __x86_64__
+    enum { HYPERVISOR_BIT = 31 };
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx >> HYPERVISOR_BIT;
+#else
+    return false;
+#endif
+}
+
+struct am__domain am__location_of(const struct am__cpus *cpus)
+{
+    struct am__domain domain = am__domain_of(cpus);
+    return (struct am__domain){domain.node, is_virtual() ? AM__NO_DOMAIN : domain.cache};
 }
 
 static int compare_locations(const void *one, const void *other)

@@ -18,7 +18,7 @@ void am__cpus_merge(struct am__cpus *cpus, const struct am__cpus *other);
 int am__cpus_count(const struct am__cpus *cpus);
 
 /* The NUMA node and the last-level cache that have all of a thread's CPUs, each named by its lowest
- * CPU; AM__NO_DOMAIN where those lie in several. */
+ * CPU; AM__NO_DOMAIN where those lie in several, and for a cache that the kernel does not list. */
 struct am__domain {
     int node, cache;
 };
@@ -27,12 +27,13 @@ enum { AM__NO_DOMAIN = -1 };
 
 struct am__domain am__domain_of(const struct am__cpus *cpus);
 
+/* The same, but with no cache in a virtual machine: a hypervisor shows its guest one cache, while
+ * it runs the guest's CPUs on any cores. */
+struct am__domain am__location_of(const struct am__cpus *cpus);
+
 /* Bytes in one core's level 2 cache, and in the last level; typical values if they are unknown. */
 size_t am__core_cache_bytes(void);
 size_t am__last_cache_bytes(void);
-
-/* Whether another core's cache may be as far away as memory. A virtual machine does not tell. */
-bool am__has_chiplets(void);
 
 /* Divides this thread's affinity mask into disjoint shares; false if it has too few CPUs. Shares
  * follow packages, NUMA nodes, caches and cores, and neighbouring shares lie close together. */

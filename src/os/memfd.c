@@ -88,14 +88,13 @@ bool am__memfd_discard(int file, uint64_t offset, size_t bytes)
                                (off_t)bytes) == 0;
 }
 
-bool am__memfd_clear(int file, uint64_t offset, size_t bytes)
+bool am__memfd_zero(int file, uint64_t offset, size_t bytes)
 {
     struct stat status;
-    if (am__memfd_discard(file, offset, bytes))
-        return true;
+
     if (fstat(file, &status) != 0)
         return false;
-    if ((uint64_t)status.st_size <= offset)
+    if (!bytes || (uint64_t)status.st_size <= offset)
         return true;
     bytes = am__min(bytes, (uint64_t)status.st_size - offset);
     void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);

@@ -23,8 +23,8 @@ void am__memfd_make_private(int file, uint64_t offset, size_t bytes, void *base)
 am_status am__memfd_back(int file, uint64_t offset, size_t bytes);
 /* Returns a range's pages to the system. False where the kernel cannot, as under gVisor. */
 bool am__memfd_discard(int file, uint64_t offset, size_t bytes);
-/* Makes a range read as zeros, by discarding it if possible. */
-bool am__memfd_clear(int file, uint64_t offset, size_t bytes);
+/* Writes zeros to a range, which gives it pages. */
+bool am__memfd_zero(int file, uint64_t offset, size_t bytes);
 
 /* Each process locks the byte with its number. The kernel drops the lock when the process ends, and
  * a forked child does not inherit it. No other thread may fork during the call. `anchor` is set to

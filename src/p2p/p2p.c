@@ -9,26 +9,44 @@
 
 void am__p2p_release(struct am__p2p *p2p)
 {
+    for (int peer = 0; p2p->peers && peer < p2p->link->size; peer++)
+        free(p2p->peers[peer]);
     free(p2p->peers);
     am__matcher_destroy(p2p->matcher);
 }
 
 static am_status create_peers(struct am__p2p *p2p)
 {
-    struct am__p2p_peer *peers = calloc((size_t)p2p->link->size, sizeof *peers);
+    struct am__p2p_peer **peers = calloc((size_t)p2p->link->size, sizeof(struct am__p2p_peer *));
     p2p->matcher = peers ? am__matcher_create() : NULL;
     if (!p2p->matcher) {
         free(peers);
         return am__fail_memory();
     }
-    for (struct am__p2p_peer *queues = peers; queues < peers + p2p->link->size; queues++) {
+    p2p->peers = peers;
+    return AM_OK;
+}
+
+static bool add_peer(struct am__p2p *p2p, int peer)
+{
+    struct am__p2p_peer *queues = p2p->peers[peer] = calloc(1, sizeof *queues);
+    if (queues) {
         am__list_init(&queues->outbox);
         am__list_init(&queues->sending);
         am__list_init(&queues->receiving);
         am__list_init(&queues->reading);
     }
-    p2p->peers = peers;
-    return AM_OK;
+    return queues;
+}
+
+static bool has_tasks(const struct am__p2p *p2p, int peer)
+{
+    return p2p->peers[peer] && p2p->peers[peer]->tasks;
+}
+
+static bool is_receiving(const struct am__p2p *p2p, int peer)
+{
+    return p2p->peers[peer] && !am__list_empty(&p2p->peers[peer]->receiving);
 }
 
 static am_status prepare(struct am__p2p *p2p, struct am__task *task)
@@ -58,7 +76,11 @@ static am_status prepare(struct am__p2p *p2p, struct am__task *task)
     task->stats.steps = 1;
     task->stats.algorithm = "rendezvous";
     *(sends ? &task->stats.bytes_sent : &task->stats.bytes_received) = layout.bytes;
-    return p2p->peers ? AM_OK : create_peers(p2p);
+    if (AM__UNLIKELY(!p2p->peers))
+        AM__TRY(create_peers(p2p));
+    AM__CHECK_ALLOC(call->peer == AM_ANY_SOURCE || p2p->peers[call->peer] ||
+                    add_peer(p2p, call->peer));
+    return AM_OK;
 }
 
 static am_status fail_as_left(int peer)
@@ -86,14 +108,14 @@ static void start_send(struct am__p2p *p2p, struct am__task *send)
         send->stats.algorithm = "eager";
     else if (view->ndim == 0 && !am__is_remote(link, peer))
         send->p2p.token = am__export_buffer(link, view->base, view->bytes);
-    am__list_append(&p2p->peers[peer].outbox, &send->queued);
+    am__list_append(&p2p->peers[peer]->outbox, &send->queued);
 }
 
 static void start_receive(struct am__p2p *p2p, struct am__task *receive)
 {
     int peer = receive->call.peer;
-    if (peer != AM_ANY_SOURCE && am__is_remote(p2p->link, peer) && !p2p->peers[peer].watched) {
-        p2p->peers[peer].watched = true;
+    if (peer != AM_ANY_SOURCE && am__is_remote(p2p->link, peer) && !p2p->peers[peer]->watched) {
+        p2p->peers[peer]->watched = true;
         am__monitor_peer(p2p->link, peer);
     }
     receive->p2p.state = AM__UNMATCHED;
@@ -129,6 +151,13 @@ void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_fai
         start_receive(p2p, task);
 }
 
+/* For a receive from any source. A peer costs no memory until it has sent something. */
+static bool may_have_sent(struct am__p2p *p2p, int peer)
+{
+    return p2p->peers[peer] || (am__peek(p2p->link, AM__ENVELOPES, peer) &&
+                                (add_peer(p2p, peer) || am__fail_out_of_memory(p2p->link)));
+}
+
 static bool step_peers(struct am__p2p *p2p)
 {
     int size = p2p->link->size;
@@ -136,7 +165,7 @@ static bool step_peers(struct am__p2p *p2p)
     /* The first peer changes with every move, so that no source starves another. */
     int peer = p2p->from_anyone ? (int)(p2p->moves % (uint64_t)size) : 0;
     for (int turn = 0; turn < size && p2p->tasks; turn++, peer = peer + 1 < size ? peer + 1 : 0)
-        if (p2p->peers[peer].tasks || p2p->from_anyone)
+        if (has_tasks(p2p, peer) || (p2p->from_anyone && may_have_sent(p2p, peer)))
             moved |= am__protocol_step(p2p, peer);
     p2p->moves += moved;
     return moved;
@@ -158,9 +187,10 @@ static void fail_all(struct am__p2p *p2p)
  * unfinished fails the communicator, so a message that is half received was lost on the way. */
 static bool messages_were_lost(const struct am__p2p *p2p, int peer)
 {
-    const struct am__connection *conn = p2p->link->endpoints[peer].in[AM__ENVELOPES].conn;
-    return conn && (p2p->peers[peer].tasks || p2p->from_anyone) &&
-           (am__connection_truncated(conn) || !am__list_empty(&p2p->peers[peer].receiving));
+    const struct am__connection *conn =
+        am__connection_of(p2p->link, AM__ENVELOPES, peer, AM__INCOMING);
+    return conn && (has_tasks(p2p, peer) || p2p->from_anyone) &&
+           (am__connection_truncated(conn) || is_receiving(p2p, peer));
 }
 
 /* Who has left is noted before the last look for data, which a rank publishes before leaving. */
@@ -170,11 +200,10 @@ static bool step_after_departures(struct am__p2p *p2p)
     bool gone[AM_MAX_RANKS], needed = false;
     int departures = 0, lost = -1;
     for (int peer = 0; peer < link->size; peer++) {
-        departures += gone[peer] = am__has_left(link, peer) &&
-                                   am__all_arrived(link, AM__ENVELOPES, peer) &&
-                                   (am__list_empty(&p2p->peers[peer].receiving) ||
-                                    am__all_arrived(link, AM__P2P_DATA, peer));
-        needed |= gone[peer] && p2p->peers[peer].tasks;
+        departures += gone[peer] =
+            am__has_left(link, peer) && am__all_arrived(link, AM__ENVELOPES, peer) &&
+            (!is_receiving(p2p, peer) || am__all_arrived(link, AM__P2P_DATA, peer));
+        needed |= gone[peer] && has_tasks(p2p, peer);
         lost = gone[peer] && messages_were_lost(p2p, peer) ? peer : lost;
     }
     bool alone = departures == link->size - 1;
@@ -211,7 +240,7 @@ bool am__p2p_step(struct am__p2p *p2p)
 
 uint64_t am__p2p_moves(const struct am__p2p *p2p, const struct am__task *task)
 {
-    return task->stats.peer == AM_ANY_SOURCE ? p2p->moves : p2p->peers[task->stats.peer].moves;
+    return task->stats.peer == AM_ANY_SOURCE ? p2p->moves : p2p->peers[task->stats.peer]->moves;
 }
 
 bool am__is_unmatched(const struct am__task *task)

@@ -18,7 +18,7 @@ struct am__p2p_peer {
 struct am__p2p {
     struct am__link *link;
     struct am__node *unfinished; /* the communicator's tasks, of every kind */
-    struct am__p2p_peer *peers;  /* this and the matcher are made at first use */
+    struct am__p2p_peer **peers; /* made at first use, as are its entries and the matcher */
     struct am__matcher *matcher;
     uint64_t started; /* the number of the latest */
     uint64_t moves;

@@ -9,7 +9,7 @@ enum { MOST_ENVELOPES = 64 }; /* in one step */
 void am__p2p_count(struct am__p2p *p2p, const struct am__task *task, int change)
 {
     int peer = task->stats.peer;
-    *(peer == AM_ANY_SOURCE ? &p2p->from_anyone : &p2p->peers[peer].tasks) += (size_t)change;
+    *(peer == AM_ANY_SOURCE ? &p2p->from_anyone : &p2p->peers[peer]->tasks) += (size_t)change;
     p2p->tasks += (size_t)change;
 }
 
@@ -72,7 +72,7 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
         if (!device_failed(p2p, receive))
             am__p2p_finish(p2p, receive, AM_OK);
     } else {
-        struct am__p2p_peer *queues = &p2p->peers[sender];
+        struct am__p2p_peer *queues = p2p->peers[sender];
         if (receive->device.op)
             receive->device.agreed = envelope->on_device;
         receive->p2p.send_id = envelope->send_id;
@@ -103,7 +103,7 @@ static void take_reply(struct am__p2p *p2p, int peer, const struct am__envelope 
     if (reply->kind == AM__FIN || send->device.agreed)
         am__p2p_finish(p2p, send, AM_OK);
     else
-        move_to(&p2p->peers[peer].sending, send);
+        move_to(&p2p->peers[peer]->sending, send);
 }
 
 /* Of an envelope from the network. */
@@ -166,7 +166,7 @@ static size_t fill_envelope(struct am__envelope *envelope, const struct am__task
 
 static bool send_envelope(struct am__p2p *p2p, int peer)
 {
-    struct am__p2p_peer *queues = &p2p->peers[peer];
+    struct am__p2p_peer *queues = p2p->peers[peer];
     struct am__task *task = am__first_task(&queues->outbox);
     if (!task)
         return false;
@@ -198,7 +198,7 @@ static bool send_envelope(struct am__p2p *p2p, int peer)
 
 static bool send_chunk(struct am__p2p *p2p, int peer)
 {
-    struct am__task *send = am__first_task(&p2p->peers[peer].sending);
+    struct am__task *send = am__first_task(&p2p->peers[peer]->sending);
     if (!send)
         return false;
     bool sent = am__send_chunk(p2p->link, AM__P2P_DATA, peer, &send->p2p.data, SIZE_MAX);
@@ -220,7 +220,7 @@ static bool is_received(struct am__p2p *p2p, struct am__task *receive)
 
 static bool receive_chunk(struct am__p2p *p2p, int peer)
 {
-    struct am__task *receive = am__first_task(&p2p->peers[peer].receiving);
+    struct am__task *receive = am__first_task(&p2p->peers[peer]->receiving);
     if (!receive || !am__receive_chunk(p2p->link, AM__P2P_DATA, peer, &receive->p2p.data, SIZE_MAX))
         return false;
     if (is_received(p2p, receive))
@@ -231,7 +231,7 @@ static bool receive_chunk(struct am__p2p *p2p, int peer)
 static bool read_chunk(struct am__p2p *p2p, int peer)
 {
     struct am__link *link = p2p->link;
-    struct am__task *receive = am__first_task(&p2p->peers[peer].reading);
+    struct am__task *receive = am__first_task(&p2p->peers[peer]->reading);
     if (!receive)
         return false;
     struct am__attachment buffer;
@@ -247,13 +247,13 @@ static bool read_chunk(struct am__p2p *p2p, int peer)
                                link->tuning.zero_copy_chunk);
     am__detach_buffer(link, &buffer);
     if (read && is_received(p2p, receive))
-        move_to(&p2p->peers[peer].outbox, receive);
+        move_to(&p2p->peers[peer]->outbox, receive);
     return read;
 }
 
 bool am__protocol_step(struct am__p2p *p2p, int peer)
 {
-    struct am__p2p_peer *queues = &p2p->peers[peer];
+    struct am__p2p_peer *queues = p2p->peers[peer];
     int sent = 0, received = 0;
     am__flush(p2p->link, AM__ENVELOPES, peer);
     while (sent < MOST_ENVELOPES && send_envelope(p2p, peer))

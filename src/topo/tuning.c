@@ -7,6 +7,7 @@ enum {
     KIB = 1024,
     BULK_BUDGET = 2048 * KIB, /* for one rank's slots on a channel, whatever the number of peers */
     ENVELOPE_BUDGET = 512 * KIB,
+    FIRST_BUFFERS_BUDGET = 512 * KIB, /* for one buffer between each two ranks of a host */
     BULK_SLOTS = 4,
     MULTICAST_SLOTS = 8,
     ENVELOPE_SLOTS = 16,
@@ -33,10 +34,13 @@ static size_t cached_chunk(const struct am__tuning_params *params)
 }
 
 /* A leader reads the input of each of its teammates. On one host that should take no longer than
- * the steps that it saves, and between hosts no longer than two crossings of a fast network. */
+ * the steps that it saves, and between hosts no longer than two crossings of a fast network. Every
+ * rank holds slots of this size from the start, so those of many ranks are as short as a full
+ * team's. */
 size_t am__team_inline_bytes(const struct am__tuning_params *params, int size, int host_ranks)
 {
-    size_t teammates = am__min((size_t)host_ranks, AM__MOST_TEAMMATES);
+    size_t teammates = size > AM__MOST_FLAT_RANKS ? AM__MOST_TEAMMATES
+                                                  : am__min((size_t)host_ranks, AM__MOST_TEAMMATES);
     return fit(host_ranks == size ? cached_chunk(params) / 2 / am__max(teammates - 1, 1)
                                   : 2 * (size_t)AM__LARGEST_INLINE / am__max(teammates, 2),
                0, limit_of(params));
@@ -65,7 +69,9 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
     tuning->inline_bytes = fit(am__max(chunk / 2 / peers, 256), 0, limit);
     /* With its input, and a peer's buffers, such an output is twice what the caches could keep. */
     tuning->uncached = params->last_cache / 2;
-    tuning->uncached_chunk = am__has_chiplets() ? chunk / 4 : SIZE_MAX;
+    tuning->uncached_chunk = chunk / 4;
+    tuning->least_buffer =
+        am__max(FIRST_BUFFERS_BUDGET / (size_t)local_size / (size_t)local_size, AM__LINE_PAIR);
 
     tuning->remote_chunk =
         fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);

@@ -61,7 +61,8 @@ struct am__tuning {
     size_t eager;                 /* the largest send that does not wait for its receive */
     size_t inline_bytes;          /* the largest input that travels in its header */
     size_t uncached;              /* the smallest output that gets non-temporal stores */
-    size_t uncached_chunk;        /* likewise, of chunks that no swap has given a warm buffer */
+    size_t uncached_chunk;        /* likewise, of chunks to a reader that may have another cache */
+    size_t least_buffer;          /* that a slot is given for a chunk; it grows from there */
     size_t remote_chunk;          /* in a frame to another host */
     size_t routed_part;           /* the longest part of an all-to-all that is gathered by teams */
     size_t all_tables;            /* the most bytes of tables of counts that every rank reads */
@@ -69,7 +70,7 @@ struct am__tuning {
     size_t tile;                  /* of partials, reduced before the next are begun */
 };
 
-/* All hosts derive the same, apart from pair_chunk, uncached_chunk and the slots. */
+/* All hosts derive the same, apart from pair_chunk, least_buffer and the slots. */
 void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params, int size,
               int local_size);
 

@@ -14,7 +14,7 @@ bool am__send_chunk(struct am__link *link, enum am__channel channel, int peer,
         if (!am__send(link, channel, peer, view->base + transfer->at, bytes))
             return false;
     } else {
-        void *slot = am__reserve(link, channel, peer);
+        void *slot = am__reserve_bytes(link, channel, peer, bytes);
         if (!slot || !am__view_read(view, transfer->at, bytes, slot))
             return false;
         am__publish(link, channel, peer, bytes);

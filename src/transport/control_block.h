@@ -1,6 +1,5 @@
-/* The start of a communicator's segment of shared memory: a control block, and for each rank a
- * doorbell and a member record. Each local rank's slots follow. Any change here needs a new
- * AM__WIRE_VERSION. */
+/* The records in a communicator's segment of shared memory: a control block, and for each rank a
+ * doorbell and a member record. Any change here needs a new AM__WIRE_VERSION. */
 #pragma once
 
 #include "allmesh/comm.h"
@@ -33,6 +32,7 @@ struct am__control_block {
     _Atomic uint64_t successor;    /* the range of the survivors' segment */
     /* Written often, so kept apart. */
     _Alignas(AM__LINE_PAIR) _Atomic int64_t liveness_checked;
+    _Atomic uint64_t pool_taken; /* bytes: see slot_pool.h */
 };
 
 /* A leaver is its count of finished collectives and its rank, in one word. */
@@ -70,18 +70,24 @@ struct am__member {
     _Atomic int state;
     uint32_t process;
     int pid;
-    struct am__cpus cpus;
-    struct am__domain domain;
-
-    /* Changed by every call, so kept apart from what peers read often. */
-    _Alignas(AM__LINE_PAIR) _Atomic uint64_t finished; /* collectives */
+    _Atomic uint64_t finished;       /* collectives */
     _Atomic uint64_t entered;        /* likewise, but kept only when ranks span hosts */
     _Atomic bool reading;            /* a peer thread's buffer */
     _Atomic int64_t seen_waiting;    /* when it last polled for a peer */
     _Atomic int waits_for;           /* which one, or -1 */
     _Atomic int64_t shrinking_since; /* 0 unless it is in a shrink */
-    struct am__decision proposal;    /* read only once it is the decider */
-    struct am__cause causes[2];      /* that it found, and that it heard of */
+};
+
+_Static_assert(sizeof(struct am__member) == AM__LINE_PAIR, "each host has one for every rank");
+
+/* What only the ranks of its own host need to know of a rank. Its rank writes it. */
+struct am__local_member {
+    struct am__cpus cpus;
+    struct am__domain domain;     /* for forming teams; it may be a described one */
+    struct am__domain location;   /* of the thread that attached it */
+    _Atomic int pool_node;        /* where its rings and buffers lie; set before it has any */
+    struct am__decision proposal; /* read only once it is the decider */
+    struct am__cause causes[2];   /* that it found, and that it heard of */
 };
 
 /* Where a segment lies in the arena, and all that is needed to lay it out. */

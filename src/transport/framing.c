@@ -9,7 +9,8 @@
 enum {
     STAMP = sizeof(struct am__stamp),
     FRONT = AM__LINE - STAMP, /* where a buffer's first frame starts, to align its payload */
-    BLIND_READ = 32 << 10     /* the most to read before a frame's length is known */
+    FIRST_ROOM = 256,
+    BLIND_READ = 32 << 10 /* the most to read before a frame's length is known */
 };
 
 static size_t frame_bytes(size_t payload)
@@ -39,6 +40,27 @@ static void open_on_first_use(struct am__connection *conn)
     }
 }
 
+/* Keeps the bytes that wait in the buffer. */
+static bool grow(struct am__connection *conn, struct am__frame_buffer *buffer, size_t payload)
+{
+    /* Envelopes are short, and may come many at a time. */
+    size_t room = conn->channel == AM__ENVELOPES
+                      ? capacity(conn)
+                      : am__min(am__max(2 * payload, FIRST_ROOM), capacity(conn));
+    char *grown = aligned_alloc(AM__LINE, am__round_up(2 * AM__LINE + room, AM__LINE));
+    if (!grown)
+        return am__fail_out_of_memory(conn->link);
+    size_t held = buffer->end - buffer->start;
+    if (held)
+        memcpy(grown + FRONT, buffer->buffer + buffer->start, held);
+    free(buffer->buffer);
+    buffer->buffer = grown;
+    buffer->room = room;
+    buffer->start = FRONT;
+    buffer->end = FRONT + held;
+    return true;
+}
+
 /* The stream, once it and this direction's buffer are there. */
 static struct am__stream *stream_for(struct am__connection *conn, struct am__frame_buffer *buffer)
 {
@@ -46,13 +68,7 @@ static struct am__stream *stream_for(struct am__connection *conn, struct am__fra
         open_on_first_use(conn);
     /* Acquire: the network's thread made it. */
     struct am__stream *stream = atomic_load_explicit(&conn->stream, memory_order_acquire);
-    if (AM__LIKELY(!stream || buffer->buffer))
-        return stream;
-    buffer->buffer = aligned_alloc(AM__LINE, am__round_up(2 * AM__LINE + capacity(conn), AM__LINE));
-    buffer->start = buffer->end = FRONT;
-    if (!buffer->buffer)
-        am__fail_out_of_memory(conn->link);
-    return buffer->buffer ? stream : NULL;
+    return AM__LIKELY(!stream || buffer->buffer) || grow(conn, buffer, 0) ? stream : NULL;
 }
 
 /* Why a stream ended is for the network to find out; here it only stalls. */
@@ -95,11 +111,13 @@ bool am__connection_flush(struct am__connection *conn)
     return !conn->unflushed;
 }
 
-void *am__frame_reserve(struct am__connection *conn)
+void *am__frame_reserve(struct am__connection *conn, size_t bytes)
 {
     struct am__stream *stream = stream_for(conn, &conn->out);
     if (stream && drain(conn, stream))
-        return conn->out.buffer + AM__LINE;
+        return bytes <= conn->out.room || grow(conn, &conn->out, bytes)
+                   ? conn->out.buffer + AM__LINE
+                   : NULL;
     conn->out.stalled = stream;
     return NULL;
 }
@@ -124,7 +142,7 @@ void am__frame_publish(struct am__connection *conn, size_t bytes)
 bool am__frame_send(struct am__connection *conn, const void *payload, size_t bytes)
 {
     enum { WORTH_GATHERING = 2048 };
-    char *slot = am__frame_reserve(conn);
+    char *slot = am__frame_reserve(conn, bytes);
     if (!slot)
         return false;
     if (bytes < WORTH_GATHERING) {
@@ -167,12 +185,14 @@ const void *am__frame_peek(struct am__connection *conn)
         size_t held = in->end - in->start;
         if (frame && held >= frame)
             return in->buffer + in->start + STAMP;
+        if (AM__UNLIKELY(frame > STAMP + in->room) && !grow(conn, in, frame - STAMP))
+            break;
         if (in->start != FRONT)
             memmove(in->buffer + FRONT, in->buffer + in->start, held);
         in->start = FRONT;
         in->end = FRONT + held;
         /* Little is read past a frame, as that would have to be moved to the front. */
-        size_t wanted = (frame ? frame : am__min(BLIND_READ, capacity(conn))) + STAMP - held;
+        size_t wanted = (frame ? frame : am__min(BLIND_READ, in->room)) + STAMP - held;
         size_t read = account(conn, in, stream->ops->receive(stream, in->buffer + in->end, wanted));
         if (!read)
             break;

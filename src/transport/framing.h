@@ -14,6 +14,7 @@ struct am__link;
 struct am__frame_buffer {
     char *buffer;
     size_t start, end;
+    size_t room; /* for a payload; it grows with the frames */
     uint64_t frames;
     bool stalled; /* the stream had nothing, or no room, when last tried */
 };
@@ -33,7 +34,7 @@ struct am__connection {
     int64_t ended; /* when that was found, or 0 */
 };
 
-void *am__frame_reserve(struct am__connection *conn);
+void *am__frame_reserve(struct am__connection *conn, size_t bytes);
 void am__frame_publish(struct am__connection *conn, size_t bytes);
 const void *am__frame_peek(struct am__connection *conn);
 void am__frame_release(struct am__connection *conn);

@@ -5,116 +5,144 @@
 #include "os/process.h"
 #include "transport/remote.h"
 
-/* A reader's counts for one writer's channels. */
-struct credits {
-    _Alignas(AM__LINE_PAIR) _Atomic uint64_t released[AM__CHANNELS];
-};
-
-/* Offsets within a segment, and within each area of it. Only the ranks of this host have areas. */
+/* Offsets within a segment. Each rank of this host has an area for its headers, and one for its
+ * summaries. They are short, so that a rank that reads all headers needs few page tables. */
 struct layout {
     struct am__tuning tuning;
-    size_t doorbells, members, areas, area_bytes, bytes;
-    size_t channel[AM__CHANNELS], stride[AM__CHANNELS];
+    size_t areas[AM__MULTICAST], area_bytes[AM__MULTICAST];
+    size_t multicast_slots, multicast_credits; /* within an area for headers */
+    size_t control, doorbells, members, local_members, directory, pool, bytes;
 };
 
+static size_t slots_bytes(const struct am__tuning *tuning, enum am__channel channel)
+{
+    return tuning->slot_bytes[channel] ? tuning->slots[channel] * am__slot_stride(tuning, channel)
+                                       : 0;
+}
+
+static size_t after(size_t start, size_t bytes)
+{
+    return start + am__round_up(bytes, AM__LINE_PAIR);
+}
+
+/* The creator backs the records that follow the areas. So the file reaches past those, and a look
+ * at the headers of a rank that has yet to back them cannot fault. */
 static void lay_out(struct layout *layout, const struct am__segment_desc *desc)
 {
     struct am__tuning *tuning = &layout->tuning;
     am__tune(tuning, &desc->params, desc->size, desc->local_size);
-    size_t ranks = (size_t)desc->size, locals = (size_t)desc->local_size;
-    size_t page = am__page_bytes(), end = locals * sizeof(struct credits);
-    for (int channel = 0; channel < AM__CHANNELS; channel++) {
-        layout->channel[channel] = end;
-        layout->stride[channel] =
-            am__round_up(AM__LINE + tuning->slot_bytes[channel], AM__LINE_PAIR);
-        end += layout->stride[channel] * tuning->slots[channel] *
-               (channel > AM__MULTICAST ? locals : 1);
-    }
-    layout->area_bytes = am__round_up(end, page);
-    layout->doorbells = am__round_up(sizeof(struct am__control_block), AM__LINE_PAIR);
-    layout->members = layout->doorbells + am__round_up(ranks * sizeof(am__doorbell), AM__LINE_PAIR);
-    layout->areas = am__round_up(layout->members + ranks * sizeof(struct am__member), page);
-    layout->bytes = layout->areas + locals * layout->area_bytes;
+    size_t ranks = (size_t)desc->size, locals = (size_t)desc->local_size, page = am__page_bytes();
+    layout->multicast_slots = slots_bytes(tuning, AM__HEADERS);
+    layout->multicast_credits = after(layout->multicast_slots, slots_bytes(tuning, AM__MULTICAST));
+    layout->area_bytes[AM__HEADERS] =
+        am__round_up(layout->multicast_credits + locals * sizeof(uint32_t), page);
+    layout->area_bytes[AM__SUMMARIES] = am__round_up(slots_bytes(tuning, AM__SUMMARIES), page);
+    layout->areas[AM__HEADERS] = 0;
+    layout->areas[AM__SUMMARIES] = locals * layout->area_bytes[AM__HEADERS];
+    layout->control = layout->areas[AM__SUMMARIES] + locals * layout->area_bytes[AM__SUMMARIES];
+    layout->doorbells = after(layout->control, sizeof(struct am__control_block));
+    layout->members = after(layout->doorbells, ranks * sizeof(am__doorbell));
+    layout->local_members = after(layout->members, ranks * sizeof(struct am__member));
+    layout->directory = after(layout->local_members, locals * sizeof(struct am__local_member));
+    layout->pool = am__round_up(
+        layout->directory + locals * locals * sizeof(struct am__directory_entry), page);
+    size_t most = 0;
+    for (int channel = AM__MULTICAST; channel < AM__CHANNELS; channel++)
+        most += am__most_ring_bytes(tuning, channel, desc->local_size);
+    layout->bytes = layout->pool + locals * am__pool_share(most);
 }
 
-static void fill_member(struct am__member *member, uint32_t process, int pid,
-                        const struct am__cpus *cpus, struct am__domain domain)
+static void mark_arrived(struct am__member *member, uint32_t process, int pid)
 {
     member->process = process;
     member->pid = pid;
-    member->cpus = *cpus;
-    member->domain = domain;
     atomic_store(&member->waits_for, -1);
     atomic_store(&member->arrived, true);
 }
 
+static void copy_members(char *base, const struct layout *layout, int size,
+                         const struct am__origin *origin)
+{
+    const struct am__link *parent = origin->parent;
+    struct am__member *members = (struct am__member *)(base + layout->members);
+    struct am__local_member *local = (struct am__local_member *)(base + layout->local_members);
+    for (int rank = 0; rank < size; rank++) {
+        int before = origin->ranks[rank];
+        if (before < 0 || am__is_remote(parent, before))
+            continue;
+        const struct am__local_member *known = am__local_member(parent, before);
+        local->cpus = known->cpus;
+        local->domain = known->domain;
+        local++->location = known->location;
+        mark_arrived(&members[rank], parent->members[before].process, parent->members[before].pid);
+    }
+}
+
 am_status am__segment_create(struct am__segment_desc *desc, struct am__arena *arena,
-                             const struct am__member *const *known, struct am__mapping **segment)
+                             const struct am__origin *origin, struct am__mapping **segment)
 {
     struct layout layout;
     lay_out(&layout, desc);
     *segment = NULL;
     AM__TRY(am__arena_claim(arena, layout.bytes, 0, segment));
     desc->range = (*segment)->range;
-
-    size_t page = am__page_bytes();
-    /* The file must reach the end, so that a look at a late rank's slots cannot fault. */
-    AM__TRY(am__arena_back(arena, *segment, layout.bytes - page, page));
-    AM__TRY(
-        am__arena_back(arena, *segment, 0, desc->size == desc->local_size ? layout.areas : page));
-    struct am__control_block *control = (struct am__control_block *)(*segment)->base;
+    AM__TRY(am__arena_back(arena, *segment, layout.control, layout.pool - layout.control));
+    char *base = (*segment)->base;
+    struct am__control_block *control = (struct am__control_block *)(base + layout.control);
     atomic_store(&control->failed_from, AM__NO_CALL);
     atomic_store(&control->first_leaver, AM__NO_LEAVER);
-    struct am__member *members = (struct am__member *)((*segment)->base + layout.members);
-    for (int rank = 0; known && rank < desc->size; rank++)
-        if (known[rank])
-            fill_member(&members[rank], known[rank]->process, known[rank]->pid, &known[rank]->cpus,
-                        known[rank]->domain);
+    if (origin)
+        copy_members(base, &layout, desc->size, origin);
     return AM_OK;
 }
 
-/* Writer and reader are counted among the ranks of this host. */
-static struct am__ring ring_between(const struct am__link *link, const struct layout *layout,
-                                    enum am__channel channel, int writer, int reader)
+static void find_locals(struct am__link *link, const struct am__peer_info *peers)
 {
-    char *areas = link->segment->base + layout->areas;
-    struct credits *credits = (struct credits *)(areas + (size_t)reader * layout->area_bytes);
-    size_t slots = link->tuning.slots[channel],
-           index = channel > AM__MULTICAST ? (size_t)reader : 0;
-    bool swaps = channel == AM__HEADERS && link->size == 2 && !link->remote;
-    return (struct am__ring){
-        .slots = areas + (size_t)writer * layout->area_bytes + layout->channel[channel] +
-                 index * slots * layout->stride[channel] +
-                 (am__carries_chunks(channel) ? AM__LINE : sizeof(struct am__stamp)),
-        .stride = layout->stride[channel],
-        .mask = slots - 1,
-        .across = swaps ? (1 - 2 * writer) * (ptrdiff_t)layout->area_bytes : 0,
-        .limit = slots,
-        .released = &credits[writer].released[channel],
-    };
+    int count = 0;
+    for (int rank = 0; rank < link->size; rank++) {
+        struct am__endpoint *endpoint = &link->endpoints[rank];
+        bool is_local = !peers || peers[rank].host == peers[link->rank].host;
+        endpoint->local = is_local ? count : -1;
+        if (is_local)
+            link->locals[count++] = rank;
+        for (int i = 0; i < AM__PAIR_CHANNELS; i++)
+            endpoint->channels[i] = &am__unopened;
+    }
+    link->local_rank = link->endpoints[link->rank].local;
+    for (int channel = 0; channel <= AM__MULTICAST; channel++)
+        link->wakes[channel] =
+            (struct am__rank_range){link->locals[0], link->locals[count - 1] + 1};
 }
 
-static void lay_out_rings(struct am__link *link, const struct layout *layout,
-                          const struct am__peer_info *peers)
+static void find_slots(struct am__link *link, const struct layout *layout)
 {
-    int *locals = link->locals, count = 0;
-    for (int rank = 0; rank < link->size; rank++) {
-        if (rank == link->rank)
-            link->local_rank = count;
-        if (!peers || peers[rank].host == peers[link->rank].host)
-            locals[count++] = rank;
-    }
-    for (int peer = 0; peer < count; peer++) {
-        struct am__endpoint *endpoint = &link->endpoints[locals[peer]];
-        for (int channel = 0; channel < AM__CHANNELS; channel++) {
-            endpoint->out[channel] = ring_between(link, layout, channel, link->local_rank, peer);
-            endpoint->in[channel] = ring_between(link, layout, channel, peer, link->local_rank);
-        }
-    }
-    for (int channel = 0; channel <= AM__MULTICAST; channel++) {
-        link->endpoints[AM__EVERYONE].out[channel] = link->endpoints[locals[0]].out[channel];
-        link->wakes[channel] = (struct am__rank_range){locals[0], locals[count - 1] + 1};
-    }
+    const struct am__tuning *tuning = &link->tuning;
+    char *base = link->segment->base, *areas = base + layout->areas[AM__HEADERS];
+    for (int channel = 0; channel < AM__MULTICAST; channel++)
+        for (unsigned turn = 0; turn < AM__HEADER_CYCLE; turn++)
+            link->exchange_slots[channel][turn] = (struct am__strided){
+                base + layout->areas[channel] + am__slot_front(channel) +
+                    turn % tuning->slots[channel] * am__slot_stride(tuning, channel),
+                (ptrdiff_t)layout->area_bytes[channel]};
+    ptrdiff_t stride = (ptrdiff_t)layout->area_bytes[AM__HEADERS];
+    link->multicast_slots = (struct am__strided){
+        areas + layout->multicast_slots + am__slot_front(AM__MULTICAST), stride};
+    link->multicast_credits = (struct am__strided){areas + layout->multicast_credits, stride};
+    link->multicast.ring =
+        (struct am__ring){.slots = am__strided_at(&link->multicast_slots, link->local_rank),
+                          .stride = am__slot_stride(tuning, AM__MULTICAST),
+                          .mask = tuning->slots[AM__MULTICAST] - 1};
+}
+
+static void introduce_self(struct am__link *link, const struct am__peer_info *peers)
+{
+    struct am__local_member *self = am__local_member(link, link->rank);
+    am__cpus_read(&self->cpus);
+    self->location = am__location_of(&self->cpus);
+    self->domain = peers
+                       ? peers[link->rank].domain
+                       : am__choose_domain(&link->desc.params, link->size, link->rank, &self->cpus);
+    mark_arrived(&link->members[link->rank], am__arena_process(link->arena), am__pid());
 }
 
 am_status am__link_attach(struct am__link *link, struct am__arena *arena,
@@ -127,14 +155,17 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
                               .size = desc->size,
                               .hosts = 1,
                               .tuning = layout.tuning,
+                              .pool.start = layout.pool,
                               .desc = *desc,
                               .arena = arena};
     AM__TRY(am__arena_map(arena, desc->range, 0, &link->segment));
     am__arena_hold(arena);
     pthread_mutex_init(&link->report_lock, NULL);
-    link->control = (struct am__control_block *)link->segment->base;
+    link->control = (struct am__control_block *)(link->segment->base + layout.control);
     link->doorbells = (am__doorbell *)(link->segment->base + layout.doorbells);
     link->members = (struct am__member *)(link->segment->base + layout.members);
+    link->local_members = (struct am__local_member *)(link->segment->base + layout.local_members);
+    link->directory = (struct am__directory_entry *)(link->segment->base + layout.directory);
     link->endpoints = calloc((size_t)link->size, sizeof *link->endpoints);
     link->locals = calloc((size_t)desc->local_size, sizeof *link->locals);
     if (!link->endpoints || !link->locals ||
@@ -142,24 +173,42 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
         am__link_detach(link);
         return am__fail_memory();
     }
-    lay_out_rings(link, &layout, remote_desc ? remote_desc->peers : NULL);
-    if (!atomic_load(&link->members[rank].arrived)) {
-        struct am__cpus cpus;
-        am__cpus_read(&cpus);
-        fill_member(&link->members[rank], am__arena_process(arena), am__pid(), &cpus,
-                    remote_desc ? remote_desc->peers[rank].domain
-                                : am__choose_domain(&desc->params, desc->size, rank, &cpus));
+    find_locals(link, am__peer_infos(link));
+    find_slots(link, &layout);
+    if (!atomic_load(&link->members[rank].arrived))
+        introduce_self(link, am__peer_infos(link));
+    return AM_OK;
+}
+
+static am_status back_areas(struct am__link *link, int first, int count)
+{
+    struct layout layout;
+    lay_out(&layout, &link->desc);
+    for (int channel = 0; channel < AM__MULTICAST; channel++) {
+        size_t bytes = layout.area_bytes[channel];
+        if (bytes)
+            AM__TRY(am__arena_back(link->arena, link->segment,
+                                   layout.areas[channel] + (size_t)first * bytes,
+                                   (size_t)count * bytes));
     }
     return AM_OK;
 }
 
 am_status am__link_back(struct am__link *link)
 {
-    struct layout layout;
-    lay_out(&layout, &link->desc);
-    return am__arena_back(link->arena, link->segment,
-                          layout.areas + (size_t)link->local_rank * layout.area_bytes,
-                          layout.area_bytes);
+    return back_areas(link, link->local_rank, 1);
+}
+
+am_status am__link_back_all(struct am__link *link)
+{
+    return back_areas(link, 0, link->desc.local_size);
+}
+
+static void swap_header_slots(struct am__link *link)
+{
+    struct am__strided *slots = link->exchange_slots[AM__HEADERS];
+    for (int turn = AM__HEADER_CYCLE / 2; turn < AM__HEADER_CYCLE; turn++)
+        slots[turn] = (struct am__strided){am__strided_at(&slots[turn], 1), -slots[turn].stride};
 }
 
 /* A host with no more ranks than one team has is left whole, unless its domains were described. */
@@ -170,7 +219,7 @@ static am_status form_teams(struct am__link *link)
     int host_ranks[AM_MAX_RANKS] = {0};
     for (int rank = 0; rank < link->size; rank++) {
         places[rank] = peers ? (struct am__place){peers[rank].host, peers[rank].domain}
-                             : (struct am__place){0, link->members[rank].domain};
+                             : (struct am__place){0, link->local_members[rank].domain};
         host_ranks[places[rank].host]++;
     }
     for (int rank = 0; rank < link->size && !link->desc.params.domain_ranks; rank++)
@@ -189,12 +238,15 @@ static am_status form_teams(struct am__link *link)
 am_status am__link_complete(struct am__link *link)
 {
     const struct am__member *self = &link->members[link->rank];
-    struct am__cpus cpus = self->cpus;
+    struct am__cpus cpus = am__local_member(link, link->rank)->cpus;
     link->one_process = !link->remote;
     for (int rank = 0; rank < link->size && !link->remote; rank++) {
-        am__cpus_merge(&cpus, &link->members[rank].cpus);
+        am__cpus_merge(&cpus, &link->local_members[rank].cpus);
         link->one_process &= link->members[rank].process == self->process;
     }
+    if (link->size == 2 && !link->remote &&
+        link->local_members[0].location.node == link->local_members[1].location.node)
+        swap_header_slots(link);
     bool lacks_cpus = !link->remote && link->size > am__cpus_count(&cpus);
     link->oversubscribed |= lacks_cpus;
     /* Where ranks take turns on the CPUs, each level would cost a turn of them all. */
@@ -232,6 +284,8 @@ void am__link_detach(struct am__link *link)
     am__arena_unmap(link->arena, link->segment);
     am__arena_drop(link->arena);
     pthread_mutex_destroy(&link->report_lock);
+    if (link->endpoints)
+        am__close_rings(link);
     free(link->endpoints);
     free(link->locals);
     am__teams_destroy(link->teams);
@@ -255,44 +309,4 @@ void am__wake_all(const struct am__link *link)
 {
     for (int rank = 0; rank < link->size; rank++)
         am__doorbell_wake(&link->doorbells[rank]);
-}
-
-bool am__link_refresh_credit(struct am__link *link, enum am__channel channel, int peer)
-{
-    struct am__ring *ring = &link->endpoints[peer].out[channel];
-    uint64_t slowest = ring->count;
-    int readers = channel == AM__MULTICAST ? link->desc.local_size : 1;
-    for (int i = 0; i < readers; i++) {
-        int reader = channel == AM__MULTICAST ? link->locals[i] : peer;
-        if (channel == AM__MULTICAST && reader == link->rank)
-            continue;
-        /* Acquire: pairs with am__release. */
-        uint64_t released = atomic_load_explicit(link->endpoints[reader].out[channel].released,
-                                                 memory_order_acquire);
-        slowest = released < slowest ? released : slowest;
-    }
-    ring->limit = slowest + ring->mask + 1;
-    return ring->count < ring->limit;
-}
-
-void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer)
-{
-    enum { WORTH_SWAPPING = 512 };
-    int addressee = channel == AM__MULTICAST ? AM__EVERYONE : peer;
-    struct am__ring *in = &link->endpoints[peer].in[channel],
-                    *out = &link->endpoints[addressee].out[channel];
-    char *read = am__ring_slot(in, in->count);
-    if ((channel == AM__MULTICAST && link->desc.local_size > 2) || peer == link->rank ||
-        am__slot_bytes(read) < WORTH_SWAPPING)
-        return;
-    /* A reserved slot is never chosen, as its writer holds the address of its buffer. */
-    out->swapped = am__max(out->swapped, out->reserved);
-    if (out->swapped == out->limit)
-        am__link_refresh_credit(link, channel, addressee);
-    if (out->swapped == out->limit)
-        return;
-    char *unwritten = am__ring_slot(out, out->swapped++);
-    char *warm = am__payload(channel, read), *cold = am__payload(channel, unwritten);
-    *am__buffer_distance(read) = cold - read;
-    *am__buffer_distance(unwritten) = warm - unwritten;
 }

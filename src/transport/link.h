@@ -12,34 +12,26 @@
 #include "transport/arena.h"
 #include "transport/control_block.h"
 #include "transport/framing.h"
+#include "transport/ring.h"
+#include "transport/slot_pool.h"
 #include "util/copy.h"
 
 enum { AM__EVERYONE = 0 }; /* the peer to name when writing to a channel to everyone */
 
-/* Lies just before a slot's payload: on the channels of small payloads, in the same cache line. */
-struct am__stamp {
-    _Atomic uint32_t sequence;
-    uint32_t bytes;
-};
-
-/* One end of a ring of slots with a single writer. */
-struct am__ring {
-    char *slots;
-    size_t stride;
-    uint64_t mask;
-    ptrdiff_t across;  /* headers of two ranks: to the other's slots; else 0 */
-    uint64_t count;    /* slots published, or released */
-    uint64_t limit;    /* writer: the count that it may reach before asking again */
-    uint64_t reserved; /* writer: slots below this have been handed out, and keep their buffers */
-    uint64_t swapped;  /* writer: slots below this have had a buffer from am__swap_buffers */
-    _Atomic uint64_t *released;  /* the reader's count, where the writer can see it */
-    struct am__connection *conn; /* instead of all that, to another host */
-};
-
-/* The channels to and from one peer. */
+/* What a rank keeps for each peer, whether or not they talk. */
 struct am__endpoint {
-    struct am__ring out[AM__CHANNELS], in[AM__CHANNELS];
+    struct am__duplex *channels[AM__PAIR_CHANNELS];
+    uint32_t released[AM__MULTICAST + 1]; /* of the peer's slots to everyone */
+    int local;                            /* its place among this host's ranks, or -1 */
 };
+
+/* Something of which each rank of this host has one. */
+struct am__strided {
+    char *first;
+    ptrdiff_t stride;
+};
+
+enum { AM__HEADER_CYCLE = 4 }; /* exchanges, after which headers lie in the same places again */
 
 struct am__remote_desc;
 
@@ -52,7 +44,19 @@ struct am__link {
     struct am__control_block *control;
     am__doorbell *doorbells;
     struct am__member *members;
-    struct am__endpoint *endpoints; /* by peer */
+    struct am__local_member *local_members;
+    struct am__directory_entry *directory; /* by local reader, then by local writer */
+    struct am__endpoint *endpoints;        /* by peer */
+    /* The slots to everyone. A core writes several times faster to lines that it has just read than
+     * to lines that another has, so two ranks swap header slots in every second exchange. */
+    struct am__strided exchange_slots[AM__MULTICAST][AM__HEADER_CYCLE];
+    struct am__strided multicast_slots;
+    struct am__strided multicast_credits; /* a reader's, by local writer */
+    uint64_t posted[AM__MULTICAST];       /* headers and summaries of this rank */
+    struct am__writer multicast;
+    struct am__slot_pool pool;
+    struct am__domain location; /* of the thread that first needed the pool */
+    bool is_located;
     struct am__tuning tuning;
     size_t team_inline_bytes; /* from am__team_inline_bytes, if it has teams */
     struct am__segment_desc desc;
@@ -72,10 +76,16 @@ struct am__link {
     pthread_mutex_t report_lock; /* abort may race with a failing call */
 };
 
-/* Allocates a segment. `known`, if not NULL, has for each rank an earlier record or NULL. The
- * caller unmaps `segment`, after a failure too, but not before it has attached a rank. */
+/* Where a new communicator's ranks come from. */
+struct am__origin {
+    const struct am__link *parent;
+    const int *ranks; /* each one's in the parent, or negative */
+};
+
+/* Allocates a segment. `origin` is NULL for ranks that join. The caller unmaps `segment`, after a
+ * failure too, but not before it has attached a rank. */
 am_status am__segment_create(struct am__segment_desc *desc, struct am__arena *arena,
-                             const struct am__member *const *known, struct am__mapping **segment);
+                             const struct am__origin *origin, struct am__mapping **segment);
 
 /* Each rank attaches, and completes its link once all have. `remote_desc` is NULL on one host. */
 am_status am__link_attach(struct am__link *link, struct am__arena *arena,
@@ -83,9 +93,11 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
                           const struct am__remote_desc *remote_desc);
 am_status am__link_complete(struct am__link *link);
 
-/* Reserves this rank's pages. Without it they come at first touch, which suits a rank that another
- * thread is going to run. */
+/* Reserves the pages of the slots that every collective needs: this rank's, or those of all ranks
+ * that one thread makes for others to run. */
 am_status am__link_back(struct am__link *link);
+am_status am__link_back_all(struct am__link *link);
+
 /* Marks this rank as having left. A registered link goes through am__leave instead. */
 void am__link_detach(struct am__link *link);
 void am__mark_left(struct am__link *link, int rank);
@@ -99,9 +111,15 @@ bool am__fail_out_of_memory(struct am__link *link);
 const struct am__peer_info *am__peer_infos(const struct am__link *link);
 
 void am__wake_all(const struct am__link *link);
-bool am__link_refresh_credit(struct am__link *link, enum am__channel channel, int peer);
+
+/* In ring.c. The first opens the ring, asks for credit and enlarges the buffer, as far as needed.
+ */
+void *am__reserve_slowly(struct am__link *link, enum am__channel channel, int peer, size_t bytes);
+/* False until the peer has opened its end. */
+bool am__open_incoming(struct am__link *link, enum am__channel channel, int peer);
 /* Keeps the buffer just read for a coming slot to that peer, which gets that slot's instead. */
-void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer);
+void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer, char *read);
+void am__close_rings(struct am__link *link);
 
 static inline int am__next_rank(const struct am__link *link, int rank)
 {
@@ -115,7 +133,12 @@ static inline int am__next_rank(const struct am__link *link, int rank)
 
 static inline bool am__is_remote(const struct am__link *link, int rank)
 {
-    return link->endpoints[rank].out[AM__COLL_DATA].conn;
+    return link->endpoints[rank].local < 0;
+}
+
+static inline struct am__local_member *am__local_member(const struct am__link *link, int rank)
+{
+    return &link->local_members[link->endpoints[rank].local];
 }
 
 /* The most bytes for one slot to a peer, on a channel of chunks. */
@@ -124,84 +147,29 @@ static inline size_t am__chunk_to(const struct am__link *link, int peer)
     return am__is_remote(link, peer) ? link->tuning.remote_chunk : link->tuning.pair_chunk;
 }
 
-/* Sequences start just short of wrapping, so that every job of some length tests the wrap. */
-static inline uint32_t am__sequence(uint64_t count)
+static inline char *am__strided_at(const struct am__strided *strided, int local)
 {
-    return (uint32_t)count - 1000;
+    return strided->first + local * strided->stride;
 }
 
-static inline bool am__carries_chunks(enum am__channel channel)
+/* Writer and reader are counted among the ranks of this host. */
+static inline _Atomic uint32_t *am__multicast_credit(const struct am__link *link, int writer,
+                                                     int reader)
 {
-    return channel >= AM__MULTICAST && channel != AM__ENVELOPES;
+    return (_Atomic uint32_t *)am__strided_at(&link->multicast_credits, reader) + writer;
 }
 
-/* A core writes several times faster to lines that it has just read than to lines that another has.
- * So two ranks swap header slots in every second exchange, and readers of chunks swap buffers. */
-static inline char *am__ring_slot(const struct am__ring *ring, uint64_t count)
+static inline struct am__duplex *am__duplex_with(const struct am__link *link,
+                                                 enum am__channel channel, int peer)
 {
-    return ring->slots + (count & ring->mask) * ring->stride + (count & 2 ? ring->across : 0);
+    return link->endpoints[peer].channels[channel - AM__COLL_DATA];
 }
 
-static inline struct am__stamp *am__stamp_of(const char *slot)
+/* On any channel but those of headers and summaries. */
+static inline struct am__writer *am__writer_to(struct am__link *link, enum am__channel channel,
+                                               int peer)
 {
-    return (struct am__stamp *)slot - 1;
-}
-
-/* From a chunk's slot to its buffer. It is the writer's until published, and then the reader's. */
-static inline ptrdiff_t *am__buffer_distance(const char *slot)
-{
-    return (ptrdiff_t *)am__stamp_of(slot) - 1;
-}
-
-static inline char *am__payload(enum am__channel channel, char *slot)
-{
-    return am__carries_chunks(channel) ? slot + *am__buffer_distance(slot) : slot;
-}
-
-/* The next slot to a peer, or NULL while all are in use. Headers need no credit: each exchange
- * hears from every rank, so whoever starts one knows that all are done with the one two back. */
-static inline void *am__reserve(struct am__link *link, enum am__channel channel, int peer)
-{
-    struct am__ring *ring = &link->endpoints[peer].out[channel];
-    if (channel > AM__MULTICAST && ring->conn)
-        return am__frame_reserve(ring->conn);
-    if (channel >= AM__MULTICAST && ring->count == ring->limit &&
-        !am__link_refresh_credit(link, channel, peer))
-        return NULL;
-    if (am__carries_chunks(channel))
-        ring->reserved = ring->count + 1;
-    return am__payload(channel, am__ring_slot(ring, ring->count));
-}
-
-/* The slot may not be read afterwards, unless it is a header. */
-static inline void am__publish(struct am__link *link, enum am__channel channel, int peer,
-                               size_t bytes)
-{
-    struct am__ring *ring = &link->endpoints[peer].out[channel];
-    if (channel > AM__MULTICAST && ring->conn) {
-        am__frame_publish(ring->conn, bytes);
-        return;
-    }
-    struct am__stamp *stamp = am__stamp_of(am__ring_slot(ring, ring->count));
-    stamp->bytes = (uint32_t)bytes;
-    /* Release: whoever sees the sequence sees the payload. */
-    atomic_store_explicit(&stamp->sequence, am__sequence(ring->count++), memory_order_release);
-    if (channel > AM__MULTICAST)
-        am__doorbell_ring(&link->doorbells[peer]);
-    else
-        for (int other = link->wakes[channel].first; other < link->wakes[channel].end; other++)
-            am__doorbell_ring(&link->doorbells[other]);
-}
-
-/* A peer's next slot, or NULL if it is not published yet. */
-static inline const void *am__peek(struct am__link *link, enum am__channel channel, int peer)
-{
-    const struct am__ring *ring = &link->endpoints[peer].in[channel];
-    if (channel > AM__MULTICAST && ring->conn)
-        return am__frame_peek(ring->conn);
-    char *slot = am__ring_slot(ring, ring->count);
-    uint32_t sequence = atomic_load_explicit(&am__stamp_of(slot)->sequence, memory_order_acquire);
-    return sequence == am__sequence(ring->count) ? am__payload(channel, slot) : NULL;
+    return channel == AM__MULTICAST ? &link->multicast : &am__duplex_with(link, channel, peer)->out;
 }
 
 /* Teams read few of the headers and summaries, and so name them by the number of their exchange,
@@ -209,16 +177,119 @@ static inline const void *am__peek(struct am__link *link, enum am__channel chann
 static inline void *am__slot_at(const struct am__link *link, enum am__channel channel, int peer,
                                 uint64_t exchange)
 {
-    return am__ring_slot(&link->endpoints[peer].in[channel], exchange);
+    return am__strided_at(&link->exchange_slots[channel][exchange % AM__HEADER_CYCLE],
+                          link->endpoints[peer].local);
 }
 
 static inline const void *am__peek_at(const struct am__link *link, enum am__channel channel,
                                       int peer, uint64_t exchange)
 {
     const void *slot = am__slot_at(link, channel, peer, exchange);
-    /* Acquire: pairs with am__publish. */
-    uint32_t sequence = atomic_load_explicit(&am__stamp_of(slot)->sequence, memory_order_acquire);
-    return sequence == am__sequence(exchange) ? slot : NULL;
+    return am__is_published(slot, exchange) ? slot : NULL;
+}
+
+static inline char *am__next_exchange_slot(const struct am__link *link, enum am__channel channel)
+{
+    return am__strided_at(&link->exchange_slots[channel][link->posted[channel] % AM__HEADER_CYCLE],
+                          link->local_rank);
+}
+
+/* The next slot to a peer, with room for so many bytes. NULL while all are in use, and after a lack
+ * of memory has failed the communicator. Headers need no credit: each exchange hears from every
+ * rank, so whoever starts one knows that all are done with the one two back. */
+static inline void *am__reserve_bytes(struct am__link *link, enum am__channel channel, int peer,
+                                      size_t bytes)
+{
+    if (channel < AM__MULTICAST)
+        return am__next_exchange_slot(link, channel);
+    struct am__writer *writer = am__writer_to(link, channel, peer);
+    const struct am__ring *ring = &writer->ring;
+    if (channel > AM__MULTICAST && ring->conn)
+        return am__frame_reserve(ring->conn, bytes);
+    if (ring->count == writer->limit)
+        return am__reserve_slowly(link, channel, peer, bytes);
+    char *slot = am__ring_slot(ring, ring->count);
+    if (!am__carries_chunks(channel))
+        return slot;
+    if (AM__UNLIKELY(bytes > am__buffer_of(slot)->capacity))
+        return am__reserve_slowly(link, channel, peer, bytes);
+    writer->reserved = ring->count + 1;
+    return am__payload(channel, slot);
+}
+
+/* With room for the channel's largest payload. For a short chunk that wastes memory. */
+static inline void *am__reserve(struct am__link *link, enum am__channel channel, int peer)
+{
+    bool is_chunk_to_one = channel > AM__MULTICAST && am__carries_chunks(channel);
+    return am__reserve_bytes(link, channel, peer,
+                             is_chunk_to_one ? am__chunk_to(link, peer)
+                                             : link->tuning.slot_bytes[channel]);
+}
+
+static inline void am__stamp_slot(char *slot, uint64_t count, size_t bytes)
+{
+    am__stamp_of(slot)->bytes = (uint32_t)bytes;
+    /* Release: whoever sees the sequence sees the payload. */
+    atomic_store_explicit(&am__stamp_of(slot)->sequence, am__sequence(count), memory_order_release);
+}
+
+/* The slot may not be read afterwards, unless it is a header. */
+static inline void am__publish(struct am__link *link, enum am__channel channel, int peer,
+                               size_t bytes)
+{
+    if (channel < AM__MULTICAST) {
+        char *slot = am__next_exchange_slot(link, channel);
+        am__stamp_slot(slot, link->posted[channel]++, bytes);
+    } else {
+        struct am__ring *ring = &am__writer_to(link, channel, peer)->ring;
+        if (channel > AM__MULTICAST && ring->conn) {
+            am__frame_publish(ring->conn, bytes);
+            return;
+        }
+        uint64_t count = ring->count++;
+        am__stamp_slot(am__ring_slot(ring, count), count, bytes);
+    }
+    if (channel > AM__MULTICAST)
+        am__doorbell_ring(&link->doorbells[peer]);
+    else
+        for (int other = link->wakes[channel].first; other < link->wakes[channel].end; other++)
+            am__doorbell_ring(&link->doorbells[other]);
+}
+
+/* A local peer's next slot, published or not. A ring from it must be open. */
+static inline char *am__incoming_slot(const struct am__link *link, enum am__channel channel,
+                                      int peer)
+{
+    if (channel > AM__MULTICAST) {
+        const struct am__ring *ring = &am__duplex_with(link, channel, peer)->in;
+        return am__ring_slot(ring, ring->count);
+    }
+    const struct am__endpoint *endpoint = &link->endpoints[peer];
+    if (channel < AM__MULTICAST)
+        return am__slot_at(link, channel, peer, endpoint->released[channel]);
+    return am__strided_at(&link->multicast_slots, endpoint->local) +
+           (endpoint->released[channel] & link->multicast.ring.mask) * AM__LINE_PAIR;
+}
+
+/* A peer's next slot, or NULL if it is not published yet. */
+static inline const void *am__peek(struct am__link *link, enum am__channel channel, int peer)
+{
+    uint64_t count;
+    if (channel > AM__MULTICAST) {
+        const struct am__ring *ring = &am__duplex_with(link, channel, peer)->in;
+        if (AM__UNLIKELY(!ring->slots)) {
+            if (!ring->conn && !am__open_incoming(link, channel, peer))
+                return NULL;
+            ring = &am__duplex_with(link, channel, peer)->in;
+            if (ring->conn)
+                return am__frame_peek(ring->conn);
+        }
+        count = ring->count;
+    } else {
+        count = link->endpoints[peer].released[channel];
+    }
+    char *slot = am__incoming_slot(link, channel, peer);
+    return am__is_published(slot, count) ? am__payload(channel, slot) : NULL;
 }
 
 /* Of a header or an envelope. */
@@ -230,41 +301,49 @@ static inline size_t am__slot_bytes(const void *slot)
 /* Of the chunk that am__peek has given. */
 static inline size_t am__peeked_bytes(struct am__link *link, enum am__channel channel, int peer)
 {
-    const struct am__ring *ring = &link->endpoints[peer].in[channel];
-    return am__slot_bytes(ring->conn ? am__frame_peek(ring->conn)
-                                     : am__ring_slot(ring, ring->count));
+    return am__slot_bytes(am__is_remote(link, peer)
+                              ? am__frame_peek(am__duplex_with(link, channel, peer)->in.conn)
+                              : am__incoming_slot(link, channel, peer));
 }
 
 static inline void am__release(struct am__link *link, enum am__channel channel, int peer)
 {
-    struct am__ring *ring = &link->endpoints[peer].in[channel];
+    enum { WORTH_SWAPPING = 512 };
+    struct am__endpoint *endpoint = &link->endpoints[peer];
+    if (channel < AM__MULTICAST) {
+        endpoint->released[channel]++;
+        return;
+    }
+    struct am__ring *ring =
+        channel > AM__MULTICAST ? &am__duplex_with(link, channel, peer)->in : NULL;
     if (channel > AM__MULTICAST && ring->conn) {
         am__frame_release(ring->conn);
         return;
     }
-    if (am__carries_chunks(channel))
-        am__swap_buffers(link, channel, peer);
-    ring->count++;
-    if (channel == AM__HEADERS)
-        return;
+    char *slot = am__incoming_slot(link, channel, peer);
+    if (am__carries_chunks(channel) && am__slot_bytes(slot) >= WORTH_SWAPPING)
+        am__swap_buffers(link, channel, peer, slot);
     /* Release: our reads of the slot are over before the writer may fill it again. */
-    atomic_store_explicit(ring->released, ring->count, memory_order_release);
+    if (channel > AM__MULTICAST)
+        atomic_store_explicit(ring->released, (uint32_t)++ring->count, memory_order_release);
+    else
+        atomic_store_explicit(am__multicast_credit(link, endpoint->local, link->local_rank),
+                              ++endpoint->released[channel], memory_order_release);
     am__doorbell_ring(&link->doorbells[peer]);
 }
 
-/* Reserves, fills and publishes; false while there is no slot. */
+/* Reserves, fills and publishes a chunk; false while there is no slot. */
 static inline bool am__send(struct am__link *link, enum am__channel channel, int peer,
                             const void *payload, size_t bytes)
 {
-    const struct am__ring *ring = &link->endpoints[peer].out[channel];
-    if (ring->conn)
-        return am__frame_send(ring->conn, payload, bytes);
-    void *slot = am__reserve(link, channel, peer);
+    struct am__connection *conn = am__writer_to(link, channel, peer)->ring.conn;
+    if (conn)
+        return am__frame_send(conn, payload, bytes);
+    void *slot = am__reserve_bytes(link, channel, peer, bytes);
     if (!slot)
         return false;
-    /* Going through memory is quicker than taking lines back from a distant reader. */
-    if (bytes >= link->tuning.uncached_chunk && ring->count >= ring->swapped &&
-        !link->oversubscribed)
+    const struct am__writer *writer = am__writer_to(link, channel, peer);
+    if (bytes >= writer->uncached && writer->ring.count >= writer->swapped)
         am__copy_non_temporal(slot, payload, bytes);
     else
         memcpy(slot, payload, bytes);
@@ -275,13 +354,6 @@ static inline bool am__send(struct am__link *link, enum am__channel channel, int
 /* Whether all that was published to a peer will reach it without further steps. */
 static inline bool am__flush(struct am__link *link, enum am__channel channel, int peer)
 {
-    struct am__connection *conn = link->endpoints[peer].out[channel].conn;
+    struct am__connection *conn = am__writer_to(link, channel, peer)->ring.conn;
     return !conn || am__connection_flush(conn);
-}
-
-/* Of a peer that has left: whether all that it published can be peeked at now. */
-static inline bool am__all_arrived(const struct am__link *link, enum am__channel channel, int peer)
-{
-    const struct am__connection *conn = link->endpoints[peer].in[channel].conn;
-    return !conn || am__connection_exhausted(conn);
 }

@@ -19,6 +19,7 @@ struct record {
     /* From the lowest bit: the phase, the process that set it, and a count of changes. */
     _Atomic uint64_t state;
     _Atomic uint64_t handle, offset, bytes, pinned_by;
+    _Atomic uint64_t used;      /* no byte from this one on has been backed */
     _Atomic uint64_t holders[]; /* a bit for each process */
 };
 
@@ -184,9 +185,11 @@ static void collect(struct am__range_table *table, struct liveness *known, struc
     if (!change_phase(table, record, state, phase == LIVE ? CLEARING : phase))
         return;
     /* An unfinished claim was never written to, and may lie over another range. */
-    if (phase != CLAIMING &&
-        !am__memfd_clear(table->file, atomic_load(&record->offset), atomic_load(&record->bytes)))
+    uint64_t offset = atomic_load(&record->offset);
+    if (phase != CLAIMING && !am__memfd_discard(table->file, offset, atomic_load(&record->bytes)) &&
+        !am__memfd_zero(table->file, offset, atomic_load(&record->used)))
         return;
+    atomic_store(&record->used, 0);
     atomic_store(&record->bytes, 0);
     atomic_store(&record->pinned_by, 0);
     for (size_t word = 0; word < holder_words(table->header->most); word++)
@@ -353,6 +356,12 @@ am_status am__range_back(struct am__range_table *table, uint64_t range, size_t s
     uint64_t offset = am__range_offset(table, range) + start;
     atomic_fetch_add(promised, bytes);
     am_status status = check_room(table, bytes);
+    /* Where holes cannot be punched, zeroing takes pages, and so must not go further. */
+    _Atomic uint64_t *used = &record_of(table, range)->used;
+    for (uint64_t seen = atomic_load(used);
+         status == AM_OK && seen < start + bytes &&
+         !atomic_compare_exchange_weak(used, &seen, start + bytes);)
+        continue;
     /* In steps: a signal undoes the whole of an interrupted call, and a step counts twice while it
      * is both promised and taken. */
     while (bytes && status == AM_OK) {

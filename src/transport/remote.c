@@ -5,20 +5,33 @@
 
 /* Both ends know when they need the connections of a collective or a matched message, so those
  * carry both directions, and the lower rank opens them. Envelopes come unannounced: each writer
- * opens its own. */
-static void lay_out_connections(struct am__link *link, int peer)
+ * opens its own, which comes last. */
+enum { OUTGOING_ENVELOPES = AM__PAIR_CHANNELS, CONNECTIONS_PER_PEER };
+
+struct am__connection *am__connection_of(const struct am__link *link, enum am__channel channel,
+                                         int peer, enum am__direction direction)
 {
-    struct am__connection *conns = link->remote->conns + (size_t)peer * AM__CONNECTIONS_PER_PEER;
-    struct am__endpoint *endpoint = &link->endpoints[peer];
-    const enum am__channel channels[] = {AM__ENVELOPES, AM__ENVELOPES, AM__COLL_DATA, AM__RESULTS,
-                                         AM__P2P_DATA};
-    for (int i = 0; i < AM__CONNECTIONS_PER_PEER; i++) {
-        bool dials = channels[i] == AM__ENVELOPES ? i == 0 : link->rank < peer;
-        conns[i] = (struct am__connection){
-            .link = link, .peer = peer, .channel = channels[i], .dials = dials};
-        endpoint->out[channels[i]].conn = endpoint->in[channels[i]].conn = &conns[i];
+    struct am__connection *conns = link->remote ? atomic_load(&link->remote->conns[peer]) : NULL;
+    bool is_last = channel == AM__ENVELOPES && direction == AM__OUTGOING;
+    return conns ? &conns[is_last ? OUTGOING_ENVELOPES : channel - AM__COLL_DATA] : NULL;
+}
+
+struct am__connection *am__make_connection(struct am__link *link, enum am__channel channel,
+                                           int peer, enum am__direction direction)
+{
+    _Atomic(struct am__connection *) *place = &link->remote->conns[peer];
+    struct am__connection *none = NULL, *conns = atomic_load(place)
+                                                     ? NULL
+                                                     : calloc(CONNECTIONS_PER_PEER, sizeof *conns);
+    for (int i = 0; conns && i < CONNECTIONS_PER_PEER; i++) {
+        enum am__channel its = i == OUTGOING_ENVELOPES ? AM__ENVELOPES : AM__COLL_DATA + i;
+        bool dials = its == AM__ENVELOPES ? i == OUTGOING_ENVELOPES : link->rank < peer;
+        conns[i] =
+            (struct am__connection){.link = link, .peer = peer, .channel = its, .dials = dials};
     }
-    endpoint->out[AM__ENVELOPES].conn = &conns[0];
+    if (conns && !atomic_compare_exchange_strong(place, &none, conns))
+        free(conns);
+    return am__connection_of(link, channel, peer, direction);
 }
 
 am_status am__remote_create(struct am__link *link, const struct am__remote_desc *remote_desc)
@@ -29,7 +42,7 @@ am_status am__remote_create(struct am__link *link, const struct am__remote_desc 
     *remote = (struct am__remote){
         .network = remote_desc->network,
         .peers = malloc(ranks * sizeof *remote->peers),
-        .conns = calloc(ranks * AM__CONNECTIONS_PER_PEER, sizeof *remote->conns),
+        .conns = calloc(ranks, sizeof *remote->conns),
     };
     AM__CHECK_ALLOC(remote->peers && remote->conns);
     memcpy(remote->peers, remote_desc->peers, ranks * sizeof *remote->peers);
@@ -40,9 +53,6 @@ am_status am__remote_create(struct am__link *link, const struct am__remote_desc 
 void am__remote_register(struct am__link *link)
 {
     struct am__remote *remote = link->remote;
-    for (int peer = 0; peer < link->size; peer++)
-        if (remote->peers[peer].host != remote->peers[link->rank].host)
-            lay_out_connections(link, peer);
     remote->registered = true;
     remote->network->ops->register_link(remote->network, link);
 }
@@ -56,15 +66,18 @@ void am__remote_destroy(struct am__link *link)
 {
     struct am__remote *remote = link->remote;
     free(remote->peers);
+    for (int peer = 0; remote->conns && peer < link->size; peer++)
+        free(atomic_load(&remote->conns[peer]));
     free(remote->conns);
     free(remote);
 }
 
 struct am__connection *am__incoming_connection(struct am__link *link, int peer, int channel)
 {
-    if (peer < 0 || peer >= link->size || channel < AM__COLL_DATA || channel >= AM__CHANNELS)
+    if (peer < 0 || peer >= link->size || channel < AM__COLL_DATA || channel >= AM__CHANNELS ||
+        !am__is_remote(link, peer))
         return NULL;
-    struct am__connection *conn = link->endpoints[peer].in[channel].conn;
+    struct am__connection *conn = am__make_connection(link, channel, peer, AM__INCOMING);
     return conn && !conn->dials && !atomic_load(&conn->stream) ? conn : NULL;
 }
 
@@ -109,6 +122,9 @@ struct am__transport am__transport_to(const struct am__link *link, int peer)
 
 void am__close_connections(struct am__link *link)
 {
-    for (size_t i = 0; i < (size_t)link->size * AM__CONNECTIONS_PER_PEER; i++)
-        am__connection_close(&link->remote->conns[i]);
+    for (int peer = 0; peer < link->size; peer++) {
+        struct am__connection *conns = atomic_load(&link->remote->conns[peer]);
+        for (int i = 0; conns && i < CONNECTIONS_PER_PEER; i++)
+            am__connection_close(&conns[i]);
+    }
 }

@@ -41,12 +41,13 @@ struct am__remote_desc {
     const struct am__peer_info *peers;
 };
 
-enum { AM__CONNECTIONS_PER_PEER = 5 };
+enum am__direction { AM__INCOMING, AM__OUTGOING };
 
 struct am__remote {
     struct am__network *network;
     struct am__peer_info *peers;
-    struct am__connection *conns;
+    /* By peer: NULL, or all connections with it. The caller or the network makes them at need. */
+    _Atomic(struct am__connection *) *conns;
     struct am__connection *used;
     int unflushed[AM__CHANNELS];
     struct am__gossip *gossip;        /* the fault layer's */
@@ -62,6 +63,20 @@ void am__remote_destroy(struct am__link *link);
 
 /* For the network, as it unregisters a link: the streams are its own. */
 void am__close_connections(struct am__link *link);
+
+/* NULL for a local peer, and for one that no connection has been needed with. */
+struct am__connection *am__connection_of(const struct am__link *link, enum am__channel channel,
+                                         int peer, enum am__direction direction);
+/* To a remote peer. It is not opened before it is used. NULL: out of memory. */
+struct am__connection *am__make_connection(struct am__link *link, enum am__channel channel,
+                                           int peer, enum am__direction direction);
+
+/* Of a peer that has left: whether all that it published can be peeked at now. */
+static inline bool am__all_arrived(const struct am__link *link, enum am__channel channel, int peer)
+{
+    const struct am__connection *conn = am__connection_of(link, channel, peer, AM__INCOMING);
+    return !conn || am__connection_exhausted(conn);
+}
 
 /* The connection that a peer dials, or NULL if it is not the peer's to open, or is open. */
 struct am__connection *am__incoming_connection(struct am__link *link, int peer, int channel);

@@ -1,15 +1,17 @@
 #include "random/leaks.h"
 
-#include <math.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "support/check.h"
 #include "support/clock.h"
 
 /* malloc counts its caches and arenas as in use. Smaller leaks are for LeakSanitizer to find. */
 enum { HEAP_SLACK = 512 << 10 };
-/* Control pages are taken on first use. A communicator's buffers are larger than this. */
-enum { SHARED_SLACK = 192 << 10 };
+enum { MOST_RANGES = 64 };
 
 static const double patience = 10;
 
@@ -40,19 +42,56 @@ void check_no_leaks(struct usage before, bool used_ucx)
         CHECK_BELOW(after.heap_bytes, before.heap_bytes + HEAP_SLACK);
 }
 
-struct shared_memory shared_memory_now(void)
+struct ranges {
+    int count;
+    struct {
+        off_t start, end;
+    } at[MOST_RANGES]; /* in the file */
+};
+
+/* Each line starts "START-END rw-s OFFSET". */
+static struct ranges mapped_ranges(void)
 {
-    return (struct shared_memory){(double)shared_file_bytes(), (double)usage_now().shared_bytes};
+    struct ranges ranges = {0};
+    FILE *file = fopen("/proc/self/maps", "r");
+    CHECK(file);
+    for (char line[4352], *rest; fgets(line, sizeof line, file);) {
+        if (!strstr(line, "/memfd:allmesh"))
+            continue;
+        size_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
+        off_t offset = strtoll(rest + strlen(" rw-s"), NULL, 16);
+        CHECK_BELOW(ranges.count, MOST_RANGES);
+        ranges.at[ranges.count].start = offset;
+        ranges.at[ranges.count++].end = offset + (off_t)(end - start);
+    }
+    fclose(file);
+    return ranges;
 }
 
-/* Fewer ranks get longer slots, so a shrunk communicator can be a little larger than the first.
- * Pages must then have grown only as the mappings have. */
-void check_shared_memory(struct shared_memory start)
+/* A freed allocation can stay mapped for a while, but has no data. Data that this process does
+ * not map at all counts as too many ranges. */
+int count_shared_ranges(void)
 {
-    double growth = fmin(shared_memory_now().mapped - start.mapped, start.pages / 4);
-    double limit = start.pages + growth + SHARED_SLACK;
+    struct ranges ranges = mapped_ranges();
+    int with_data = 0, file = shared_file();
+    for (off_t data = 0; (data = lseek(file, data, SEEK_DATA)) >= 0;) {
+        off_t end = data;
+        for (int i = 0; i < ranges.count; i++)
+            if (ranges.at[i].start <= data && ranges.at[i].end > end)
+                end = ranges.at[i].end;
+        if (end == data)
+            return MOST_RANGES + 1;
+        with_data++;
+        data = end;
+    }
+    return with_data;
+}
+
+void check_shared_memory(int ranges_at_start)
+{
+    CHECK(ranges_at_start > 0 && ranges_at_start <= MOST_RANGES);
     /* A lost rank that was not killed may still be on its way out. */
-    for (double end = now() + patience; (double)shared_file_bytes() >= limit && now() < end;)
+    for (double end = now() + patience; count_shared_ranges() > ranges_at_start && now() < end;)
         pause_for(1e-3);
-    CHECK_BELOW(shared_file_bytes(), limit);
+    CHECK_BELOW(count_shared_ranges(), ranges_at_start + 1);
 }

@@ -9,12 +9,7 @@
 struct usage usage_at_start(void);
 void check_no_leaks(struct usage before, bool used_ucx);
 
-/* In bytes. */
-struct shared_memory {
-    double pages;  /* of all the job's processes on this host, the dead ones too */
-    double mapped; /* by this process */
-};
-
-/* Call both while each rank holds just one communicator. */
-struct shared_memory shared_memory_now(void);
-void check_shared_memory(struct shared_memory start);
+/* Call both while each rank holds just one communicator. The first counts the ranges of the job's
+ * shared memory that have data. The second checks that there are no more now, whoever has died. */
+int count_shared_ranges(void);
+void check_shared_memory(int ranges_at_start);

@@ -29,7 +29,7 @@ static struct running_job {
         char where[128], description[256];
         _Atomic double pause_seconds;
         atomic_bool killed, may_resume;
-        struct shared_memory memory_at_start;
+        int ranges_at_start;
         struct outcome outcome;
     } ranks[MOST_JOB_RANKS];
 } * job;
@@ -83,9 +83,9 @@ static void note(int rank, const char *where)
 static void measure_memory(int rank, bool is_start)
 {
     if (is_start)
-        job->ranks[rank].memory_at_start = shared_memory_now();
-    else if (job->config.placement != THREADS) /* which take all their pages on first use */
-        check_shared_memory(job->ranks[rank].memory_at_start);
+        job->ranks[rank].ranges_at_start = count_shared_ranges();
+    else
+        check_shared_memory(job->ranks[rank].ranges_at_start);
 }
 
 static const struct driver driver = {inject, resume, run_threads, pause_for, note, measure_memory};

@@ -41,9 +41,9 @@ size_t shared_file_bytes(void)
     return (size_t)file.st_blocks * 512;
 }
 
-static size_t status_bytes(const char *field)
+static size_t bytes_in(const char *path, const char *field)
 {
-    FILE *file = fopen("/proc/self/status", "r");
+    FILE *file = fopen(path, "r");
     CHECK(file);
     size_t kibibytes = 0;
     for (char line[LINE_BYTES]; fgets(line, sizeof line, file);)
@@ -52,6 +52,22 @@ static size_t status_bytes(const char *field)
     fclose(file);
     CHECK(kibibytes > 0);
     return kibibytes << 10;
+}
+
+static size_t status_bytes(const char *field)
+{
+    return bytes_in("/proc/self/status", field);
+}
+
+/* Not RssAnon of the status, which the kernel counts only roughly. */
+size_t private_bytes(void)
+{
+    return bytes_in("/proc/self/smaps_rollup", "Anonymous:");
+}
+
+size_t page_table_bytes(void)
+{
+    return status_bytes("VmPTE:");
 }
 
 /* Each line starts "START-END rw-s". */

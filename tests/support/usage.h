@@ -15,6 +15,9 @@ struct usage {
 
 struct usage usage_now(void);
 
+size_t private_bytes(void); /* that are resident */
+size_t page_table_bytes(void);
+
 /* The descriptor of the process's one job's shared-memory file, and the bytes of its pages. */
 int shared_file(void);
 size_t shared_file_bytes(void);

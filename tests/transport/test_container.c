@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -16,6 +16,7 @@
 #include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/message.h"
+#include "support/mounts.h"
 #include "support/usage.h"
 
 static void long_calls_work(struct rank *self)
@@ -26,35 +27,6 @@ static void long_calls_work(struct rank *self)
     if (self->index < 2)
         message_run(self->comm,
                     self->index ? message_from(0, 0, BYTES, 1) : message_to(1, 0, BYTES, 1));
-}
-
-static bool write_file(const char *path, const char *text)
-{
-    FILE *file = fopen(path, "w");
-    if (!file)
-        return false;
-    fputs(text, file);
-    return fclose(file) == 0;
-}
-
-/* Root needs no user namespace. */
-static bool unshare_mounts(void)
-{
-    char users[32], groups[32];
-    snprintf(users, sizeof users, "0 %u 1", getuid());
-    snprintf(groups, sizeof groups, "0 %u 1", getgid());
-    return unshare(CLONE_NEWNS) == 0 ||
-           (unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
-            write_file("/proc/self/setgroups", "deny") && write_file("/proc/self/uid_map", users) &&
-            write_file("/proc/self/gid_map", groups));
-}
-
-/* Covers a folder with an empty one, for this process and its children alone. */
-static void mount_private(const char *folder, const char *size)
-{
-    if (!unshare_mounts() || mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-        mount("tmpfs", folder, "tmpfs", 0, size) != 0)
-        skip_because("a private mount namespace is not permitted here");
 }
 
 static void full_dev_shm(void **state)
@@ -107,10 +79,11 @@ static void no_file_is_left_after_kill(void **state)
     }
 }
 
-/* The mock cgroup has a limit of 32 MiB. */
+enum { LIMIT = 32 << 20 }; /* of the mock cgroup */
+
 static void fills_the_limit_and_is_refused(struct rank *self)
 {
-    enum { LIMIT = 32 << 20, MOST = 100 };
+    enum { MOST = 1000 };
     void *parts[MOST];
     am_comm *groups[MOST];
     int count = 0;
@@ -137,6 +110,47 @@ static void counts_what_else_the_cgroup_holds(struct rank *self)
     CHECK_OK(am_alloc(self->comm, 1 << 20, &part));
 }
 
+/* Tells the mock cgroup's use, from when all ranks are here. */
+static void set_use(struct rank *self, long bytes)
+{
+    char text[64];
+    snprintf(text, sizeof text, "anon %ld\ntotal_rss %ld\n", bytes, bytes);
+    harness_barrier(self);
+    if (self->index == 0)
+        CHECK(write_file("memory.stat", text) && write_file("memory/memory.stat", text));
+    harness_barrier(self);
+}
+
+/* Only rank 1 needs new slots: for a broadcast, or for a message to a new peer. */
+static am_status call_for_slots(struct rank *self, char *data, size_t bytes)
+{
+    if (self->round == 0)
+        return am_broadcast(self->comm, data, bytes, AM_U8, 1);
+    return self->index == 1 ? am_send(self->comm, data, 1, AM_U8, 0, 0)
+                            : am_recv(self->comm, data, 1, AM_U8, AM_ANY_SOURCE, 0);
+}
+
+static void a_shortage_in_a_call_fails_everywhere(struct rank *self)
+{
+    enum { BYTES = 1 << 20 };
+    char *data = allocate(BYTES);
+    set_use(self, LIMIT);
+    size_t before = shared_file_bytes();
+    harness_barrier(self);
+    check_usable(self->comm);
+    CHECK_STATUS(call_for_slots(self, data, BYTES), AM_ERR_MEMORY);
+    CHECK_SAYS(self->comm, "rank 1 cannot reserve");
+    CHECK_SAYS(self->comm, "memory limit");
+    check_stuck(self->comm, AM_ERR_MEMORY);
+    CHECK_EQUAL(shared_file_bytes(), before);
+
+    set_use(self, 1);
+    am_comm *again = shrink_without(self->comm, 0, 30);
+    check_every_kind(again, 50000, (struct arena){0});
+    am_comm_destroy(again);
+    free(data);
+}
+
 static void memory_limit(void **state)
 {
     (void)state;
@@ -149,6 +163,9 @@ static void memory_limit(void **state)
     CHECK(write_file("memory.stat", "anon 26000000\nfile 7000000\nshmem 0\n") &&
           write_file("memory/memory.stat", "total_cache 7000000\ntotal_rss 26000000\n"));
     run_job(&(struct job){counts_what_else_the_cgroup_holds, .sizes = {2}});
+    for (int threads = 0; threads < 2; threads++)
+        run_job(&(struct job){a_shortage_in_a_call_fails_everywhere, threads, .sizes = {2, 5},
+                              .rounds = 2, .options.always_copy = true});
     CHECK(chdir("/") == 0 && umount("/sys/fs/cgroup") == 0);
 }
 

@@ -1,8 +1,10 @@
 /* What a communicator costs: processor time while it waits, memory, and nothing once destroyed. */
 #include <malloc.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "support/contiguous_case.h"
+#include "support/footprint.h"
 #include "support/job.h"
 #include "support/usage.h"
 
@@ -73,7 +75,7 @@ static void run_long_calls(struct rank *self, char *in, char *out, size_t bytes)
 }
 
 /* The peak of the address space catches a copy that is freed again. Every rank maps all of the
- * shared memory, and is charged its part. */
+ * shared memory, and is charged its part of the pages. */
 static void scratch_memory_is_bounded(struct rank *self)
 {
     enum { BYTES = 16 * MIB };
@@ -86,10 +88,37 @@ static void scratch_memory_is_bounded(struct rank *self)
     struct usage after = usage_now();
     size_t shared = after.shared_bytes - before.shared_bytes;
     size_t own = after.peak_mapped_bytes - before.mapped_bytes - shared;
-    size_t scratch = own + shared / self->size;
+    size_t scratch = own + shared_file_bytes() / self->size;
     CHECK_BELOW(scratch, 8 * MIB);
     free(in);
     free(out);
+}
+
+static void describe_domains(struct rank *self)
+{
+    (void)self;
+    setenv("ALLMESH_DOMAIN_RANKS", "8", 1);
+}
+
+static struct footprint before_threads;
+
+static void note_start(struct rank *self)
+{
+    (void)self;
+    before_threads = footprint_at_start();
+}
+
+static void small_calls_take_little_memory(struct rank *self)
+{
+    if (SLOW_BUILD || sysconf(_SC_PAGESIZE) > 4096)
+        skip_because("a sanitizer, an emulator or large pages hide what the library takes");
+    struct footprint start = self->is_thread ? before_threads : footprint_at_start();
+    if (!self->comm)
+        join(self);
+    bool counts = !self->is_thread || self->index == 0;
+    struct footprint grown = footprint_after_small_calls(self->comm, counts ? &start : NULL);
+    CHECK(grown.shared > 0 && grown.private > 0);
+    CHECK_BELOW(footprint_total(grown), 16 * MIB);
 }
 
 /* Leaves am_alloc memory for destroy to free. */
@@ -172,6 +201,10 @@ int main(void)
         ON_PROCESSES(idle_in_a_receive, .sizes = {8}, .options.progress_thread = true),
         ON_PROCESSES(idle_with_another_request, .sizes = {2}),
         ON_PROCESSES(scratch_memory_is_bounded, .sizes = {8}, .unjoined = true),
+        ON_THREADS(small_calls_take_little_memory, .sizes = {64}, .configure = note_start),
+        ON_PROCESSES(small_calls_take_little_memory, .sizes = {64}, .unjoined = true),
+        ON_PROCESSES(small_calls_take_little_memory, .sizes = {64}, .unjoined = true,
+                     .configure = describe_domains),
         ON_PROCESSES(process_ranks_leak_nothing, .sizes = {2}, .unjoined = true,
                      .configure = one_malloc_arena),
         ON_PROCESSES(thread_ranks_leak_nothing, .sizes = {1}, .unjoined = true,

@@ -21,8 +21,12 @@ am_status am__direct_start(struct am__collective *call, struct am__direct *direc
                                                    link->remote ? link->tuning.remote_chunk : 0);
     if (given->kind == AM_EXCHANGE && given->budget)
         direct->chunk = am__min(direct->chunk, given->budget);
+    const struct am__coll_args *args = &call->args;
+    bool only_root = (args->traits->from_root || args->traits->to_root) && args->root != link->rank;
+    direct->first = only_root ? args->root : am__next_rank(link, link->rank);
+    direct->end = only_root ? am__next_rank(link, args->root) : link->rank;
     am__start_own_copy(call, &direct->own);
-    AM__EACH_PEER (rank, link) {
+    for (int rank = direct->first; rank != direct->end; rank = am__next_rank(link, rank)) {
         struct am__direct_peer *peer = &direct->peers[rank];
         am__start_outgoing(call, rank, &peer->to);
         AM__TRY(am__start_incoming(call, rank, &peer->from,
@@ -41,7 +45,7 @@ bool am__direct_step(struct am__collective *call, void *state)
     const struct am__coll_args *args = &call->args;
     enum am__channel channel = direct->multicasts ? AM__MULTICAST : AM__COLL_DATA;
     bool moved = false;
-    AM__EACH_PEER (rank, link)
+    for (int rank = direct->first; rank != direct->end; rank = am__next_rank(link, rank))
         moved |= am__send_chunk(link, channel, direct->multicasts ? AM__EVERYONE : rank,
                                 &direct->peers[rank].to, direct->chunk);
     moved |= am__copy_chunk(&direct->own.transfer, &direct->own.source, direct->chunk);
@@ -49,7 +53,7 @@ bool am__direct_step(struct am__collective *call, void *state)
 
     /* In place, an all-to-all may overwrite only what it has sent. */
     bool overwrites = args->in_place && args->traits->scatters && args->traits->gathers;
-    AM__EACH_PEER (rank, link) {
+    for (int rank = direct->first; rank != direct->end; rank = am__next_rank(link, rank)) {
         struct am__direct_peer *peer = &direct->peers[rank];
         bool received =
             am__reads_in_place(call, rank)

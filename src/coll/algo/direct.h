@@ -11,6 +11,7 @@ struct am__direct_peer {
 struct am__direct {
     size_t chunk;
     bool multicasts;
+    int first, end; /* the peers to deal with, in turn: all, or a call's root alone */
     struct am__own_copy own;
     struct am__direct_peer *peers; /* by rank; set by the caller */
 };

@@ -23,13 +23,14 @@ am_status am__reduce_scatter_start(struct am__collective *call, struct am__reduc
     state->chunk =
         call->zero_copy ? zero_copy_chunk : am__chunk_to(link, am__next_rank(link, link->rank));
     start_share(&call->args, link->rank, evenly, &state->own);
+    state->end = state->outgoing;
     AM__EACH_PEER (peer, link) {
-        struct am__chunk_transfer *outgoing = &state->outgoing[peer];
+        struct am__chunk_transfer *outgoing = &state->end->transfer;
         start_share(&call->args, peer, evenly, outgoing);
         am__count_sent(call->task, peer, am__bytes_left(outgoing));
         call->task->stats.bytes_received += am__bytes_left(&state->own);
-        if (call->zero_copy)
-            am__set_range(outgoing, 0, 0);
+        if (!call->zero_copy && am__bytes_left(outgoing))
+            state->end++->rank = peer;
     }
     return am__reducer_start(call, call->zero_copy);
 }
@@ -37,10 +38,9 @@ am_status am__reduce_scatter_start(struct am__collective *call, struct am__reduc
 bool am__send_shares(struct am__collective *call, struct am__reduce_scatter *state)
 {
     bool moved = false;
-    if (!call->zero_copy)
-        AM__EACH_PEER (peer, call->link)
-            moved |= am__send_chunk(call->link, AM__COLL_DATA, peer, &state->outgoing[peer],
-                                    state->chunk);
+    for (struct am__share *share = state->outgoing; share < state->end; share++)
+        moved |=
+            am__send_chunk(call->link, AM__COLL_DATA, share->rank, &share->transfer, state->chunk);
     return moved;
 }
 
@@ -74,8 +74,8 @@ void am__release_share(struct am__collective *call, struct am__reduce_scatter *s
 
 bool am__shares_complete(struct am__collective *call, const struct am__reduce_scatter *state)
 {
-    AM__EACH_PEER (peer, call->link)
-        if (!am__is_complete(call, &state->outgoing[peer]))
+    for (const struct am__share *share = state->outgoing; share < state->end; share++)
+        if (!am__is_complete(call, &share->transfer))
             return false;
     return am__is_complete(call, &state->own);
 }
@@ -83,7 +83,7 @@ bool am__shares_complete(struct am__collective *call, const struct am__reduce_sc
 static am_status start(struct am__collective *call, void *memory)
 {
     struct am__reduce_scatter *state = memory;
-    state->outgoing = (struct am__chunk_transfer *)(state + 1);
+    state->outgoing = (struct am__share *)(state + 1);
     return am__reduce_scatter_start(call, state, false, call->link->tuning.zero_copy_chunk);
 }
 
@@ -100,5 +100,5 @@ static bool step(struct am__collective *call, void *state)
 }
 
 const struct am__algorithm am__direct_reduce_scatter = {
-    start, step, sizeof(struct am__reduce_scatter),
-    .bytes_per_rank = sizeof(struct am__chunk_transfer), .zero_copy = true};
+    start, step, sizeof(struct am__reduce_scatter), .bytes_per_rank = sizeof(struct am__share),
+    .zero_copy = true};

@@ -3,10 +3,16 @@
 
 #include "coll/collective.h"
 
+/* Empty shares have none, so that a short call on many ranks touches few pages. */
+struct am__share {
+    int rank;
+    struct am__chunk_transfer transfer;
+};
+
 struct am__reduce_scatter {
     size_t chunk;
-    struct am__chunk_transfer own;       /* the range of the input that this rank reduces */
-    struct am__chunk_transfer *outgoing; /* by rank; set by the caller */
+    struct am__chunk_transfer own;    /* the range of the input that this rank reduces */
+    struct am__share *outgoing, *end; /* the caller sets the first, with room for every rank */
 };
 
 /* The shares are those of the call's split, or with `evenly` equal ranges of the whole input. */

@@ -185,7 +185,7 @@ static bool send_partials(const struct am__upward *up, struct am__link *link,
     const char *partials = piece->stream->queue.first->values + piece->wide_at;
     if (bytes == piece->wide_bytes)
         return am__send(link, AM__COLL_DATA, peer, partials, bytes);
-    char *slot = am__reserve(link, AM__COLL_DATA, peer);
+    char *slot = am__reserve_bytes(link, AM__COLL_DATA, peer, bytes);
     if (!slot)
         return false;
     for (size_t at = 0; at < bytes; at += piece->wide_bytes, partials += up->partial_bytes)

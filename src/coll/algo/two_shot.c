@@ -10,7 +10,8 @@
 struct two_shot {
     struct am__reduce_scatter shares;
     bool reads_outputs;
-    struct am__chunk_transfer transfers[]; /* by rank: its results; then the shares that go out */
+    struct am__share *end;
+    struct am__share results[]; /* with room for every rank; then the shares that go out */
 };
 
 static am_status start(struct am__collective *call, void *memory)
@@ -19,14 +20,18 @@ static am_status start(struct am__collective *call, void *memory)
     const struct am__coll_args *args = &call->args;
     const struct am__tuning *tuning = &call->link->tuning;
     state->reads_outputs = call->flags & AM__OUT_EXPORTED;
-    state->shares.outgoing = state->transfers + args->size;
+    state->shares.outgoing = state->results + args->size;
+    state->end = state->results;
     AM__TRY(
         am__reduce_scatter_start(call, &state->shares, true,
                                  state->reads_outputs ? tuning->zero_copy_chunk : tuning->chunk));
     AM__EACH_PEER (peer, call->link) {
         am_range share = am__even_share(args, peer, AM__LINE);
-        state->transfers[peer].view = call->reducer.out;
-        am__set_range(&state->transfers[peer], share.start, share.length);
+        if (share.length) {
+            state->end->transfer.view = call->reducer.out;
+            am__set_range(&state->end->transfer, share.start, share.length);
+            state->end++->rank = peer;
+        }
         if (!args->traits->to_root || peer == args->root)
             am__count_sent(call->task, peer, am__bytes_left(&state->shares.own));
         call->task->stats.bytes_received += args->has_out ? share.length : 0;
@@ -41,7 +46,9 @@ static am_status start(struct am__collective *call, void *memory)
 static bool reduce_and_publish(struct am__collective *call, struct two_shot *state)
 {
     size_t bytes = am__next_reducible(call, &state->shares);
-    char *slot = bytes ? am__reserve(call->link, AM__MULTICAST, AM__EVERYONE) : NULL;
+    char *slot = bytes ? am__reserve_bytes(call->link, AM__MULTICAST, AM__EVERYONE,
+                                           state->reads_outputs ? 0 : bytes)
+                       : NULL;
     if (!slot || !am__reduce_share(call, &state->shares, bytes, state->reads_outputs ? NULL : slot))
         return false;
     if (!state->reads_outputs && call->args.has_out)
@@ -51,10 +58,12 @@ static bool reduce_and_publish(struct am__collective *call, struct two_shot *sta
     return true;
 }
 
-static bool receive_results(struct am__collective *call, struct two_shot *state, int peer)
+static bool receive_results(struct am__collective *call, struct two_shot *state,
+                            struct am__share *share)
 {
     struct am__link *link = call->link;
-    struct am__chunk_transfer *results = &state->transfers[peer];
+    struct am__chunk_transfer *results = &share->transfer;
+    int peer = share->rank;
     if (!state->reads_outputs && call->args.has_out)
         return am__receive_chunk(link, AM__MULTICAST, peer, results, SIZE_MAX);
     size_t bytes;
@@ -77,14 +86,14 @@ static bool step(struct am__collective *call, void *memory)
     struct two_shot *state = memory;
     bool moved = am__send_shares(call, &state->shares), received_all = true;
     moved |= reduce_and_publish(call, state);
-    AM__EACH_PEER (peer, call->link) {
-        moved |= receive_results(call, state, peer);
-        received_all &= am__is_complete(call, &state->transfers[peer]);
+    for (struct am__share *share = state->results; share < state->end; share++) {
+        moved |= receive_results(call, state, share);
+        received_all &= am__is_complete(call, &share->transfer);
     }
     call->done = received_all && am__shares_complete(call, &state->shares);
     return moved;
 }
 
 const struct am__algorithm am__two_shot = {start, step, sizeof(struct two_shot),
-                                           .bytes_per_rank = 2 * sizeof(struct am__chunk_transfer),
+                                           .bytes_per_rank = 2 * sizeof(struct am__share),
                                            .zero_copy = true};

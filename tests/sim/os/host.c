@@ -101,9 +101,9 @@ size_t am__last_cache_bytes(void)
     return 32 << 20;
 }
 
-bool am__has_chiplets(void)
+struct am__domain am__location_of(const struct am__cpus *cpus)
 {
-    return false;
+    return am__domain_of(cpus);
 }
 
 size_t am__memory_bytes(void)

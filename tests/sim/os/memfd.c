@@ -122,7 +122,7 @@ bool am__memfd_discard(int file, uint64_t offset, size_t bytes)
     return true;
 }
 
-bool am__memfd_clear(int file, uint64_t offset, size_t bytes)
+bool am__memfd_zero(int file, uint64_t offset, size_t bytes)
 {
     return am__memfd_discard(file, offset, bytes);
 }
