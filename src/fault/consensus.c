@@ -259,7 +259,8 @@ static am_status coordinate(struct am__link *link, const struct am__agreement *s
         propose(link, &(struct am__decision){setup->id, verdict.group}, now);
         return AM_OK;
     }
-    if (!is_overdue && verdict.doubts)
+    /* A rank of this host is seen to have left before its news comes, which may be a decision. */
+    if (!is_overdue && (verdict.doubts || !is_calm))
         return AM_OK;
     gossip->known.proposal = (struct am__decision){.survivors = verdict.group}; /* for the error */
     set_ballot(link, next_round(link) + NO_QUORUM, now);

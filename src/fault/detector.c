@@ -61,7 +61,11 @@ static void fail_by_loss(struct am__link *link, int rank, const struct am__loss 
     else
         am__append(&text, " cannot be reached from rank %d: %s", link->rank, strerror(loss->error));
     snprintf(cause.text, sizeof cause.text, "%s", text.chars);
-    atomic_fetch_or(&link->members[rank].state, (int)loss->state);
+    /* A goodbye without the rank's own news is no proof for a shrink: it may have come back from
+     * one that went on without this rank. */
+    bool missed_news =
+        loss->state == AM__EXITED && loss->kind == AM__CLOSED && am__is_remote(link, rank);
+    atomic_fetch_or(&link->members[rank].state, (int)(missed_news ? AM__RESET : loss->state));
     /* A rank on this host has told exactly how far it came. */
     am__adopt_cause(link, &cause,
                     am__is_remote(link, rank) ? am__next_collective(link)
