@@ -30,7 +30,7 @@ foreach(source ${sources})
   string(REPLACE "/" "_" program test_${name})
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE test_support)
-  if(name STREQUAL "net/partition") # which sleeps for a minute
+  if(name MATCHES "^net/(partition|link_bytes)$") # which take long, and need namespaces
     set(name hosts/${name})
     add_test(NAME ${name} COMMAND ${program} CONFIGURATIONS hosts)
   else()

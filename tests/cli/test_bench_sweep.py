@@ -68,6 +68,12 @@ def test_a_forced_algorithm_in_the_environment_does_not_replace_the_automatic_ch
     assert report["results"][0]["algorithm"] == "one-shot"
 
 
+def test_described_domains_are_reported_and_bring_their_algorithms() -> None:
+    report = sweep("-n4", "-s16", "all_reduce", env=os.environ | {"ALLMESH_DOMAIN_RANKS": "2"})
+    assert report["domain_ranks"] == "2"
+    assert forced(report["results"]) >= {"tree", "hierarchical"}
+
+
 def test_sizes_that_are_too_large_or_round_to_the_same_are_left_out() -> None:
     report = sweep("-n3", "-s4,8,1024G,24", "all_gather")
     assert list(cases(report)) == [("all_gather", 12), ("all_gather", 24)]
