@@ -35,12 +35,14 @@ static void begin(void)
         bytes_before[rank] = sim.ranks[rank].process->traffic[DATA].bytes;
 }
 
-/* For a power of two of hosts. With fewer tiles than hosts the load is uneven: besides its share in
- * the lowest team of 8 hosts, an owner sends up to 8 tiles in each team above. */
-static double most_vectors(int teams)
+/* In one team of hosts, or two full ones, all send the same. With fewer tiles than hosts, an owner
+ * sends up to 8 tiles in each higher team besides its share in the lowest. And the members of a team
+ * that is not full hold more tiles, which is measured to add less than 0.7 vectors. */
+static double most_vectors(int teams, bool even)
 {
-    return sim.host_count <= TILES ? 2 - 2.0 / sim.host_count
-                                   : 2 * 7.0 / 8 + (teams - 1) * 8.0 / TILES;
+    if (teams == 1 || sim.host_count == TILES)
+        return 2 - 2.0 / sim.host_count;
+    return 2 * 7.0 / 8 + (teams - 1) * 8.0 / TILES + (even ? 0 : 0.7);
 }
 
 static void check_cost(void)
@@ -60,7 +62,7 @@ static void check_cost(void)
         int teams = (levels + 2) / 3; /* the levels of teams of 8 hosts */
         CHECK(steps <= (even ? 1 : 2) * levels + 2 * teams);
         CHECK(sockets <= (even ? 14 : 32) * teams);
-        CHECK_BELOW(vectors, even ? 1.01 * most_vectors(teams) : 3.05);
+        CHECK_BELOW(vectors, 1.01 * most_vectors(teams, even));
     } else {
         CHECK(even ? steps == levels : steps <= 2 * levels);
         CHECK(even ? sockets == levels : sockets <= 2 * levels);
