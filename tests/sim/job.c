@@ -42,7 +42,7 @@ void describe_domains(int ranks)
 
 void place_in_teams(struct rng *rng, bool allows_one_host)
 {
-    enum { MOST_ON_A_HOST = 64 };
+    enum { MOST_ON_A_HOST = 64, MOST_TOLD = 16 };
     int sizes[AM_MAX_RANKS], placed = 0;
     int most = (int)am__min(MOST_ON_A_HOST, (size_t)(sim.size - !allows_one_host));
     bool is_one_host = most == sim.size && one_in(rng, 3), interleaves = one_in(rng, 3);
@@ -51,10 +51,8 @@ void place_in_teams(struct rng *rng, bool allows_one_host)
     for (sim.host_count = 0; placed < sim.size; placed += sizes[sim.host_count++]) {
         int size = is_one_host ? sim.size : 1 + random_below(rng, most);
         sizes[sim.host_count] = size < sim.size - placed ? size : sim.size - placed;
-        tell(sim.host_count < 16    ? " %d"
-             : sim.host_count == 16 ? " %d and more"
-                                    : "",
-             sizes[sim.host_count]);
+        if (sim.host_count <= MOST_TOLD)
+            tell(" %d%s", sizes[sim.host_count], sim.host_count == MOST_TOLD ? " and so on" : "");
     }
     for (int rank = 0, host = 0; rank < sim.size; host = (host + 1) % sim.host_count)
         for (int run = interleaves ? 1 + random_below(rng, 3) : sim.size; run && sizes[host];

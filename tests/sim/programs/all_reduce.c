@@ -36,8 +36,8 @@ static void begin(void)
 }
 
 /* In one team of hosts, or two full ones, all send the same. With fewer tiles than hosts, an owner
- * sends up to 8 tiles in each higher team besides its share in the lowest. And the members of a team
- * that is not full hold more tiles, which is measured to add less than 0.7 vectors. */
+ * sends up to 8 tiles in each higher team besides its share in the lowest. And the members of a
+ * team that is not full hold more tiles, which is measured to add less than 0.7 vectors. */
 static double most_vectors(int teams, bool even)
 {
     if (teams == 1 || sim.host_count == TILES)

@@ -20,19 +20,12 @@ enum { SHIFT = 48 /* elements, between the windows of two ranks */, WARM_UP_FRAC
 #define LEAST_BUSY_LINK 0.85
 #define LEAST_BUSY_CORE 0.7
 
-static const am_kind kinds[] = {AM_ALL_REDUCE, AM_REDUCE_SCATTER, AM_ALL_GATHER};
-
+static am_kind kind; /* that the seed picks */
 static size_t vector_bytes;
 static uint32_t *noise, *sums;
 static char *outputs[HOSTS];
 static bool *written[AM_MAX_RANKS]; /* by block of the output */
-static int calls_begun;
 static int64_t began, ended, sent_before[HOSTS], received_before[HOSTS];
-
-static am_kind kind_at_hand(void)
-{
-    return kinds[calls_begun - 1];
-}
 
 static void make_vectors(void)
 {
@@ -76,7 +69,7 @@ static void check_write(const void *to, size_t bytes)
     size_t offset = offset_in_output(to);
     if (offset >= vector_bytes)
         return;
-    const uint32_t *expected = kind_at_hand() == AM_ALL_GATHER ? noise : sums;
+    const uint32_t *expected = kind == AM_ALL_GATHER ? noise : sums;
     CHECK(offset % BLOCK_BYTES == 0 && bytes % BLOCK_BYTES == 0 && offset + bytes <= vector_bytes);
     if (memcmp(to, (const char *)expected + offset, bytes) != 0)
         check_failed(HERE, "rank %d has a wrong result in the %zu bytes from %zu",
@@ -86,7 +79,6 @@ static void check_write(const void *to, size_t bytes)
 
 static void begin(void)
 {
-    calls_begun++;
     on_read = check_read;
     on_write = check_write;
     began = sim_now;
@@ -94,17 +86,14 @@ static void begin(void)
         sent_before[host] = hosts[host].bytes_sent;
         received_before[host] = hosts[host].bytes_received;
     }
-    for (int rank = 0; rank < sim.size; rank++) {
-        memset(written[rank], false, vector_bytes / BLOCK_BYTES);
+    for (int rank = 0; rank < sim.size; rank++)
         sim.ranks[rank].process->time_on_data = 0;
-    }
 }
 
 /* A core of limited speed needs longer for its rank's vector than a link for its host's. */
 static void judge(void)
 {
-    double least =
-        (kind_at_hand() == AM_ALL_REDUCE ? 2 : 1) * (double)vector_bytes * (HOSTS - 1) / HOSTS;
+    double least = (kind == AM_ALL_REDUCE ? 2 : 1) * (double)vector_bytes * (HOSTS - 1) / HOSTS;
     double seconds = in_seconds(ended - began), link_busy = least / BANDWIDTH / seconds;
     int64_t most_bytes = 0, most_time = 0;
     for (int host = 0; host < HOSTS; host++)
@@ -115,7 +104,7 @@ static void judge(void)
     double core_busy = in_seconds(most_time) / seconds;
     printf("%s of %zu MiB on %d hosts of %d: %.3f ms; links %.1f%% busy, with %.3f times the least "
            "bytes; busiest core %.1f%% busy\n",
-           am_kind_name(kind_at_hand()), vector_bytes >> 20, HOSTS, sim.size / HOSTS, 1e3 * seconds,
+           am_kind_name(kind), vector_bytes >> 20, HOSTS, sim.size / HOSTS, 1e3 * seconds,
            100 * link_busy, (double)most_bytes / least, 100 * core_busy);
     CHECK_BELOW(link_busy, 1);
     CHECK_BELOW(most_bytes, 1.05 * least);
@@ -131,8 +120,8 @@ static void run_call(int rank, am_comm *world)
     size_t own = (size_t)rank * PART_BYTES;
     const uint32_t *window = noise + (size_t)rank * SHIFT;
     char *out = outputs[sim.ranks[rank].host];
-    bool scatters = kind_at_hand() == AM_REDUCE_SCATTER;
-    if (kind_at_hand() == AM_ALL_REDUCE)
+    bool scatters = kind == AM_REDUCE_SCATTER;
+    if (kind == AM_ALL_REDUCE)
         CHECK_OK(am_all_reduce(world, window, out, count, AM_U32, AM_SUM));
     else if (scatters)
         CHECK_OK(am_reduce_scatter(world, window, out + own, part, AM_U32, AM_SUM));
@@ -148,11 +137,9 @@ static void run_rank(int rank, am_comm *world)
     /* This call connects. */
     CHECK_OK(am_all_reduce(world, noise, outputs[sim.ranks[rank].host],
                            vector_bytes / sizeof *noise / WARM_UP_FRACTION, AM_U32, AM_SUM));
-    for (int i = 0; i < COUNT(kinds); i++) {
-        meet(begin);
-        run_call(rank, world);
-        meet(judge);
-    }
+    meet(begin);
+    run_call(rank, world);
+    meet(judge);
     am_comm_destroy(world);
 }
 
@@ -160,6 +147,7 @@ static void start(void)
 {
     if (sim.size < HOSTS || sim.size != 1 << ceil_log2(sim.size))
         check_failed(HERE, "this program needs --ranks, with a power of two from %d", HOSTS);
+    kind = (am_kind[]){AM_ALL_GATHER, AM_ALL_REDUCE, AM_REDUCE_SCATTER}[sim.seed % 3];
     network = (struct network){LATENCY, LATENCY, BANDWIDTH, BANDWIDTH, 4 << 20, false};
     sim.options.progress_thread = false;
     calls_per_turn = 8;
