@@ -91,6 +91,10 @@ foreach(source reduce/time_kernels.c trace/time_tracing.c transport/measure_memo
   target_link_libraries(${program} PRIVATE test_support)
 endforeach()
 
+add_executable(time_parallel_for EXCLUDE_FROM_ALL comm/time_parallel_for.c)
+target_compile_options(time_parallel_for PRIVATE -fopenmp)
+target_link_libraries(time_parallel_for PRIVATE test_support -fopenmp)
+
 # Each FOLDER/test_*.py drives the built programs, which it finds through ALLMESH_BUILD.
 if(ALLMESH_PROGRAM AND ALLMESH_EXAMPLES)
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)

@@ -20,6 +20,14 @@ typedef int am_all_gather_function(const void *in, void *out, size_t bytes, void
  * Returning true ends the joining, or aborts the communicator. Use it to react to Ctrl-C. */
 typedef bool am_interrupted_function(void *context);
 
+/* A program's own parallel-for: calls piece(index, work) once for each index below `count`, in any
+ * order and on any threads, and returns when all have returned. `count` is 2 to parallel_threads.
+ * Pieces never block. Any thread that advances a call may call this, perhaps with the
+ * communicator's lock held, so it must not call allmesh or wait for a thread that does. */
+typedef void am_piece_function(int index, void *work);
+typedef void am_parallel_for_function(int count, am_piece_function *piece, void *work,
+                                      void *context);
+
 /* Zero in a field asks for its default, which for most is a setting in the environment. */
 typedef struct am_options {
     size_t struct_size;   /* sizeof(am_options) */
@@ -30,7 +38,7 @@ typedef struct am_options {
     double timeout;       /* seconds without progress; default: ALLMESH_TIMEOUT, or 600 */
     double join_timeout;  /* seconds to wait for all ranks to join; default: timeout */
     double spin;          /* seconds to spin in a wait; default: brief, or 0 if oversubscribed */
-    size_t chunk_bytes;   /* the most that one step moves, 64 or more; rank 0's choice holds */
+    size_t chunk_bytes;   /* the most that one thread moves in a step, 64 or more; rank 0's holds */
     bool progress_thread; /* advance posted calls in the background */
     bool always_copy;     /* never let peers read this rank's buffers directly */
     const char *link; /* "auto", "memory", "tcp", "ucx" or "memory,ucx"; default: ALLMESH_LINK */
@@ -40,7 +48,11 @@ typedef struct am_options {
     const char *device_mode; /* see docs/devices.md; default: ALLMESH_DEVICE_MODE */
     am_all_gather_function *all_gather; /* to join through, instead of an address */
     am_interrupted_function *interrupted;
-    void *context; /* for both functions; must outlive this communicator and its splits */
+    void *context;        /* for both functions; must outlive this communicator and its splits */
+    int parallel_threads; /* that parallel_for has, the caller included; rank 0's sizes the chunks
+                           */
+    am_parallel_for_function *parallel_for; /* to spread large copies and reductions over */
+    void *parallel_context; /* for it; must outlive this communicator and its splits */
 } am_options;
 
 /* Joins this process to its job. NULL options: everything from the environment. */

@@ -67,6 +67,19 @@ static am_status read_domain_ranks(uint64_t *ranks)
     return AM_OK;
 }
 
+static am_status read_parallel(const am_options *options, struct am__parallel *parallel)
+{
+    int threads = options->parallel_threads;
+    AM__CHECK_ARG(options->parallel_for || !threads,
+                  "parallel_threads is %d, but parallel_for is NULL", threads);
+    AM__CHECK_ARG(!options->parallel_for || threads >= 1,
+                  "parallel_threads is %d, but with parallel_for must be 1 or more", threads);
+    if (threads > 1)
+        *parallel =
+            (struct am__parallel){options->parallel_for, options->parallel_context, threads, 0};
+    return AM_OK;
+}
+
 static am_status read_secret(const am_options *options, struct am__bootstrap_config *config)
 {
     const char *secret = options->secret ? options->secret : am__setting("ALLMESH_SECRET");
@@ -189,6 +202,8 @@ am_status am__read_settings(const am_options *given, bool threads, struct am__se
                                                  .chunk_limit = options.chunk_bytes},
                                       .interruption = settings->interruption};
     AM__TRY(read_times(&options, settings, config));
+    AM__TRY(read_parallel(&options, &settings->parallel));
+    config->params.threads = (uint64_t)settings->parallel.threads;
     AM__TRY(read_algorithm(&config->params.algorithm));
     AM__TRY(read_domain_ranks(&config->params.domain_ranks));
     AM__TRY(read_device_mode(choice(options.device_mode, "ALLMESH_DEVICE_MODE"),

@@ -6,6 +6,7 @@
 #include "os/clock.h"
 #include "topo/tuning.h"
 #include "util/outcome.h"
+#include "util/parallel.h"
 
 enum { AM__HOST_BYTES = 256, AM__JOB_BYTES = 272, AM__SECRET_BYTES = 1024 };
 enum { AM__LINK_MEMORY = 1, AM__LINK_TCP = 2, AM__LINK_UCX = 4 };
@@ -35,6 +36,7 @@ struct am__settings {
     bool progress_thread, always_copy;
     unsigned device_mode;
     struct am__interruption interruption;
+    struct am__parallel parallel; /* but for least_piece, which depends on rank 0 */
 };
 
 typedef AM__OUTCOME(AM__ERROR_BYTES) am__first_error;

@@ -17,10 +17,11 @@ am_status am__engine_init(struct am__engine *engine, struct am__link *link)
     *engine = (struct am__engine){.call = {.link = link}};
     am__list_init(&engine->queue);
     call->attached = calloc(2 * ranks, sizeof *call->attached);
-    call->reducer = (struct am__reducer){.inputs = calloc(ranks, sizeof(void *)),
-                                         .bases = calloc(ranks, sizeof(char *)),
-                                         .factors = calloc(ranks, sizeof(double)),
-                                         .bounce = aligned_alloc(AM__LINE, AM__DEVICE_BOUNCE)};
+    call->reducer = (struct am__reducer){
+        .inputs = calloc(ranks, sizeof(void *)),
+        .bases = calloc(ranks, sizeof(char *)),
+        .factors = calloc(ranks, sizeof(double)),
+        .bounce = aligned_alloc(AM__LINE, am__max(AM__DEVICE_BOUNCE, link->tuning.chunk))};
     if (am__args_init(&call->args, link) && am__exchange_init(&call->exchange, link) &&
         call->attached && call->reducer.inputs && call->reducer.bases && call->reducer.factors &&
         call->reducer.bounce)

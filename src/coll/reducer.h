@@ -7,13 +7,13 @@
 
 struct am__collective;
 
-enum { AM__DEVICE_BOUNCE = 256 << 10 };
+enum { AM__HOST_BOUNCE = 4096, AM__DEVICE_BOUNCE = 256 << 10 };
 
 struct am__reducer {
     const void **inputs; /* by rank, for the kernel */
     const char **bases;  /* by rank: where its input starts, if inputs are read in place */
     double *factors;
-    char *bounce; /* for what cannot be reduced where it lies */
+    char *bounce; /* for what cannot be reduced where it lies; it holds a chunk too */
     bool in_place;
     struct am__view own, out;
     struct am__view peers; /* their inputs are dense and of one shape, so only the bases differ */
@@ -22,7 +22,7 @@ struct am__reducer {
 /* How much of the bounce buffer to use for a view. Only devices touch most of its pages. */
 static inline size_t am__bounce_bytes(const struct am__view *view)
 {
-    return view->staging ? AM__DEVICE_BOUNCE : 4096;
+    return view->staging ? AM__DEVICE_BOUNCE : AM__HOST_BOUNCE;
 }
 
 /* With `in_place`, finds the peers' inputs in their headers or buffers. Without it, the caller

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "reduce/partial.h"
+#include "util/parallel.h"
 
 /* One node's values. */
 struct am__term {
@@ -33,3 +34,11 @@ void am__reduce_subtree(const struct am__reduction *reduction, struct am__terms 
 /* The same for the whole tree, and rounded. `out` may always be one of the inputs. */
 void am__reduce_root(const struct am__reduction *reduction, struct am__terms tree, void *out,
                      size_t count);
+
+/* The same two, spread over the program's threads if that is worth it. */
+void am__parallel_reduce_subtree(const struct am__parallel *parallel,
+                                 const struct am__reduction *reduction, struct am__terms subtree,
+                                 void *partial, size_t count);
+void am__parallel_reduce_root(const struct am__parallel *parallel,
+                              const struct am__reduction *reduction, struct am__terms tree,
+                              void *out, size_t count);

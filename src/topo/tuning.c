@@ -55,15 +55,27 @@ struct am__domain am__choose_domain(const struct am__tuning_params *params, int 
                                      : (struct am__domain){AM__NO_DOMAIN, AM__NO_DOMAIN};
 }
 
+/* A fork and a join take microseconds, so with a parallel-for each thread gets a long piece of
+ * every chunk. Past some number of threads, memory is the limit. */
+static void tune_chunks(struct am__tuning *tuning, const struct am__tuning_params *params,
+                        int local_size)
+{
+    enum { MOST_THREADS = 32, MOST_HOST_THREADS = 1024 };
+    size_t limit = limit_of(params), chunk = cached_chunk(params), locals = (size_t)local_size;
+    size_t threads = am__max(am__min(params->threads, MOST_THREADS), 1);
+    size_t budget = BULK_BUDGET * am__min(threads, MOST_HOST_THREADS / locals);
+    tuning->least_piece = fit(chunk, 0, limit);
+    tuning->chunk = threads * fit(threads > 1 ? 2 * chunk : chunk, 0, limit);
+    tuning->pair_chunk = fit(am__max(budget / BULK_SLOTS / locals, KIB), 0, tuning->chunk);
+    tuning->zero_copy_chunk = threads * fit(4 * chunk, 0, limit);
+}
+
 void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params, int size,
               int local_size)
 {
     size_t ranks = (size_t)size, peers = am__max(ranks - 1, 1);
     size_t limit = limit_of(params), chunk = cached_chunk(params);
-    tuning->chunk = fit(chunk, 0, limit);
-    tuning->pair_chunk =
-        fit(am__max(BULK_BUDGET / BULK_SLOTS / (size_t)local_size, KIB), 0, tuning->chunk);
-    tuning->zero_copy_chunk = fit(4 * chunk, 0, limit);
+    tune_chunks(tuning, params, local_size);
     tuning->eager = fit(fit(ENVELOPE_BUDGET / ENVELOPE_SLOTS / ranks, 128, 4 * KIB), 0, limit);
     /* One shot saves two steps, but has every rank read every peer's whole input. */
     tuning->inline_bytes = fit(am__max(chunk / 2 / peers, 256), 0, limit);

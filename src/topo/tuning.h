@@ -50,6 +50,7 @@ struct am__tuning_params {
     uint64_t last_cache;
     uint64_t chunk_limit;  /* 0: none */
     uint64_t domain_ranks; /* 0, or the ranks in each domain, in place of the real topology */
+    uint64_t threads;      /* of the program's parallel-for; 0 without one */
 };
 
 struct am__tuning {
@@ -58,6 +59,7 @@ struct am__tuning {
     size_t chunk;                 /* through a slot to everyone */
     size_t pair_chunk;            /* through a slot to one peer */
     size_t zero_copy_chunk;       /* read in place between looks at the failure flag */
+    size_t least_piece;           /* of a chunk, for one of the program's threads */
     size_t eager;                 /* the largest send that does not wait for its receive */
     size_t inline_bytes;          /* the largest input that travels in its header */
     size_t uncached;              /* the smallest output that gets non-temporal stores */

@@ -1,5 +1,6 @@
 #include "transport/chunk_transfer.h"
 
+#include "tensor/view_parallel.h"
 #include "transport/zero_copy.h"
 
 bool am__send_chunk(struct am__link *link, enum am__channel channel, int peer,
@@ -15,7 +16,7 @@ bool am__send_chunk(struct am__link *link, enum am__channel channel, int peer,
             return false;
     } else {
         void *slot = am__reserve_bytes(link, channel, peer, bytes);
-        if (!slot || !am__view_read(view, transfer->at, bytes, slot))
+        if (!slot || !am__parallel_read(&link->parallel, view, transfer->at, bytes, slot))
             return false;
         am__publish(link, channel, peer, bytes);
     }
@@ -48,16 +49,17 @@ bool am__receive_chunk(struct am__link *link, enum am__channel channel, int peer
     const char *chunk = am__peek_chunk(link, channel, peer, transfer, &bytes);
     if (!chunk || bytes > most)
         return false;
-    am__view_write(&transfer->view, transfer->at, bytes, chunk);
+    am__parallel_write(&link->parallel, &transfer->view, transfer->at, bytes, chunk);
     am__release_chunk(link, channel, peer, transfer, bytes);
     return true;
 }
 
-bool am__copy_chunk(struct am__chunk_transfer *transfer, const struct am__view *source, size_t most)
+bool am__copy_chunk(const struct am__link *link, struct am__chunk_transfer *transfer,
+                    const struct am__view *source, size_t most)
 {
     size_t bytes = am__min(am__bytes_left(transfer), most);
     if (bytes) {
-        am__view_copy(&transfer->view, source, transfer->at, bytes);
+        am__parallel_copy(&link->parallel, &transfer->view, source, transfer->at, bytes);
         am__count_chunk(transfer, bytes);
     }
     return bytes;
@@ -69,7 +71,7 @@ bool am__read_chunk(struct am__link *link, uint64_t collective, struct am__chunk
     size_t bytes = am__min(am__bytes_left(transfer), most);
     if (!bytes || !am__begin_read(link, collective))
         return false;
-    am__view_copy(&transfer->view, source, transfer->at, bytes);
+    am__parallel_copy(&link->parallel, &transfer->view, source, transfer->at, bytes);
     if (!am__end_read(link, collective))
         return false;
     am__count_chunk(transfer, bytes);

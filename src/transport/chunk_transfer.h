@@ -1,6 +1,7 @@
 /* Moves a range of a view's bytes one chunk at a time: to a peer's channel, from it, or from a
  * buffer that can be read in place. All collectives and messages move their data with these
- * functions. None blocks; each returns whether it moved a chunk, of at most `most` bytes. */
+ * functions. None blocks; each returns whether it moved a chunk, of at most `most` bytes.
+ * They spread a large chunk over the program's threads, if the link has its parallel-for. */
 #pragma once
 
 #include "tensor/view.h"
@@ -46,7 +47,7 @@ void am__release_chunk(struct am__link *link, enum am__channel channel, int peer
 
 /* Copies from the same range of `source`. The second is for a peer's attached buffer, and gives
  * false once `collective` has failed: see zero_copy.h. */
-bool am__copy_chunk(struct am__chunk_transfer *transfer, const struct am__view *source,
-                    size_t most);
+bool am__copy_chunk(const struct am__link *link, struct am__chunk_transfer *transfer,
+                    const struct am__view *source, size_t most);
 bool am__read_chunk(struct am__link *link, uint64_t collective, struct am__chunk_transfer *transfer,
                     const struct am__view *source, size_t most);

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "tensor/view_parallel.h"
 #include "topo/hosts.h"
 #include "topo/teams.h"
 #include "transport/arena.h"
@@ -69,6 +70,7 @@ struct am__link {
     bool one_process;    /* all ranks are threads of this one */
     bool oversubscribed; /* the job has more ranks than CPUs */
     bool always_copy;
+    struct am__parallel parallel;
     struct am__arena *arena;
     struct am__mapping *segment;
     uint64_t *ancestors; /* the ranges of the communicators that this one was split from */
@@ -343,7 +345,10 @@ static inline bool am__send(struct am__link *link, enum am__channel channel, int
     if (!slot)
         return false;
     const struct am__writer *writer = am__writer_to(link, channel, peer);
-    if (bytes >= writer->uncached && writer->ring.count >= writer->swapped)
+    bool uncached = bytes >= writer->uncached && writer->ring.count >= writer->swapped;
+    if (am__is_worth_spreading(&link->parallel, bytes))
+        am__spread_memcpy(&link->parallel, slot, payload, bytes, uncached);
+    else if (uncached)
         am__copy_non_temporal(slot, payload, bytes);
     else
         memcpy(slot, payload, bytes);

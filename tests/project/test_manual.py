@@ -5,10 +5,10 @@ import re
 import pytest
 from project import ROOT, STRICT, output
 
-PAGES = ["calls", "devices", "mesh", "reductions", "tensors", "trace", "transfer"]
+PAGES = ["calls", "devices", "mesh", "parallel", "reductions", "tensors", "trace", "transfer"]
 COMPILERS = {"c11": ["cc", "-xc", "-std=c11"], "c++20": ["c++", "-xc++", "-std=c++20"]}
 # An example leaves out fields on purpose, and need not use what it declares.
-FLAGS = [*STRICT, "-Wno-missing-field-initializers", "-Wno-unused", f"-I{ROOT}/include"]
+FLAGS = [*STRICT, "-Wno-missing-field-initializers", "-Wno-unused", "-fopenmp", f"-I{ROOT}/include"]
 
 # What the examples use without declaring it.
 CONTEXT = """
@@ -22,6 +22,7 @@ extern void *data, *own, *all, *values, *x, *sum, *pointer, *stream, *context;
 extern const void **partials;
 extern size_t count, tokens, features, own_features, *counts;
 extern int local_rank, misses;
+int omp_get_max_threads(void);
 am_rank_function run_rank;
 am_status save_progress(const am_progress *, void *);
 const char *copy_in(void *, int, void *, const am_device_runs *);
@@ -43,8 +44,9 @@ def examples(page):
 @pytest.mark.parametrize("language", COMPILERS)
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_compile(page, language):
-    bodies = "".join(f"{{\n{example}\n}}\n" for example in examples(page))
-    source = f"{CONTEXT}void examples({WEIGHTS.get(page, 'void')})\n{{\n{bodies}}}\n"
+    functions = "".join(block for block in examples(page) if block.startswith("static void"))
+    bodies = "".join(f"{{\n{block}\n}}\n" for block in examples(page) if block not in functions)
+    source = f"{CONTEXT}{functions}void examples({WEIGHTS.get(page, 'void')})\n{{\n{bodies}}}\n"
     assert output(*COMPILERS[language], *FLAGS, "-fsyntax-only", "-", stdin=source) == ""
 
 

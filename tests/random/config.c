@@ -109,6 +109,9 @@ struct job_config make_config(uint64_t seed, int size, struct abilities abilitie
         random_pauses(&rng, &config);
     config.algorithm = one_in(&rng, 4) ? algorithms[random_below(&rng, COUNT(algorithms))] : "";
     config.domain_ranks = domain_ranks[random_below(&rng, COUNT(domain_ranks))];
+    config.parallel_threads = one_in(&rng, 3) ? 2 + random_below(&rng, 4) : 0;
+    bool may_differ = config.parallel_threads && config.placement != THREADS;
+    config.serial_rank = may_differ && one_in(&rng, 2) ? random_below(&rng, config.size) : -1;
     return config;
 }
 
@@ -147,6 +150,10 @@ void print_config(FILE *file, const struct job_config *config)
         fprintf(file, ", chunks of %zu B", config->chunk_bytes);
     if (*config->domain_ranks)
         fprintf(file, ", domains of %s", config->domain_ranks);
+    if (config->parallel_threads)
+        fprintf(file, ", a parallel-for of %d", config->parallel_threads);
+    if (config->serial_rank >= 0)
+        fprintf(file, " but not on rank %d", config->serial_rank);
     if (*config->algorithm)
         fprintf(file, ", forcing %s", config->algorithm);
     fprintf(file, "%s%s%s", config->progress_thread ? ", progress thread" : "",

@@ -39,6 +39,8 @@ struct job_config {
     const char *algorithm;        /* that is forced, or "" */
     const char *domain_ranks;     /* that describe each host, or "" */
     bool progress_thread, always_copy;
+    int parallel_threads; /* 0: no parallel-for */
+    int serial_rank;      /* a process that lacks it all the same, or -1 */
     enum tracing tracing;
     int steps; /* after the last loss */
 

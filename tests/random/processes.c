@@ -17,6 +17,7 @@
 #include "random/program.h"
 #include "support/hosts.h"
 #include "support/launch.h"
+#include "support/pool.h"
 
 static const double hang_seconds = SLOW_BUILD ? 180 : 60;
 
@@ -148,10 +149,19 @@ static _Noreturn void run_child(int rank)
     CHECK(setenv("ALLMESH_DOMAIN_RANKS", config->domain_ranks, 1) == 0);
     CHECK(setenv("ALLMESH_TRACE", job->trace_file, 1) == 0);
     struct usage before = usage_at_start();
+    struct pool pool;
+    if (config->parallel_threads && rank != config->serial_rank) {
+        pool_start(&pool);
+        options.parallel_threads = config->parallel_threads;
+        options.parallel_for = pool_parallel_for;
+        options.parallel_context = &pool;
+    }
     if (config->placement == THREADS)
         run_ranks_as_threads(&options);
     else
         run_rank_as_process(options, rank);
+    if (options.parallel_for)
+        pool_stop(&pool);
     note(rank, "ended");
     check_no_leaks(before, config->ucx);
     exit(EXIT_SUCCESS); /* not _exit: the leak checker runs here */

@@ -87,6 +87,8 @@ static void join_and_run(void *subject)
     am_comm *world;
     options.rank = (int)(self - sim.ranks);
     options.size = sim.size;
+    if (self->lacks_parallel_for)
+        options.parallel_threads = 1;
     check_as_rank(options.rank, NULL, self->description, sizeof self->description);
     note_place(options.rank, "joining");
     sleep_for(random_between(0, AM__MILLISECOND));

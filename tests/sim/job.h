@@ -13,7 +13,8 @@
 struct job_rank {
     int host;
     struct process *process;
-    bool is_touched; /* by a fault, so that it may be blamed or excluded */
+    bool is_touched;         /* by a fault, so that it may be blamed or excluded */
+    bool lacks_parallel_for; /* whatever the job's options say */
     char where[128], description[256];
 };
 

@@ -5,6 +5,7 @@
 
 #include "support/device.h"
 #include "support/paths.h"
+#include "support/pool.h"
 
 enum { SMALL_BYTES = 2000, LARGE_BYTES = 200000, ARENA_TENSORS = 32 };
 enum { LARGE_TURNS_DIVISOR = SLOW_BUILD ? 24 : 8, DEVICE_TURNS_DIVISOR = 8 };
@@ -13,6 +14,17 @@ __attribute__((constructor)) static void choose_the_device(void)
 {
     if (getenv("TEST_DEVICE"))
         hidden_device_register();
+}
+
+void give_ranks_a_pool(struct rank *self)
+{
+    static struct pool pool;
+    if (self->index == 1)
+        return;
+    pool_start(&pool);
+    self->options.parallel_threads = 1 + POOL_WORKERS;
+    self->options.parallel_for = pool_parallel_for;
+    self->options.parallel_context = &pool;
 }
 
 bool sweep_uses_zero_copy(const struct rank *self)

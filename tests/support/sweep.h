@@ -25,10 +25,15 @@ struct guarded_tensor generate_tensor(struct generator *gen, struct shape shape)
 /* Runs the call, or posts it and waits. */
 am_status run_or_post(struct generator *gen, const am_call *call);
 
+/* A job's `configure`: every rank but 1 gets a parallel-for of real threads. */
+void give_ranks_a_pool(struct rank *self);
+
 /* Rows of a cmocka table. In round 0 all buffers lie on the heap; in round 1 in am_alloc memory. */
 #define SWEEPS(function)                                                                           \
     ON_THREADS(function, .sizes = {UP_TO_NINE}, .options.chunk_bytes = 64),                        \
         ON_PROCESSES(function, .sizes = {UP_TO_NINE}, .rounds = 2, .options.chunk_bytes = 128),    \
         ON_THREADS(function, .sizes = {2, 3, 7},                                                   \
                    .options = {.chunk_bytes = 200, .always_copy = true, .progress_thread = true}), \
+        ON_PROCESSES(function, .sizes = {1, 4}, .rounds = 2, .options.chunk_bytes = 64,            \
+                     .configure = give_ranks_a_pool),                                              \
         ON_PROCESSES(function, .sizes = {2, 3}, .rounds = 2)

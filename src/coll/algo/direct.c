@@ -48,7 +48,7 @@ bool am__direct_step(struct am__collective *call, void *state)
     for (int rank = direct->first; rank != direct->end; rank = am__next_rank(link, rank))
         moved |= am__send_chunk(link, channel, direct->multicasts ? AM__EVERYONE : rank,
                                 &direct->peers[rank].to, direct->chunk);
-    moved |= am__copy_chunk(&direct->own.transfer, &direct->own.source, direct->chunk);
+    moved |= am__copy_chunk(call->link, &direct->own.transfer, &direct->own.source, direct->chunk);
     call->done = am__is_complete(call, &direct->own.transfer);
 
     /* In place, an all-to-all may overwrite only what it has sent. */

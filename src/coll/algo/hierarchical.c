@@ -65,7 +65,8 @@ static bool step(struct am__collective *call, void *memory)
             &state->down, call,
             traits->reduces ? am__upward_finished(&state->up, call->link->teams) : SIZE_MAX, &done);
     if (!traits->reduces) {
-        moved |= am__copy_chunk(&state->own.transfer, &state->own.source, state->tiling.bytes);
+        moved |= am__copy_chunk(call->link, &state->own.transfer, &state->own.source,
+                                state->tiling.bytes);
         done &= !am__bytes_left(&state->own.transfer);
     }
     call->done = done;

@@ -250,7 +250,8 @@ static bool find_inputs(struct arrivals *from, const struct am__upward *up,
             from->chunks[child] =
                 call->attached[2 * (size_t)from->peers[child]].base + (own - call->args.in.base);
     from->chunks[piece->child] = own ? own : call->reducer.bounce;
-    return own || am__view_read(&input, piece->offset, piece->bytes, call->reducer.bounce);
+    return own || am__parallel_read(&call->link->parallel, &input, piece->offset, piece->bytes,
+                                    call->reducer.bounce);
 }
 
 static struct am__terms list_terms(const struct am__upward *up, const struct am__collective *call,
@@ -286,15 +287,18 @@ static void reduce_terms(const struct am__upward *up, struct am__collective *cal
     if (at->above) {
         for (char *partial = at->filling->values + piece->wide_at; terms.count;
              partial += up->partial_bytes)
-            am__reduce_subtree(&up->reduction, am__take_subtree(&terms, &up->reduction), partial,
-                               piece->count);
+            am__parallel_reduce_subtree(&call->link->parallel, &up->reduction,
+                                        am__take_subtree(&terms, &up->reduction), partial,
+                                        piece->count);
         return;
     }
     char *result = at->filling ? at->filling->values + piece->stream->at
                                : am__view_piece(&call->reducer.out, piece->offset, piece->bytes);
-    am__reduce_root(&up->reduction, terms, result ? result : call->reducer.bounce, piece->count);
+    am__parallel_reduce_root(&call->link->parallel, &up->reduction, terms,
+                             result ? result : call->reducer.bounce, piece->count);
     if (!result)
-        am__view_write(&call->reducer.out, piece->offset, piece->bytes, call->reducer.bounce);
+        am__parallel_write(&call->link->parallel, &call->reducer.out, piece->offset, piece->bytes,
+                           call->reducer.bounce);
 }
 
 static bool reduce_piece(struct am__upward *up, struct am__collective *call,

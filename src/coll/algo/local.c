@@ -22,7 +22,7 @@ static bool step(struct am__collective *call, void *state)
         am__reduce_range(call, copy->transfer.at, bytes, NULL);
         am__count_chunk(&copy->transfer, bytes);
     } else {
-        am__copy_chunk(&copy->transfer, &copy->source, bytes);
+        am__copy_chunk(call->link, &copy->transfer, &copy->source, bytes);
     }
     call->done = !am__bytes_left(&copy->transfer);
     return true;

@@ -26,11 +26,11 @@ static am_status copy(struct am__collective *call)
 {
     struct am__own_copy part;
     am__start_own_copy(call, &part);
-    am__copy_chunk(&part.transfer, &part.source, SIZE_MAX);
+    am__copy_chunk(call->link, &part.transfer, &part.source, SIZE_MAX);
     AM__EACH_PEER (peer, call->link) {
         am__start_outgoing(call, peer, &part.transfer); /* for the statistics */
         AM__TRY(am__start_incoming(call, peer, &part.transfer, &part.source));
-        call->chunks_received += am__copy_chunk(&part.transfer, &part.source, SIZE_MAX);
+        call->chunks_received += am__copy_chunk(call->link, &part.transfer, &part.source, SIZE_MAX);
     }
     return AM_OK;
 }

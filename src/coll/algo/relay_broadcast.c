@@ -64,8 +64,8 @@ static bool pass_on(struct am__collective *call, struct relay *relay, enum am__c
 static bool step(struct am__collective *call, void *state)
 {
     struct relay *relay = state;
-    bool moved =
-        am__copy_chunk(&relay->own.transfer, &relay->own.source, call->link->tuning.remote_chunk);
+    bool moved = am__copy_chunk(call->link, &relay->own.transfer, &relay->own.source,
+                                call->link->tuning.remote_chunk);
     moved |= receive(call, relay);
     call->done = am__is_complete(call, &relay->own.transfer) && am__is_complete(call, &relay->from);
     for (int i = 0; i < relay->node.count; i++)

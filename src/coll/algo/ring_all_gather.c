@@ -66,7 +66,8 @@ static bool step(struct am__collective *call, void *state)
     bool moved = am__send_chunk(link, AM__COLL_DATA, ring->out.peer, out,
                                 am__min(held, link->tuning.remote_chunk));
     moved |= am__receive_chunk(link, AM__COLL_DATA, ring->in.peer, in, SIZE_MAX);
-    moved |= am__copy_chunk(&ring->own.transfer, &ring->own.source, link->tuning.remote_chunk);
+    moved |= am__copy_chunk(call->link, &ring->own.transfer, &ring->own.source,
+                            link->tuning.remote_chunk);
     start_next_piece(call, ring, &ring->in);
     start_next_piece(call, ring, &ring->out);
     call->done = am__is_complete(call, out) && am__is_complete(call, in) &&

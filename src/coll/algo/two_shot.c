@@ -6,6 +6,7 @@
  * channel says that the next chunk of the rank's output can be read in place. */
 #include "coll/algo/algorithms.h"
 #include "coll/algo/direct_reduce_scatter.h"
+#include "tensor/view_parallel.h"
 
 struct two_shot {
     struct am__reduce_scatter shares;
@@ -52,7 +53,8 @@ static bool reduce_and_publish(struct am__collective *call, struct two_shot *sta
     if (!slot || !am__reduce_share(call, &state->shares, bytes, state->reads_outputs ? NULL : slot))
         return false;
     if (!state->reads_outputs && call->args.has_out)
-        am__view_write(&call->reducer.out, state->shares.own.at, bytes, slot);
+        am__parallel_write(&call->link->parallel, &call->reducer.out, state->shares.own.at, bytes,
+                           slot);
     am__publish(call->link, AM__MULTICAST, AM__EVERYONE, state->reads_outputs ? 0 : bytes);
     am__release_share(call, &state->shares, bytes);
     return true;

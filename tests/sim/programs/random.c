@@ -4,6 +4,7 @@
 #include "random/program.h"
 #include "sim/job.h"
 #include "sim/programs/programs.h"
+#include "support/pool.h"
 
 static struct job_config config;
 
@@ -108,6 +109,11 @@ static void start(void)
     sim.options.chunk_bytes = config.chunk_bytes;
     sim.options.progress_thread = config.progress_thread;
     sim.options.always_copy = config.always_copy;
+    sim.options.parallel_threads = config.parallel_threads;
+    sim.options.parallel_for = config.parallel_threads ? shuffled_parallel_for : NULL;
+    sim.options.parallel_context = &sim_rng;
+    if (config.serial_rank >= 0)
+        sim.ranks[config.serial_rank].lacks_parallel_for = true;
     CHECK(setenv("ALLMESH_ALGORITHM", config.algorithm, 1) == 0);
     CHECK(setenv("ALLMESH_DOMAIN_RANKS", config.domain_ranks, 1) == 0);
     if (config.placement == THREADS) {
