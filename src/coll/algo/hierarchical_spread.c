@@ -4,6 +4,8 @@
  * are read in their owners' inputs. */
 #include "coll/algo/hierarchical.h"
 
+enum { MOST_CHUNKS_IN_A_STEP = 8 };
+
 static bool is_read_in_place(const struct am__collective *call, const struct am__tile *tile)
 {
     return !call->args.traits->reduces && am__reads_in_place(call, tile->owner);
@@ -159,5 +161,11 @@ bool am__downward_step(struct am__downward *down, struct am__collective *call, s
             moved |= advance(down, call, &down->from[level][child], finished, done);
     }
     moved |= advance(down, call, &down->to_host, finished, done);
-    return advance(down, call, &down->from_host, finished, done) || moved;
+    /* Most tiles come by multicast, and each step costs a system call for every idle connection.
+     * But in a reduction, other ranks wait for this one's partials. */
+    for (int left = call->args.traits->reduces ? 1 : MOST_CHUNKS_IN_A_STEP;
+         left && advance(down, call, &down->from_host, finished, &(bool){true}); left--)
+        moved = true;
+    *done &= down->from_host.tile == down->tiling->count;
+    return moved;
 }
