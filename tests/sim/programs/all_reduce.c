@@ -36,13 +36,13 @@ static void begin(void)
 }
 
 /* In one team of hosts, or two full ones, all send the same. With fewer tiles than hosts, an owner
- * sends up to 8 tiles in each higher team besides its share in the lowest. And the members of a
- * team that is not full hold more tiles, which is measured to add less than 0.7 vectors. */
+ * sends up to 8 tiles in the top team and 16 in each middle one, besides its share in the lowest.
+ * The members of a team that is not full hold more tiles, measured at less than 0.7 vectors. */
 static double most_vectors(int teams, bool even)
 {
     if (teams == 1 || sim.host_count == TILES)
         return 2 - 2.0 / sim.host_count;
-    return 2 * 7.0 / 8 + (teams - 1) * 8.0 / TILES + (even ? 0 : 0.7);
+    return 2 * 7.0 / 8 + (8 + 16.0 * (teams - 2)) / TILES + (even ? 0 : 0.7);
 }
 
 static void check_cost(void)
