@@ -299,9 +299,9 @@ static am_status span_hosts(struct job *job, struct am__link *link, const struct
     AM__TRY(am__successor_segment(&desc, host, world));
     AM__TRY(am__link_attach(link, host->arena, &desc, world->rank, &remote));
     link->oversubscribed = is_oversubscribed(job->ranks, job->config);
-    am_status status = am__link_back(link);
+    am_status status = am__link_complete(link);
     if (status == AM_OK)
-        status = am__link_complete(link);
+        status = am__link_back(link);
     if (status != AM_OK)
         am__link_detach(link);
     return status;

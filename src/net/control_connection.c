@@ -8,9 +8,7 @@
 
 bool am__control_add(struct am__control_connection *control, int socket, int poller, uint64_t tag)
 {
-    if (!control->incoming)
-        control->incoming = calloc(AM__COUNT(control->sockets), sizeof *control->incoming);
-    if (!control->incoming || control->count == AM__COUNT(control->sockets) ||
+    if (control->count == AM__COUNT(control->sockets) ||
         !am__poller_set(poller, socket, EPOLLIN, tag + (uint64_t)control->count)) {
         am__reset_on_close(socket); /* an orderly close would tell of an exit */
         am__close(socket);
@@ -25,7 +23,8 @@ void am__control_close(struct am__control_connection *control, int poller)
 {
     while (control->count)
         am__close_polled(poller, control->sockets[--control->count]);
-    free(control->incoming);
+    for (size_t i = 0; i < AM__COUNT(control->partial); i++)
+        free(control->partial[i].bytes);
     free(control->outgoing);
     *control = (struct am__control_connection){0};
 }
@@ -74,31 +73,42 @@ void am__control_send(struct am__control_connection *control,
     am__control_flush(control, poller, tag);
 }
 
-struct am__control_message *am__control_receive(struct am__control_connection *control, int index,
-                                                int *error)
+/* Reads on from the `known` bytes of the message. */
+static int read_rest(const struct am__control_connection *control, int socket,
+                     struct am__control_message *message, size_t *known)
 {
-    struct am__control_message *message = &control->incoming[index].message;
-    size_t *known = &control->incoming[index].known;
     for (;;) {
         size_t whole = AM__BYTES_BEFORE(news);
-        if (*known >= whole)
-            whole =
-                message->bytes >= whole && message->bytes <= sizeof *message ? message->bytes : 0;
-        if (whole && *known == whole) {
+        if (*known >= whole) {
+            if (message->bytes < whole || message->bytes > sizeof *message)
+                return EPROTO;
+            whole = message->bytes;
+        }
+        if (*known == whole) {
             memset((char *)message + whole, 0, sizeof *message - whole);
-            *known = 0;
-            return message;
+            return 0;
         }
-        ssize_t bytes = whole ? am__receive_some(control->sockets[index], (char *)message + *known,
-                                                 whole - *known)
-                              : 0;
-        if (bytes <= 0) {
-            *error = !whole           ? EPROTO
-                     : !bytes         ? (control->error ? control->error : ESHUTDOWN)
-                     : errno == EINTR ? EAGAIN
-                                      : errno;
-            return NULL;
-        }
+        ssize_t bytes = am__receive_some(socket, (char *)message + *known, whole - *known);
+        if (bytes < 0)
+            return errno == EINTR ? EAGAIN : errno;
+        if (bytes == 0)
+            return control->error ? control->error : ESHUTDOWN;
         *known += (size_t)bytes;
     }
+}
+
+/* Messages nearly always come whole, so a connection needs no buffer between them. */
+int am__control_receive(struct am__control_connection *control, int index,
+                        struct am__control_message *message)
+{
+    size_t known = control->partial[index].known;
+    if (known)
+        memcpy(message, control->partial[index].bytes, known);
+    int error = read_rest(control, control->sockets[index], message, &known);
+    free(control->partial[index].bytes);
+    char *kept = control->partial[index].bytes = error && known ? malloc(known) : NULL;
+    control->partial[index].known = kept ? known : 0;
+    if (kept)
+        memcpy(kept, message, known);
+    return error && known && !kept ? ENOMEM : error;
 }

@@ -11,10 +11,11 @@ struct am__control_connection {
     int64_t muted; /* since when, or 0 */
     bool hung_up;  /* the other end has closed a socket */
     int error;     /* that a send met */
+    /* For each socket, the start of a message that is not whole yet; else NULL and 0. */
     struct {
-        struct am__control_message message;
+        char *bytes;
         size_t known;
-    } * incoming; /* for each socket */
+    } partial[2];
     char *outgoing;
     size_t queued, room;
 };
@@ -31,7 +32,7 @@ void am__control_send(struct am__control_connection *control,
                       const struct am__control_message *message, int poller, uint64_t tag);
 void am__control_flush(struct am__control_connection *control, int poller, uint64_t tag);
 
-/* The next whole control message, or NULL and an errno: EAGAIN, or why the connection has ended,
- * which is ESHUTDOWN if the other end closed it. */
-struct am__control_message *am__control_receive(struct am__control_connection *control, int index,
-                                                int *error);
+/* Reads the next whole control message and returns 0, or returns an errno: EAGAIN, or why the
+ * connection has ended, which is ESHUTDOWN if the other end closed it. */
+int am__control_receive(struct am__control_connection *control, int index,
+                        struct am__control_message *message);

@@ -114,19 +114,19 @@ static int read_all(struct am__service *service, int process, int index)
 {
     struct am__net_peer *peer = &service->peers[process];
     int error;
-    for (struct am__control_message *message;
-         (message = am__control_receive(&peer->control, index, &error));) {
-        struct am__link *link = am__find_link(service, message->communicator);
+    for (struct am__control_message message;
+         !(error = am__control_receive(&peer->control, index, &message));) {
+        struct am__link *link = am__find_link(service, message.communicator);
         int rank = link ? am__rank_of_process(link, process) : -1;
-        if (message->kind == AM__GOODBYE)
+        if (message.kind == AM__GOODBYE)
             peer->said_goodbye = true;
         else if (rank >= 0)
-            am__receive_message(link, message, rank);
-        else if (!link && message->kind == AM__HELLO && message->all_registered &&
+            am__receive_message(link, &message, rank);
+        else if (!link && message.kind == AM__HELLO && message.all_registered &&
                  !service->said_goodbye)
-            am__send_control(&service->network, process,
-                             &(struct am__control_message){AM__NO_MEMBER,
-                                                           .communicator = message->communicator});
+            am__send_control(
+                &service->network, process,
+                &(struct am__control_message){AM__NO_MEMBER, .communicator = message.communicator});
     }
     return error;
 }

@@ -7,7 +7,7 @@ enum {
     KIB = 1024,
     BULK_BUDGET = 2048 * KIB, /* for one rank's slots on a channel, whatever the number of peers */
     ENVELOPE_BUDGET = 512 * KIB,
-    FIRST_BUFFERS_BUDGET = 512 * KIB, /* for one buffer between each two ranks of a host */
+    FIRST_BUFFERS_BUDGET = 512 * KIB, /* for one buffer between each two ranks */
     BULK_SLOTS = 4,
     MULTICAST_SLOTS = 8,
     ENVELOPE_SLOTS = 16,
@@ -82,8 +82,7 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
     /* With its input, and a peer's buffers, such an output is twice what the caches could keep. */
     tuning->uncached = params->last_cache / 2;
     tuning->uncached_chunk = chunk / 4;
-    tuning->least_buffer =
-        am__max(FIRST_BUFFERS_BUDGET / (size_t)local_size / (size_t)local_size, AM__LINE_PAIR);
+    tuning->least_buffer = am__max(FIRST_BUFFERS_BUDGET / ranks / ranks, AM__LINE_PAIR);
 
     tuning->remote_chunk =
         fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);

@@ -72,7 +72,7 @@ struct am__tuning {
     size_t tile;                  /* of partials, reduced before the next are begun */
 };
 
-/* All hosts derive the same, apart from pair_chunk, least_buffer and the slots. */
+/* All hosts derive the same, apart from pair_chunk and the slots. */
 void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params, int size,
               int local_size);
 

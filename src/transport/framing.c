@@ -46,7 +46,7 @@ static bool grow(struct am__connection *conn, struct am__frame_buffer *buffer, s
     /* Envelopes are short, and may come many at a time. */
     size_t room = conn->channel == AM__ENVELOPES
                       ? capacity(conn)
-                      : am__min(am__max(2 * payload, FIRST_ROOM), capacity(conn));
+                      : am__min(am__max(payload + payload / 4, FIRST_ROOM), capacity(conn));
     char *grown = aligned_alloc(AM__LINE, am__round_up(2 * AM__LINE + room, AM__LINE));
     if (!grown)
         return am__fail_out_of_memory(conn->link);

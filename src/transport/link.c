@@ -180,13 +180,13 @@ am_status am__link_attach(struct am__link *link, struct am__arena *arena,
     return AM_OK;
 }
 
-static am_status back_areas(struct am__link *link, int first, int count)
+static am_status back_areas(struct am__link *link, int first, int count, bool summaries)
 {
     struct layout layout;
     lay_out(&layout, &link->desc);
     for (int channel = 0; channel < AM__MULTICAST; channel++) {
         size_t bytes = layout.area_bytes[channel];
-        if (bytes)
+        if (bytes && (channel == AM__HEADERS || summaries))
             AM__TRY(am__arena_back(link->arena, link->segment,
                                    layout.areas[channel] + (size_t)first * bytes,
                                    (size_t)count * bytes));
@@ -194,14 +194,17 @@ static am_status back_areas(struct am__link *link, int first, int count)
     return AM_OK;
 }
 
+/* Only leaders post summaries. A rank that joins on one host does not know yet whether it is one.
+ */
 am_status am__link_back(struct am__link *link)
 {
-    return back_areas(link, link->local_rank, 1);
+    return back_areas(link, link->local_rank, 1,
+                      !link->teams || link->teams->own[1].own_child == 0);
 }
 
 am_status am__link_back_all(struct am__link *link)
 {
-    return back_areas(link, 0, link->desc.local_size);
+    return back_areas(link, 0, link->desc.local_size, true);
 }
 
 static void swap_header_slots(struct am__link *link)

@@ -30,20 +30,20 @@ enum reaction fuzz_control_messages(const uint8_t *input, size_t bytes)
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     CHECK_EQUAL(write(ends[1], input, bytes), bytes);
     struct am__control_connection post = {.sockets = {ends[0]}, .count = 1};
-    post.incoming = allocate(sizeof *post.incoming);
+
     struct stream_double *job = double_open((struct scenario){.size = RANKS, .ranks_per_host = 2});
     am_comm *comm = double_comm(job, 0);
 
-    for (struct am__control_message *message; (message = am__control_receive(&post, 0, &error));) {
+    for (struct am__control_message message; !(error = am__control_receive(&post, 0, &message));) {
         am__lock_gossip(&comm->link);
-        am__receive_message(&comm->link, message, 2);
+        am__receive_message(&comm->link, &message, 2);
         am__unlock_gossip(&comm->link);
     }
     bool was_news = comm->link.remote->gossip->has_news;
     CHECK(error == EAGAIN || error == EPROTO);
     draw_conclusions(comm);
     double_close(job);
-    free(post.incoming);
+    free(post.partial[0].bytes);
     close(ends[0]);
     close(ends[1]);
     return was_news ? ACCEPTED : error == EPROTO ? REFUSED : STILL_WAITING;

@@ -6,6 +6,7 @@
 #include "support/contiguous_case.h"
 #include "support/footprint.h"
 #include "support/job.h"
+#include "support/placement.h"
 #include "support/usage.h"
 
 enum { MIB = 1 << 20 };
@@ -112,13 +113,16 @@ static void small_calls_take_little_memory(struct rank *self)
 {
     if (SLOW_BUILD || sysconf(_SC_PAGESIZE) > 4096)
         skip_because("a sanitizer, an emulator or large pages hide what the library takes");
+    if (spans_hosts())
+        need_namespaces();
     struct footprint start = self->is_thread ? before_threads : footprint_at_start();
     if (!self->comm)
         join(self);
     bool counts = !self->is_thread || self->index == 0;
     struct footprint grown = footprint_after_small_calls(self->comm, counts ? &start : NULL);
     CHECK(grown.shared > 0 && grown.private > 0);
-    CHECK_BELOW(footprint_total(grown), 16 * MIB);
+    /* Between hosts, each process also has a service thread, connections, and longer headers. */
+    CHECK_BELOW(footprint_total(grown), (spans_hosts() ? 24 : 16) * MIB);
 }
 
 /* Leaves am_alloc memory for destroy to free. */
@@ -205,6 +209,9 @@ int main(void)
         ON_PROCESSES(small_calls_take_little_memory, .sizes = {64}, .unjoined = true),
         ON_PROCESSES(small_calls_take_little_memory, .sizes = {64}, .unjoined = true,
                      .configure = describe_domains),
+        ON_HOSTS(small_calls_take_little_memory,
+                 "0000000000000000111111111111111122222222222222223333333333333333",
+                 .unjoined = true),
         ON_PROCESSES(process_ranks_leak_nothing, .sizes = {2}, .unjoined = true,
                      .configure = one_malloc_arena),
         ON_PROCESSES(thread_ranks_leak_nothing, .sizes = {1}, .unjoined = true,
