@@ -109,6 +109,7 @@ static void start(void)
     faulty_round = random_below(&sim_rng, MOST_ROUNDS);
     timeout = random_magnitude(AM__SECOND, 4 * AM__SECOND);
     sim.options.timeout = in_seconds(timeout);
+    sim.options.join_timeout = AM_FOREVER;
     sim.options.chunk_bytes = one_in(&sim_rng, 2) ? 0 : (size_t)random_magnitude(256, 4096);
     place_in_teams(&sim_rng, true);
     culprit = random_rank();
