@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "fault/conflicts.h"
 #include "fault/overlay.h"
 
 /* From its highest bits down, a ballot is a round; its coordinator, so that the lowest rank wins a
@@ -133,35 +134,6 @@ static bool is_suspected(const struct am__link *link, int rank)
     return atomic_load(&link->members[rank].state) & AM__DISCONNECTED;
 }
 
-/* Two ranks that cannot reach each other cannot both go on. The one with most such partners is
- * dropped, and of equals the higher. Returns how many were. */
-static int drop_conflicts(const struct am__tally *tally, int size, struct am__rank_set *group)
-{
-    int conflicts[AM_MAX_RANKS] = {0};
-    for (int one = 0; one < size; one++) {
-        for (int word = 0; am__has_rank(group, one) && 64 * word < size; word++) {
-            for (uint64_t bits = tally->cuts[one].words[word] & group->words[word]; bits;
-                 bits &= bits - 1) {
-                conflicts[one]++;
-                conflicts[64 * word + __builtin_ctzll(bits)]++;
-            }
-        }
-    }
-    for (int dropped = 0;; dropped++) {
-        int worst = 0;
-        for (int rank = 0; rank < size; rank++)
-            worst = conflicts[rank] >= conflicts[worst] ? rank : worst;
-        if (conflicts[worst] <= 0)
-            return dropped;
-        conflicts[worst] = 0;
-        am__remove_rank(group, worst);
-        for (int rank = 0; rank < size; rank++)
-            if (am__has_rank(group, rank))
-                conflicts[rank] -= am__has_rank(&tally->cuts[rank], worst) +
-                                   am__has_rank(&tally->cuts[worst], rank);
-    }
-}
-
 static struct verdict read_votes(struct am__link *link, int64_t now)
 {
     const struct am__tally *tally = link->remote->gossip->tally;
@@ -186,7 +158,9 @@ static struct verdict read_votes(struct am__link *link, int64_t now)
         if (!is_alive && !suspected && now - tally->started > CALLING_UP)
             link->remote->network->ops->need(link->remote->network, link, rank);
     }
-    int dropped = tally->cuts ? drop_conflicts(tally, link->size, &verdict.group) : 0;
+    int dropped = tally->cuts ? am__drop_conflicts(&verdict.group, tally->cuts, link->remote->peers,
+                                                   link->size)
+                              : 0;
     verdict.size -= dropped;
     verdict.unaccounted += dropped;
     verdict.doubts |= dropped > 0;

@@ -93,6 +93,7 @@ static void fail_if_only_cut_ranks_remain(struct am__link *link)
     am__unlock_gossip(link);
 }
 
+/* A failure that starts with a later collective does not end the wait for what was lost here. */
 void am__check_connections(struct am__link *link, int64_t now, bool awaits_anyone)
 {
     if (awaits_anyone && am__anyone_left(link))
@@ -102,7 +103,7 @@ void am__check_connections(struct am__link *link, int64_t now, bool awaits_anyon
         if (!conn->ended && conn->dials && am__connection_exhausted(conn))
             conn->ended = now;
         if (!conn->ended || now - conn->ended < EXPLANATION_TIME || is_explained(link, conn) ||
-            am__has_failed(link, AM__ANY_CALL))
+            am__has_failed(link, am__next_collective(link)))
             continue;
         struct am__transport transport = am__transport_to(link, conn->peer);
         am__report_now(link, am__fail(AM_ERR_UNREACHABLE,

@@ -70,12 +70,20 @@ static int end_pending(struct am__connection_manager *manager, struct pending *p
     return socket;
 }
 
+/* The other end may have admitted it already, and would take an orderly close for an exit. */
+static void abandon(struct am__connection_manager *manager, struct pending *pending)
+{
+    if (pending->dial && pending->known >= VERDICT_AT)
+        am__reset_on_close(pending->socket);
+    am__close(end_pending(manager, pending));
+}
+
 static void end_all(struct am__connection_manager *manager, struct am__node *list,
                     const struct pending *but)
 {
     AM__EACH (node, list)
         if (!but || node != &but->node)
-            am__close(end_pending(manager, AM__ITEM(node, struct pending, node)));
+            abandon(manager, AM__ITEM(node, struct pending, node));
 }
 
 static void end_dial(struct am__connection_manager *manager, struct dial *dial)
@@ -112,12 +120,14 @@ static struct pending *start_pending(struct am__connection_manager *manager, int
     return pending;
 }
 
-/* A fresh connection always has room for a packet; if it has broken, the next read tells. */
-static void send_through(struct pending *pending, size_t end)
+/* A fresh connection always has room for a packet. If it has broken, the send consumes the error,
+ * and the next read sees only an end. */
+static bool send_through(struct pending *pending, size_t end)
 {
-    am__send_some(pending->socket, (char *)&pending->handshake + pending->known,
-                  end - pending->known);
+    ssize_t sent = am__send_some(pending->socket, (char *)&pending->handshake + pending->known,
+                                 end - pending->known);
     pending->known = end;
+    return sent >= 0;
 }
 
 static void accept_connection(struct am__connection_manager *manager)
@@ -166,8 +176,7 @@ static void check_hello(struct am__connection_manager *manager, struct pending *
                      : AM__WRONG_SECRET;
     manager->saw_wrong_secret |= status == AM__WRONG_SECRET;
     am__write_verdict(handshake, &manager->key, status);
-    send_through(pending, sizeof *handshake);
-    if (status == AM_OK)
+    if (send_through(pending, sizeof *handshake) && status == AM_OK)
         hand_to_owner(manager, pending);
     else
         am__close(end_pending(manager, pending));
@@ -198,7 +207,7 @@ static void fail_pending(struct am__connection_manager *manager, struct pending 
 {
     if (pending->dial)
         note_failure(pending->dial, &pending->address, status, error);
-    am__close(end_pending(manager, pending));
+    abandon(manager, pending);
 }
 
 static void answer_challenge(struct am__connection_manager *manager, struct pending *pending)

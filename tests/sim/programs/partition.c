@@ -92,3 +92,20 @@ static void start(void)
 }
 
 const struct program partition_program = {"partition", 10, 0, start, check_recovery};
+
+/* While the first connections are in their handshakes, or carry their first bytes. */
+static void plan_early_reset(void)
+{
+    last_start = sim_now + random_between(0, 8 * network.most_latency);
+    plan_reset(last_start);
+    recovery.calm = last_start + CUT_BOUND;
+    recovery.pause_between_rounds = 6 * AM__SECOND;
+}
+
+static void start_with_reset(void)
+{
+    start();
+    recovery.plan = plan_early_reset;
+}
+
+const struct program reset_program = {"early-reset", 2, 0, start_with_reset, check_recovery};
