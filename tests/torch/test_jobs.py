@@ -145,3 +145,42 @@ except RuntimeError as error:
         "ended ended 0",
         "allmesh: joining as rank 0 of 3: waited 0.2 s for rank 1, rank 2",
     ]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "threads", "started"), [(1, 2, "0 1"), (1, 1, "0 0"), (2, 2, "0 0")]
+)
+def test_only_a_waiting_caller_with_free_cpus_uses_pytorchs_threads(ranks, threads, started):
+    """Counts the threads that a large call starts, in the background and then in the foreground."""
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("it needs two CPUs")
+    script = """
+import os, random, sys, time
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+import torch, torch.distributed as dist, allmesh.torch
+ranks, threads = map(int, sys.argv[1:])
+store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+
+def threads_started(group, length, in_background):
+    data, out = bytearray(random.randbytes(length)), bytearray(length)
+    tensors = [torch.frombuffer(buffer, dtype=torch.uint8) for buffer in (out, data)]
+    before = len(os.listdir("/proc/self/task"))
+    work = dist.all_gather_into_tensor(*tensors, group=group, async_op=in_background)
+    while work and not work.is_completed():
+        time.sleep(0.001)
+    assert out == data
+    return len(os.listdir("/proc/self/task")) - before
+
+def run(rank, port):
+    torch.set_num_threads(threads)
+    own = dist.TCPStore("127.0.0.1", port)
+    dist.init_process_group("allmesh", store=own, rank=rank, world_size=ranks)
+    alone = dist.new_group([0])
+    if rank == 0:
+        threads_started(alone, 8, True)
+        print(*(threads_started(alone, 5_000_001, way) for way in (True, False)), flush=True)
+    dist.barrier()
+
+torch.multiprocessing.start_processes(run, [store.port], ranks, start_method="fork")
+"""
+    assert output_of(start(sys.executable, "-c", script, ranks, threads)).strip() == started

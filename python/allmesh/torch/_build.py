@@ -54,6 +54,7 @@ def _command(include: Path, target: Path) -> list[str]:
         *("-Wall", "-Wextra", "-Wno-missing-field-initializers"),
         *shlex.split(os.environ.get("CXXFLAGS", "")),
         f"-DBLOCKING_CALLS_NEED_NO_WORK={int(torch.__version__ >= '2.8')}",
+        f"-DHAS_COMPILED_PARALLEL_FOR={int(torch.__version__ >= '2.10')}",
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         *(f'-D{name}="{value}"' for name, value in tags.items() if value),
         *(f"-I{include}", f"-isystem{TORCH}/include", f"-isystem{python_headers}"),

@@ -13,6 +13,7 @@
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
 #include "comm_handle.hpp"
+#include "parallel_for.hpp"
 
 namespace allmesh
 {
@@ -34,6 +35,13 @@ class StoreBootstrap
                               .progress_thread = true,
                               .all_gather = gather,
                               .context = this};
+        CpuUse own;
+        std::vector<CpuUse> uses(size, own);
+        if (gather(&own, uses.data(), sizeof own, this) != 0) {
+            erase_keys(false);
+            fail(failure);
+        }
+        lend_threads(options, uses);
         am_comm *comm;
         am_status status = am_comm_init(&options, &comm);
         if (status != AM_OK && failure.empty())

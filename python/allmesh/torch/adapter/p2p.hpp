@@ -7,6 +7,7 @@
 
 #include "comm_handle.hpp"
 #include "flat_tensors.hpp"
+#include "parallel_for.hpp"
 #include "work.hpp"
 
 namespace allmesh
@@ -93,6 +94,7 @@ class Message : public WorkBase
     bool wait(std::chrono::milliseconds max_wait = kNoTimeout) override
     {
         pending->handle->refuse_if_inherited();
+        Foreground foreground;
         if (max_wait == kNoTimeout)
             wait_or_abort();
         else if (!wait_until(in_seconds(to_seconds(max_wait))))

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "comm_handle.hpp"
+#include "parallel_for.hpp"
 #include "work.hpp"
 
 namespace allmesh
@@ -167,6 +168,7 @@ class Queue : public std::enable_shared_from_this<Queue>
 inline bool Collective::wait(std::chrono::milliseconds timeout)
 {
     queue->handle->refuse_if_inherited();
+    Foreground foreground;
     if (timeout == kNoTimeout)
         queue->run_if_next(this);
     return WorkBase::wait(timeout);
