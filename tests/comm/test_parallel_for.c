@@ -1,7 +1,7 @@
 /* The option parallel_for: what it is given, and who has it. The sweeps check the results. */
 #include <stdlib.h>
 
-#include "support/contiguous_case.h"
+#include "support/device.h"
 #include "support/sweep.h"
 
 enum {
@@ -78,6 +78,44 @@ static void large_calls_do_all_their_work_in_pieces(struct rank *self)
     for (int i = 0; i < COUNT(kinds); i++)
         for (int step = 1; step <= 2 && (kinds[i] != AM_SEND || self->size == 2); step++)
             check_all_is_in_pieces(self, kinds[i], step);
+}
+
+static void form_teams(struct rank *self)
+{
+    (void)self;
+    CHECK(setenv("ALLMESH_DOMAIN_RANKS", "2", 1) == 0);
+    CHECK(setenv("ALLMESH_ALGORITHM", "hierarchical", 1) == 0);
+}
+
+/* With many threads, a strided tile is longer than the buffer that serves one thread. */
+static void teams_spread_long_tiles(struct rank *self)
+{
+    enum { LENGTH = 1 << 21 };
+    float *values = allocate(2 * sizeof(float) * LENGTH);
+    for (size_t i = 0; i < 2 * (size_t)LENGTH; i++)
+        values[i] = (float)(i % 1001);
+    am_tensor even = every(2, values, LENGTH);
+    CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, .op = AM_MEAN, .in = even, .out = even)));
+    CHECK_TEXT(last_stats(self->comm).algorithm, "hierarchical");
+    CHECK(loops > 0);
+    for (size_t i = 0; i < 2 * (size_t)LENGTH; i++)
+        CHECK(values[i] == (float)(i % 1001));
+    free(values);
+}
+
+static void use_a_device(struct rank *self)
+{
+    (void)self;
+    hidden_device_register();
+}
+
+static void device_memory_is_never_spread(struct rank *self)
+{
+    for (am_kind kind = AM_ALL_REDUCE; kind <= AM_BROADCAST; kind++) {
+        struct call_spec spec = plain_spec(kind, COUNT_EACH);
+        check_spec_on_device(self->comm, &spec);
+        CHECK_EQUAL(loops, 0);
+    }
 }
 
 static void only_large_calls_are_spread(struct rank *self)
@@ -164,6 +202,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_BOTH(large_calls_do_all_their_work_in_pieces, .sizes = {1, 2, 3}, SMALL_CHUNKS),
+        ON_BOTH(large_calls_do_all_their_work_in_pieces, .sizes = {4}, SMALL_CHUNKS,
+                .configure = form_teams),
+        ON_THREADS(teams_spread_long_tiles, .sizes = {4}, .options = {WATCHED},
+                   .configure = form_teams),
+        ON_BOTH(device_memory_is_never_spread, .sizes = {1, 2}, SMALL_CHUNKS,
+                .configure = use_a_device),
         ON_BOTH(only_large_calls_are_spread, .sizes = {2}, .options = {WATCHED}),
         ON_BOTH(splits_and_shrinks_inherit_it, .sizes = {3}, SMALL_CHUNKS),
         ON_PROCESSES(rank_0_need_not_have_it, .sizes = {2}, .options = {WATCHED},
