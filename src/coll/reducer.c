@@ -29,7 +29,7 @@ am_status am__reducer_start(struct am__collective *call, bool in_place)
 
 /* Where a view's bytes at `offset` lie, shortening *bytes to their run; NULL if runs are too short
  * to take one by one, and then *bytes fits the bounce buffer. */
-static char *run_at(const struct am__view *view, size_t offset, size_t *bytes)
+AM__ALWAYS_INLINE char *run_at(const struct am__view *view, size_t offset, size_t *bytes)
 {
     if (view->ndim == 0)
         return view->base + offset;
@@ -46,8 +46,8 @@ struct workspace {
     char *bounce;
 };
 
-static void point_at_peers(const struct am__collective *call, const void **inputs, size_t offset,
-                           size_t *bytes)
+AM__ALWAYS_INLINE void point_at_peers(const struct am__collective *call, const void **inputs,
+                                      size_t offset, size_t *bytes)
 {
     const struct am__reducer *reducer = &call->reducer;
     ptrdiff_t distance = (ptrdiff_t)offset;
