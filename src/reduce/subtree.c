@@ -52,7 +52,9 @@ static size_t term_width(const struct job *job)
 
 static void reduce_piece(const void *job, size_t offset, size_t bytes)
 {
-    reduce_elements(job, offset / term_width(job), bytes / term_width(job));
+    size_t width = term_width(job);
+    AM__ASSUME(width > 0);
+    reduce_elements(job, offset / width, bytes / width);
 }
 
 static void reduce_in_parallel(const struct am__parallel *parallel, const struct job *job,
