@@ -89,6 +89,8 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
     /* Copying a part of this length at each level takes about as long as one send to a socket. */
     tuning->routed_part = fit(2 * (size_t)KIB, 0, limit);
     tuning->all_tables = fit(8 * (size_t)KIB, 0, limit);
+    /* Enough to fill a link of 3 Gbit/s with 20 ms of delay, or one of 100 Gbit/s with 0.6 ms. */
+    tuning->result_lag = 16 * am__min(limit, 512 * (size_t)KIB);
     tuning->least_chunk = fit(KIB, 0, limit);
     /* Each of a tile's steps costs a network's latency. */
     tuning->tile = fit(am__min(limit, AM__LARGEST_TILE) * 16, 0, AM__LARGEST_TILE);

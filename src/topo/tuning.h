@@ -14,7 +14,7 @@ enum am__channel {
     AM__SUMMARIES, /* to everyone: what a team's leader has made of its headers */
     AM__MULTICAST, /* to everyone: chunks that all ranks of the host need */
     AM__COLL_DATA, /* to one peer: a collective's chunks */
-    AM__RESULTS,   /* to one peer: chunks of results, which must not queue behind partials */
+    AM__RESULTS,   /* to one peer: results on their way to the root of a reduce */
     AM__ENVELOPES, /* to one peer: eager messages, and the rendezvous protocol's RTS, CTS and FIN */
     AM__P2P_DATA,  /* to one peer: chunks of matched messages */
     AM__CHANNELS
@@ -68,8 +68,9 @@ struct am__tuning {
     size_t remote_chunk;          /* in a frame to another host */
     size_t routed_part;           /* the longest part of an all-to-all that is gathered by teams */
     size_t all_tables;            /* the most bytes of tables of counts that every rank reads */
-    size_t least_chunk;           /* what a slot to one peer holds on any host */
-    size_t tile;                  /* of partials, reduced before the next are begun */
+    size_t result_lag;  /* of the vector, by which partials run ahead of results on a connection */
+    size_t least_chunk; /* what a slot to one peer holds on any host */
+    size_t tile;        /* of partials, reduced before the next are begun */
 };
 
 /* All hosts derive the same, apart from pair_chunk and the slots. */

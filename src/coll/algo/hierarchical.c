@@ -44,6 +44,8 @@ static am_status start(struct am__collective *call, void *memory)
     call->task->stats.steps +=
         (size_t)((traits->reduces ? teams->top : 0) + (traits->scatters ? 0 : down));
     call->most_chunks = tiling->count ? tiling->tiles[tiling->count - 1].turn : 0;
+    state->up.down = spreads(call) ? &state->down : NULL;
+    state->down.up = traits->reduces ? &state->up : NULL;
     if (traits->reduces)
         AM__TRY(am__upward_start(&state->up, call, scratch + list + relayed));
     else
@@ -61,9 +63,7 @@ static bool step(struct am__collective *call, void *memory)
     if (traits->to_root)
         moved |= am__rootward_step(&state->gather, call, &state->up, &done);
     if (spreads(call))
-        moved |= am__downward_step(
-            &state->down, call,
-            traits->reduces ? am__upward_finished(&state->up, call->link->teams) : SIZE_MAX, &done);
+        moved |= am__downward_step(&state->down, call, &done);
     if (!traits->reduces) {
         moved |= am__copy_chunk(call->link, &state->own.transfer, &state->own.source,
                                 state->tiling.bytes);

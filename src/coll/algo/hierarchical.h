@@ -19,6 +19,7 @@ struct am__tile_queue {
 /* The reduce-scatter, in hierarchical_reduce.c: partials go up the teams to each tile's owner. */
 struct am__upward {
     const struct am__tiling *tiling;
+    const struct am__downward *down; /* NULL unless it is an all-reduce */
     struct am__reduction reduction;
     struct am__term *terms;
     /* Buffers are taken from those last given back, which are still in the cache. */
@@ -44,8 +45,6 @@ size_t am__upward_init(struct am__upward *up, const struct am__collective *call,
 am_status am__upward_start(struct am__upward *up, struct am__collective *call, char *scratch);
 bool am__upward_step(struct am__upward *up, struct am__collective *call, bool *done);
 
-/* The tiles before this one that this rank owns have their results. */
-size_t am__upward_finished(const struct am__upward *up, const struct am__teams *teams);
 void am__upward_dequeue(struct am__upward *up, struct am__tile_queue *queue);
 
 struct am__result_stream {
@@ -58,6 +57,7 @@ struct am__result_stream {
 /* The all-gather, in hierarchical_spread.c: each tile goes down from its owner to every rank. */
 struct am__downward {
     const struct am__tiling *tiling;
+    const struct am__upward *up;                 /* NULL in an all-gather */
     struct am__result_stream to_host, from_host; /* by multicast */
     struct am__result_stream to[AM__MOST_LEVELS][AM__MOST_TEAMMATES],
         from[AM__MOST_LEVELS][AM__MOST_TEAMMATES];
@@ -65,9 +65,7 @@ struct am__downward {
 
 am_status am__downward_start(struct am__downward *down, struct am__collective *call,
                              const struct am__tiling *tiling);
-/* `finished` is as from am__upward_finished. */
-bool am__downward_step(struct am__downward *down, struct am__collective *call, size_t finished,
-                       bool *done);
+bool am__downward_step(struct am__downward *down, struct am__collective *call, bool *done);
 
 /* The gather of a reduce, in hierarchical_gather.c: each result goes down to the root alone. */
 struct am__rootward {

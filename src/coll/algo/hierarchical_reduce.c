@@ -333,6 +333,24 @@ static bool reduce_piece(struct am__upward *up, struct am__collective *call,
     return true;
 }
 
+/* Whether no result is due before a stream's tile, on the connections that the tile takes. */
+static bool has_turn(const struct am__upward *up, const struct am__teams *teams, int level,
+                     int child)
+{
+    const struct am__level *own = &teams->own[level];
+    size_t tile = up->levels[level].streams[child].tile;
+    if (!up->down || level <= teams->host_level)
+        return true;
+    if (child != own->own_child)
+        return am__partial_comes_first(up->tiling, teams->top - level, tile,
+                                       up->down->to[level][child].tile);
+    for (int other = 0; other < own->children; other++)
+        if (!am__partial_comes_first(up->tiling, teams->top - level, tile,
+                                     up->down->from[level][other].tile))
+            return false;
+    return true;
+}
+
 /* Each rank sends before it reduces, and starts with the next child, so that peers get work early.
  */
 bool am__upward_step(struct am__upward *up, struct am__collective *call, bool *done)
@@ -344,7 +362,8 @@ bool am__upward_step(struct am__upward *up, struct am__collective *call, bool *d
         for (int i = 1; i <= own->children; i++) {
             int child = (own->own_child + i) % own->children;
             const struct am__upward_stream *stream = &up->levels[level].streams[child];
-            if (stream->tile < up->tiling->count && (level == 1 || stream->queue.first)) {
+            if (stream->tile < up->tiling->count && (level == 1 || stream->queue.first) &&
+                has_turn(up, teams, level, child)) {
                 struct piece piece;
                 find_piece(&piece, up, call, level, child);
                 if ((child == own->own_child ? reduce_piece : send_piece)(up, call, &piece)) {
@@ -356,9 +375,4 @@ bool am__upward_step(struct am__upward *up, struct am__collective *call, bool *d
         }
     }
     return moved;
-}
-
-size_t am__upward_finished(const struct am__upward *up, const struct am__teams *teams)
-{
-    return up->levels[teams->top].streams[teams->own[teams->top].own_child].tile;
 }

@@ -100,21 +100,39 @@ am_status am__downward_start(struct am__downward *down, struct am__collective *c
     return AM_OK;
 }
 
-static bool has_tile(const struct am__downward *down, const struct am__teams *teams, size_t index,
-                     size_t finished)
+/* The next tile that this rank has yet to reduce at a level, or to send to one child's holder. */
+static size_t next_partial(const struct am__downward *down, int level, int child)
+{
+    return down->up ? down->up->levels[level].streams[child].tile : down->tiling->count;
+}
+
+static bool has_tile(const struct am__downward *down, const struct am__teams *teams, size_t index)
 {
     const struct am__tile *tile = &down->tiling->tiles[index];
-    return index <
-           (tile->level == teams->top ? finished : down->from[tile->level + 1][tile->child].tile);
+    return index < (tile->level == teams->top
+                        ? next_partial(down, teams->top, teams->own[teams->top].own_child)
+                        : down->from[tile->level + 1][tile->child].tile);
+}
+
+/* Whether no partial is due before a stream's tile on its connection. */
+static bool has_turn(const struct am__downward *down, const struct am__teams *teams,
+                     const struct am__result_stream *stream, bool sends)
+{
+    int level = stream->level;
+    return stream->child == AM__NOBODY ||
+           !am__partial_comes_first(
+               down->tiling, teams->top - level,
+               next_partial(down, level, sends ? stream->child : teams->own[level].own_child),
+               stream->tile);
 }
 
 static bool send(const struct am__downward *down, struct am__collective *call,
-                 struct am__result_stream *stream, size_t finished)
+                 struct am__result_stream *stream)
 {
-    if (!has_tile(down, call->link->teams, stream->tile, finished))
+    if (!has_tile(down, call->link->teams, stream->tile))
         return false;
     if (stream != &down->to_host)
-        return am__send_chunk(call->link, AM__RESULTS, stream->peer, &stream->transfer, SIZE_MAX);
+        return am__send_chunk(call->link, AM__COLL_DATA, stream->peer, &stream->transfer, SIZE_MAX);
     if (!is_read_in_place(call, &down->tiling->tiles[stream->tile]))
         return am__send_chunk(call->link, AM__MULTICAST, AM__EVERYONE, &stream->transfer, SIZE_MAX);
     am__set_range(&stream->transfer, 0, 0);
@@ -127,7 +145,7 @@ static bool receive(const struct am__downward *down, struct am__collective *call
     struct am__chunk_transfer *transfer = &stream->transfer;
     if (stream != &down->from_host || !is_read_in_place(call, &down->tiling->tiles[stream->tile]))
         return am__receive_chunk(call->link,
-                                 stream == &down->from_host ? AM__MULTICAST : AM__RESULTS,
+                                 stream == &down->from_host ? AM__MULTICAST : AM__COLL_DATA,
                                  stream->peer, transfer, SIZE_MAX);
     struct am__view input;
     am__view_flat(&input, call->reducer.bases[stream->peer], transfer->view.bytes);
@@ -135,36 +153,36 @@ static bool receive(const struct am__downward *down, struct am__collective *call
 }
 
 static bool advance(const struct am__downward *down, struct am__collective *call,
-                    struct am__result_stream *stream, size_t finished, bool *done)
+                    struct am__result_stream *stream, bool *done)
 {
     if (stream->tile == down->tiling->count)
         return false;
     bool sends = down->tiling->tiles[stream->tile].level >= stream->level;
-    bool moved = sends ? send(down, call, stream, finished) : receive(down, call, stream);
+    bool moved = has_turn(down, call->link->teams, stream, sends) &&
+                 (sends ? send : receive)(down, call, stream);
     if (moved && !am__bytes_left(&stream->transfer))
         seek(down, call, stream, stream->tile + 1);
     *done &= stream->tile == down->tiling->count;
     return moved;
 }
 
-bool am__downward_step(struct am__downward *down, struct am__collective *call, size_t finished,
-                       bool *done)
+bool am__downward_step(struct am__downward *down, struct am__collective *call, bool *done)
 {
     const struct am__teams *teams = call->link->teams;
     bool moved = false;
     for (int level = teams->top; level > teams->host_level; level--) {
         const struct am__level *own = &teams->own[level];
         for (int i = 1; i < own->children; i++)
-            moved |= advance(down, call, &down->to[level][(own->own_child + i) % own->children],
-                             finished, done);
+            moved |=
+                advance(down, call, &down->to[level][(own->own_child + i) % own->children], done);
         for (int child = 0; child < own->children; child++)
-            moved |= advance(down, call, &down->from[level][child], finished, done);
+            moved |= advance(down, call, &down->from[level][child], done);
     }
-    moved |= advance(down, call, &down->to_host, finished, done);
+    moved |= advance(down, call, &down->to_host, done);
     /* Most tiles come by multicast, and each step costs a system call for every idle connection.
      * But in a reduction, other ranks wait for this one's partials. */
     for (int left = call->args.traits->reduces ? 1 : MOST_CHUNKS_IN_A_STEP;
-         left && advance(down, call, &down->from_host, finished, &(bool){true}); left--)
+         left && advance(down, call, &down->from_host, &(bool){true}); left--)
         moved = true;
     *done &= down->from_host.tile == down->tiling->count;
     return moved;

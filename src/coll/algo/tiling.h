@@ -17,6 +17,7 @@ struct am__tiling {
     struct am__tile *tiles;
     size_t count;
     size_t bytes;  /* of the vector, in every tile but the last of a part */
+    size_t lag;    /* in tiles: see am__partial_comes_first */
     bool by_parts; /* tiles are cut from their owners' parts, and not from the whole vector */
 };
 
@@ -55,6 +56,18 @@ static inline struct am__tile_filter am__held_at(int level)
 static inline struct am__tile_filter am__held_by(int level, int child)
 {
     return (struct am__tile_filter){level - 1, level - 1, child};
+}
+
+/* Between hosts an all-reduce's partials and results share a connection, as two would each get only
+ * a part of a link while the other starts or ends. Both ends therefore keep to one order, in which
+ * a result follows the partials of some later tiles: enough of them to cover its wait for the
+ * levels above. Either index may be the count of tiles, which stands for none. */
+static inline bool am__partial_comes_first(const struct am__tiling *tiling, int levels_above,
+                                           size_t partial, size_t result)
+{
+    return result == tiling->count ||
+           (partial < tiling->count &&
+            partial <= result + (size_t)(levels_above + 1) * tiling->lag);
 }
 
 /* Where a tile lies in its owner's part, or else in the whole vector. */
