@@ -4,12 +4,15 @@
 
 #include <sys/mman.h>
 
+#include "sim/job.h"
 #include "sim/kernel/file.h"
 #include "sim/kernel/scheduler.h"
 #include "util/error.h"
 
 enum { PAGE_BYTES = 4096 };
-#define FILE_BYTES (UINT64_C(16) << 30)
+/* Each rank may have a file of its own, and all must fit in one address space. */
+#define FILE_BYTES \
+    ((UINT64_C(32) << 40) / (uint64_t)(sim.size < 64 ? 64 : 1 << ceil_log2(sim.size)))
 
 struct memfd {
     struct file file;
