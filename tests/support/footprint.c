@@ -36,7 +36,7 @@ static void run_collectives(am_comm *comm, int *pieces)
 static void greet_neighbours(am_comm *comm)
 {
     int rank = am_rank(comm), size = am_size(comm), next = (rank + 1) % size,
-        previous = (rank + size - 1) % size, from_next, from_previous;
+        previous = (rank + size - 1) % size, from_next = -1, from_previous = -1;
     am_request *any = post(comm, CALL(AM_RECV, .out = am_vector(&from_previous, 1, AM_I32),
                                       .peer = AM_ANY_SOURCE, .tag = 1));
     CHECK_OK(am_send(comm, &rank, 1, AM_I32, previous, 0));
