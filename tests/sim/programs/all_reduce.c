@@ -61,7 +61,7 @@ static void check_cost(void)
     if (count == LONG) {
         int teams = (levels + 2) / 3; /* the levels of teams of 8 hosts */
         CHECK(steps <= (even ? 1 : 2) * levels + 2 * teams);
-        CHECK(sockets <= (even ? 14 : 32) * teams);
+        CHECK(sockets <= (even ? 7 : 16) * teams);
         CHECK_BELOW(vectors, 1.01 * most_vectors(teams, even));
     } else {
         CHECK(even ? steps == levels : steps <= 2 * levels);
