@@ -18,7 +18,7 @@ enum { SHIFT = 48 /* elements, between the windows of two ranks */, WARM_UP_FRAC
 #define BANDWIDTH (INT64_C(100000000000) / 8)
 #define CORE_BANDWIDTH INT64_C(10000000000)
 #define LEAST_BUSY_LINK 0.85
-#define LEAST_BUSY_CORE 0.7
+#define LEAST_BUSY_CORE 0.65
 
 static am_kind kind; /* that the seed picks */
 static size_t vector_bytes;
