@@ -85,6 +85,7 @@ static bool take_incoming(struct am__header_doubling *state, const struct am__do
 {
     struct am__link *link = state->link;
     const struct am__batch *both[] = {state->held.batch, state->incoming.batch};
+    AM__ASSUME(both[1]); /* a transfer has filled it */
     uint64_t word = am__join_words(both[0]->word, both[1]->word);
     if (word != AM__MISMATCHED && (!am__batch_is_sound(both[1], link->size, inlined) ||
                                    (step->final && word != both[1]->word)))

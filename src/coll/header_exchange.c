@@ -10,7 +10,7 @@ bool am__exchange_init(struct am__header_exchange *exchange, struct am__link *li
         .link = link,
         .headers = calloc((size_t)link->size, sizeof(struct am__header *)),
         .tree = link->teams ? am__header_tree_create(link) : NULL,
-        .absent.record.bytes = sizeof exchange->absent.header.word};
+        .bare.record.bytes = sizeof exchange->bare.words[0]};
     return exchange->headers && (exchange->tree || !link->teams);
 }
 

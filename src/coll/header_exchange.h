@@ -21,8 +21,8 @@ struct am__header_exchange {
     bool has_remote_headers;
     struct {
         struct am__record record;
-        struct am__header header;
-    } absent;
+        uint64_t words[sizeof(struct am__header) / sizeof(uint64_t)];
+    } bare; /* stands for the headers that stayed on other hosts */
 };
 
 bool am__exchange_init(struct am__header_exchange *exchange, struct am__link *link);
@@ -54,6 +54,11 @@ int am__exchange_awaited(const struct am__header_exchange *exchange);
 /* Whether a rank of this host has posted its header for the exchange at hand. */
 bool am__has_posted(const struct am__header_exchange *exchange, int rank);
 
+static inline const struct am__header *am__bare_header(const struct am__header_exchange *exchange)
+{
+    return (const struct am__header *)exchange->bare.words;
+}
+
 /* That of a remote rank is bare if it had the flag AM__STAYS. */
 static inline const struct am__header *am__header_from(const struct am__header_exchange *exchange,
                                                        int rank)
@@ -62,5 +67,5 @@ static inline const struct am__header *am__header_from(const struct am__header_e
         return exchange->headers[rank];
     if (!am__is_remote(exchange->link, rank))
         return am__slot_at(exchange->link, AM__HEADERS, rank, exchange->number);
-    return exchange->has_remote_headers ? exchange->headers[rank] : &exchange->absent.header;
+    return exchange->has_remote_headers ? exchange->headers[rank] : am__bare_header(exchange);
 }

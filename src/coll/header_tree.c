@@ -280,12 +280,12 @@ static bool multicast(struct am__header_tree *tree)
 static void point_at_headers(struct am__header_exchange *exchange, const struct am__batch *whole)
 {
     const struct am__record *record = am__batch_next(whole, NULL);
-    exchange->absent.header.word = whole->word;
+    exchange->bare.words[0] = whole->word;
     exchange->has_remote_headers = record;
     for (int rank = 0; exchange->has_remote_headers && rank < exchange->link->size; rank++) {
         bool is_next = record && record->first == rank;
         exchange->headers[rank] =
-            is_next ? (const struct am__header *)(record + 1) : &exchange->absent.header;
+            is_next ? (const struct am__header *)(record + 1) : am__bare_header(exchange);
         exchange->word &= exchange->headers[rank]->word | ~(uint64_t)AM__FLAGS;
         record = is_next ? am__batch_next(whole, record) : record;
     }

@@ -51,6 +51,7 @@ static void sort_entries(struct entry *entries, int size)
  * the teams at the top. False: out of memory. */
 static bool add_level(struct am__teams *teams, const struct entry *entries, int keys, int *count)
 {
+    AM__ASSUME(*count > 0);
     struct am__team *below = teams->at[teams->top], *level = calloc((size_t)*count, sizeof *level);
     if (!level)
         return false;

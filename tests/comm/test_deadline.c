@@ -120,6 +120,7 @@ static void slow_progress_is_not_a_timeout(struct rank *self)
 {
     enum { PAUSES = 60 };
     struct call_spec spec = plain_spec(AM_BROADCAST, 1 << 19);
+    spec.root = spans_hosts(); /* a socket tells its writer of room only in large steps */
     struct contiguous_case test;
     contiguous_prepare(&test, self->comm, &spec);
     test.call.timeout = self->index == 0 ? 3 * DEADLINE : 0;

@@ -29,7 +29,8 @@ static am_group *make_group(enum way way, int threads, bool always_copy)
     }
     am_mesh mesh = {sizeof mesh, .tp = RANKS};
     am_group *group;
-    CHECK_OK(am_group_create(&(am_group_config){sizeof(am_group_config), .mesh = &mesh, .options = &options}, &group));
+    CHECK_OK(am_group_create(
+        &(am_group_config){sizeof(am_group_config), .mesh = &mesh, .options = &options}, &group));
     return group;
 }
 
@@ -60,9 +61,11 @@ static void print_rows(am_kind kind, int threads, bool always_copy)
     for (size_t bytes = 256 << 10; bytes <= MOST_BYTES; bytes *= 16) {
         double best[WAYS] = {INFINITY, INFINITY, INFINITY};
         for (int turn = 0; turn < TURNS * WAYS; turn++)
-            best[turn % WAYS] = fmin(best[turn % WAYS], time_call(groups[turn % WAYS], kind, bytes));
-        printf("| %s | %s | %zu | %.0f | %.2f | %.2f |\n", am_kind_name(kind), always_copy ? "slots" : "zero copy",
-               bytes >> 10, best[WITHOUT], best[WITHOUT] / best[SPREAD], best[WITHOUT] / best[SERIAL]);
+            best[turn % WAYS] =
+                fmin(best[turn % WAYS], time_call(groups[turn % WAYS], kind, bytes));
+        printf("| %s | %s | %zu | %.0f | %.2f | %.2f |\n", am_kind_name(kind),
+               always_copy ? "slots" : "zero copy", bytes >> 10, best[WITHOUT],
+               best[WITHOUT] / best[SPREAD], best[WITHOUT] / best[SERIAL]);
     }
     for (enum way way = WITHOUT; way < WAYS; way++)
         am_group_destroy(groups[way]);
@@ -76,7 +79,8 @@ int main(void)
     for (int rank = 0; rank < RANKS; rank++)
         for (size_t i = 0; i < MOST_BYTES / sizeof(float); i++)
             ins[rank][i] = 1;
-    printf("| call | path | KiB | without, µs | speed-up with %d threads | with a serial loop |\n", threads);
+    printf("| call | path | KiB | without, µs | speed-up with %d threads | with a serial loop |\n",
+           threads);
     puts("|---|---|--:|--:|--:|--:|");
     for (int always_copy = 0; always_copy <= 1; always_copy++) {
         print_rows(AM_ALL_REDUCE, threads, always_copy);

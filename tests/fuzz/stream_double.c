@@ -125,10 +125,11 @@ static void open_host(struct stream_double *job, struct am__arena *arena,
 {
     const struct scenario *scenario = &job->scenario;
     int ranks = (int)am__min((size_t)scenario->ranks_per_host, (size_t)(scenario->size - first));
-    struct am__segment_desc desc = {
-        .params = {1 << 20, AM__AUTOMATIC, 32 << 20, scenario->chunk_bytes, 0},
-        .size = scenario->size,
-        .local_size = ranks};
+    struct am__segment_desc desc = {.params = {.core_cache = 1 << 20,
+                                               .last_cache = 32 << 20,
+                                               .chunk_limit = scenario->chunk_bytes},
+                                    .size = scenario->size,
+                                    .local_size = ranks};
     struct am__remote_desc span = {&job->network, peers};
     struct am__settings settings = {.timeout = AM__NEVER};
     struct am__mapping *segment;

@@ -102,7 +102,7 @@ void step_split(struct state *state, struct rng *rng)
 {
     int from = one_in(rng, 2) ? WORLD : random_slot(state, rng);
     int slot = FIRST_SPLIT + random_below(rng, SLOTS - FIRST_SPLIT);
-    int colors[MOST_JOB_RANKS], keys[MOST_JOB_RANKS];
+    int colors[MOST_JOB_RANKS] = {0}, keys[MOST_JOB_RANKS] = {0};
     random_colors(rng, state->config->size, colors, keys);
     const struct group *parent = &state->groups[from];
     struct group group = {.used = true};

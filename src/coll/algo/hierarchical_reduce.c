@@ -307,7 +307,7 @@ static bool reduce_piece(struct am__upward *up, struct am__collective *call,
     struct am__link *link = call->link;
     struct am__upward_level *at = &up->levels[piece->level];
     struct am__tile_queue *queue = queue_after(up, call, piece);
-    struct arrivals from;
+    struct arrivals from = {0};
     if ((queue && !at->filling && !(at->filling = take_buffer(up, queue))) ||
         !peek_chunks(&from, call, piece))
         return false;

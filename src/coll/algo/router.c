@@ -116,6 +116,7 @@ static void begin_level(struct am__router *router, int size)
         struct am__router_stop *peer = next_stop(router, piece);
         size_t bytes = piece_bytes(piece->bytes), *to = peer ? &peer->out_end : &kept;
         next = am__next_piece(router, piece);
+        AM__ASSUME(router->held && router->outbox);
         memmove((peer ? router->outbox : router->held) + *to, piece, bytes);
         *to += bytes;
     }
