@@ -272,7 +272,19 @@ bool am__engine_step(struct am__engine *engine)
             break;
     }
     engine->moves += moved;
+    if (moved && call->zero_copy)
+        atomic_store_explicit(&call->link->members[call->link->rank].moves, engine->moves,
+                              memory_order_relaxed);
     return moved;
+}
+
+uint64_t am__engine_moves(const struct am__engine *engine)
+{
+    const struct am__link *link = engine->call.link;
+    uint64_t moves = engine->moves;
+    for (int i = 0; engine->phase == AM__FINISHING && i < link->desc.local_size; i++)
+        moves += atomic_load_explicit(&link->members[link->locals[i]].moves, memory_order_relaxed);
+    return moves;
 }
 
 static bool is_absent(const struct am__engine *engine, int rank)

@@ -33,6 +33,10 @@ void am__engine_submit(struct am__engine *engine, struct am__task *task);
 /* Returns whether anything changed. */
 bool am__engine_step(struct am__engine *engine);
 
+/* Changes whenever the collective at hand makes progress. After zero copy a rank waits for all of
+ * its host, which may still be busy with a slow link, so then their progress counts too. */
+uint64_t am__engine_moves(const struct am__engine *engine);
+
 /* Marks who holds up the collective in progress. `since` tells running ranks from stopped ones. */
 void am__engine_suspects(const struct am__engine *engine, int64_t since, bool *suspects);
 

@@ -72,8 +72,8 @@ static void time_out(am_comm *comm, const struct am__task *task, int64_t now)
 
 static int64_t deadline_of(const am_comm *comm, struct am__task *task, int64_t now, bool after_gap)
 {
-    uint64_t moves =
-        am__is_message(task->call.kind) ? am__p2p_moves(&comm->p2p, task) : comm->engine.moves;
+    uint64_t moves = am__is_message(task->call.kind) ? am__p2p_moves(&comm->p2p, task)
+                                                     : am__engine_moves(&comm->engine);
     if (!task->deadline.quiet_since || moves != task->deadline.moves_seen) {
         task->deadline.quiet_since = now;
         task->deadline.moves_seen = moves;

@@ -72,6 +72,7 @@ struct am__member {
     int pid;
     _Atomic uint64_t finished;       /* collectives */
     _Atomic uint64_t entered;        /* likewise, but kept only when ranks span hosts */
+    _Atomic uint64_t moves;          /* its engine's, kept only in calls with zero copy */
     _Atomic bool reading;            /* a peer thread's buffer */
     _Atomic int64_t seen_waiting;    /* when it last polled for a peer */
     _Atomic int waits_for;           /* which one, or -1 */

@@ -115,7 +115,8 @@ static void send_facing_a_collective(struct rank *self)
     message_verify(message);
 }
 
-/* Rank 1 moves a few tiny chunks now and then, for longer than rank 0's deadline. */
+/* Rank 1 moves a few tiny chunks now and then, for longer than rank 0's deadline. Among threads
+ * it reads them in place, so rank 0 moves nothing itself. */
 static void slow_progress_is_not_a_timeout(struct rank *self)
 {
     enum { PAUSES = 60 };
@@ -172,7 +173,7 @@ int main(void)
         ON_THREADS(posted_call_times_out, .sizes = {2}, .options.progress_thread = true),
         ON_BOTH(receive_names_the_silent_sender, .sizes = {3}),
         ON_BOTH(send_facing_a_collective, .sizes = {2}),
-        ON_PROCESSES(slow_progress_is_not_a_timeout, .sizes = {2}, .options.chunk_bytes = 64),
+        ON_BOTH(slow_progress_is_not_a_timeout, .sizes = {2}, .options.chunk_bytes = 64),
         ON_PROCESSES(stopped_in_the_middle_of_calls, .sizes = {4}, .rounds = COLLECTIVE_PATTERNS,
                      .options.chunk_bytes = 1024),
         ON_PROCESSES(resumed_rank_carries_on, .sizes = {3}),
