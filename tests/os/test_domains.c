@@ -15,7 +15,7 @@ enum { CORES = 16, NONE = AM__NO_DOMAIN };
 /* Lists the domain of `width` cores that has the CPU. A core's second thread is CORES further. */
 static void write_list(int cpu, const char *name, int width)
 {
-    char path[128], list[32];
+    char path[128], list[64];
     int first = cpu % CORES / width * width, last = first + width - 1;
     snprintf(path, sizeof path, CPU_FOLDER "/cpu%d/%s", cpu, name);
     for (char *slash = path + strlen(CPU_FOLDER); (slash = strchr(slash + 1, '/')); *slash = '/') {
