@@ -69,8 +69,9 @@ static struct ranges mapped_ranges(void)
 }
 
 /* A freed allocation can stay mapped for a while, but has no data. Data that this process does
- * not map at all counts as too many ranges. */
-int count_shared_ranges(void)
+ * not map at all counts as too many ranges. The kernel lists neighbouring ranges as one if their
+ * addresses happen to follow each other too, so two counts cannot be compared. */
+static int count_shared_ranges(void)
 {
     struct ranges ranges = mapped_ranges();
     int with_data = 0, file = shared_file();
@@ -87,11 +88,11 @@ int count_shared_ranges(void)
     return with_data;
 }
 
-void check_shared_memory(int ranges_at_start)
+void check_shared_memory(int most_ranges)
 {
-    CHECK(ranges_at_start > 0 && ranges_at_start <= MOST_RANGES);
     /* A lost rank that was not killed may still be on its way out. */
-    for (double end = now() + patience; count_shared_ranges() > ranges_at_start && now() < end;)
+    for (double end = now() + patience; count_shared_ranges() > most_ranges && now() < end;)
         pause_for(1e-3);
-    CHECK_BELOW(count_shared_ranges(), ranges_at_start + 1);
+    CHECK(count_shared_ranges() > 0);
+    CHECK_BELOW(count_shared_ranges(), most_ranges + 1);
 }

@@ -30,7 +30,6 @@ static struct running_job {
         char where[128], description[256];
         _Atomic double pause_seconds;
         atomic_bool killed, may_resume;
-        int ranges_at_start;
         struct outcome outcome;
     } ranks[MOST_JOB_RANKS];
 } * job;
@@ -81,12 +80,11 @@ static void note(int rank, const char *where)
     snprintf(job->ranks[rank].where, sizeof job->ranks[rank].where, "%s", where);
 }
 
-static void measure_memory(int rank, bool is_start)
+/* The range table, the world's segment, and that of the communicator which collects a trace. */
+static void measure_memory(void)
 {
-    if (is_start)
-        job->ranks[rank].ranges_at_start = count_shared_ranges();
-    else
-        check_shared_memory(job->ranks[rank].ranges_at_start);
+    check_shared_memory(2 +
+                        (job->config.tracing == TRACE_TO_FILE && job->config.placement != THREADS));
 }
 
 static const struct driver driver = {inject, resume, run_threads, pause_for, note, measure_memory};

@@ -158,12 +158,12 @@ static bool shrink(struct state *state)
     return true;
 }
 
-static void measure_memory(struct state *state, bool is_start)
+static void measure_memory(struct state *state)
 {
     note(state, "measuring memory", WORLD);
     if (!barrier(state, 0))
         return;
-    state->driver->measure_memory(state->rank, is_start);
+    state->driver->measure_memory();
     barrier(state, 0);
 }
 
@@ -208,13 +208,13 @@ struct outcome run_program(const struct job_config *config, const struct driver 
     state.loss = next_loss(&state);
     if (config->tracing == TRACE_IN_MEMORY)
         CHECK_OK(am_trace_start(world, 0));
-    measure_memory(&state, true);
+    measure_memory(&state);
     do
         take_steps(&state);
     while (state.failed && shrink(&state));
     destroy_groups(&state);
     if (!state.failed) {
-        measure_memory(&state, false);
+        measure_memory(&state);
         /* Half of the senders stay, to be checked for leaks. */
         outcome.exits_at_once = send_last_messages(&state) && (config->seed + state.rank) % 2;
     }

@@ -18,7 +18,7 @@ struct driver {
     /* Says where the rank is, for the report of a failure or a hang. */
     void (*note)(int rank, const char *where);
     /* Called at the start and near the end, while no rank holds more than one communicator. */
-    void (*measure_memory)(int rank, bool is_start);
+    void (*measure_memory)(void);
 };
 
 struct outcome {

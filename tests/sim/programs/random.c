@@ -53,9 +53,8 @@ static void sleep_seconds(double seconds)
 }
 
 /* Simulated hosts do not count their pages. */
-static void measure_no_memory(int rank, bool is_start)
+static void measure_no_memory(void)
 {
-    (void)rank, (void)is_start;
 }
 
 static void run_rank(int rank, am_comm *world)
