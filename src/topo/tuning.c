@@ -86,6 +86,9 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
 
     tuning->remote_chunk =
         fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);
+    /* A rendezvous costs a round trip. The buffers of a connection grow to its longest message. */
+    tuning->remote_eager =
+        am__max(fit(fit(2 * BULK_BUDGET / ranks, 0, 128 * KIB), 0, limit), tuning->eager);
     /* Copying a part of this length at each level takes about as long as one send to a socket. */
     tuning->routed_part = fit(2 * (size_t)KIB, 0, limit);
     tuning->all_tables = fit(8 * (size_t)KIB, 0, limit);

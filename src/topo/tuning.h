@@ -66,6 +66,7 @@ struct am__tuning {
     size_t uncached_chunk;        /* likewise, of chunks to a reader that may have another cache */
     size_t least_buffer;          /* that a slot is given for a chunk; it grows from there */
     size_t remote_chunk;          /* in a frame to another host */
+    size_t remote_eager;          /* as `eager`, to another host; never less than that */
     size_t routed_part;           /* the longest part of an all-to-all that is gathered by teams */
     size_t all_tables;            /* the most bytes of tables of counts that every rank reads */
     size_t result_lag;  /* of the vector, by which partials run ahead of results on a connection */

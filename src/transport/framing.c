@@ -10,6 +10,7 @@ enum {
     STAMP = sizeof(struct am__stamp),
     FRONT = AM__LINE - STAMP, /* where a buffer's first frame starts, to align its payload */
     FIRST_ROOM = 256,
+    ENVELOPES_AT_ONCE = AM__LINE + (4 << 10), /* the first room for those that come in */
     BLIND_READ = 32 << 10 /* the most to read before a frame's length is known */
 };
 
@@ -21,8 +22,9 @@ static size_t frame_bytes(size_t payload)
 static size_t capacity(const struct am__connection *conn)
 {
     const struct am__tuning *tuning = &conn->link->tuning;
-    return conn->channel == AM__ENVELOPES ? tuning->slot_bytes[AM__ENVELOPES]
-                                          : tuning->remote_chunk;
+    return conn->channel == AM__ENVELOPES
+               ? am__max(tuning->slot_bytes[AM__ENVELOPES], AM__LINE + tuning->remote_eager)
+               : tuning->remote_chunk;
 }
 
 static void open_on_first_use(struct am__connection *conn)
@@ -43,10 +45,9 @@ static void open_on_first_use(struct am__connection *conn)
 /* Keeps the bytes that wait in the buffer. */
 static bool grow(struct am__connection *conn, struct am__frame_buffer *buffer, size_t payload)
 {
-    /* Envelopes are short, and may come many at a time. */
-    size_t room = conn->channel == AM__ENVELOPES
-                      ? capacity(conn)
-                      : am__min(am__max(payload + payload / 4, FIRST_ROOM), capacity(conn));
+    bool reads_envelopes = conn->channel == AM__ENVELOPES && buffer == &conn->in;
+    size_t least = reads_envelopes ? ENVELOPES_AT_ONCE : FIRST_ROOM;
+    size_t room = am__min(am__max(payload + payload / 4, least), capacity(conn));
     char *grown = aligned_alloc(AM__LINE, am__round_up(2 * AM__LINE + room, AM__LINE));
     if (!grown)
         return am__fail_out_of_memory(conn->link);
