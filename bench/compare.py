@@ -14,7 +14,7 @@ from chart import chart
 from hosts import can_make_hosts
 from programs import SOURCE, BenchError, Programs, allmesh_info
 from scenarios import GROUPS, HEADLINES, SCENARIOS, Library, Scenario
-from tables import Round, headline_ratios, headline_table, table
+from tables import Round, headline_ratios, headline_table, table, targets_table
 from two_hosts import TwoHosts, two_hosts
 
 
@@ -122,6 +122,8 @@ def compare(options: argparse.Namespace) -> None:
         print(f"\n{table(scenario, raw[name])}", flush=True)
         if options.raw:
             options.raw.write_text(json.dumps(raw, indent=1) + "\n")
+    if sum(bool(scenario.target) for scenario in scenarios.values()) > 1:
+        print(f"\n{targets_table(raw)}")
     rows = headline_ratios(raw)
     if len(rows) == len(HEADLINES):
         print(f"\n{headline_table(rows)}")

@@ -38,6 +38,8 @@ static void check_options(const struct bench_options *options)
     if (options->ranks || options->alloc || options->chunk || options->algorithm || options->sweep)
         die(EXIT_USAGE,
             "-n, --threads, --alloc, --chunk, --algorithm and --sweep are for allmesh alone");
+    if (options->via || options->progress_thread)
+        die(EXIT_USAGE, "--via and --progress-thread are for allmesh alone");
     if (options->in_place && options->collective->kind != AM_ALL_REDUCE)
         die(EXIT_USAGE, "--in-place is for all_reduce alone here");
     if (!types[options->dtype])
@@ -111,11 +113,31 @@ static void run_call(void *context, const struct call *call)
     run_on_world(call);
 }
 
+static void send_and_receive(void *context, const struct call *call)
+{
+    (void)context;
+    MPI_Request requests[2 * MOST_POSTED];
+    MPI_Datatype type = types[call->dtype];
+    int count = (int)call->count;
+    size_t bytes = call->count * am_dtype_size(call->dtype);
+    for (int i = 0; i < call->posted; i++)
+        MPI_Irecv((char *)call->out + i * bytes, count, type, call->peer, 0, MPI_COMM_WORLD,
+                  &requests[i]);
+    for (int i = 0; i < call->posted; i++)
+        MPI_Isend((char *)call->in + i * bytes, count, type, call->peer, 0, MPI_COMM_WORLD,
+                  &requests[call->posted + i]);
+    /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it ignores the count */
+    MPI_Waitall(2 * call->posted, requests, MPI_STATUSES_IGNORE);
+}
+
 int main(int argc, char **argv)
 {
     struct bench_options options = parse_bench_options(argc, argv);
-    struct backend backend = {
-        .name = "MPI", .run = run_call, .allocate = allocate_private, .release = release_private};
+    struct backend backend = {.name = "MPI",
+                              .run = run_call,
+                              .send_and_receive = send_and_receive,
+                              .allocate = allocate_private,
+                              .release = release_private};
     fill_tables();
     check_options(&options);
 

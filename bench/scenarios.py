@@ -25,6 +25,12 @@ class Contender:
 PROCESSES = Contender("allmesh")
 ALLOC = Contender("allmesh, am_alloc", arguments=("--alloc",))
 THREADS = Contender("allmesh, threads", arguments=("--threads",))
+TCP = Contender(Library.ALLMESH_TCP.value, Library.ALLMESH_TCP)
+RUN = Contender("am_run", arguments=("--via", "run"))
+RUN_WITH_THREAD = Contender(
+    "am_run with a progress thread", arguments=(*RUN.arguments, "--progress-thread")
+)
+POST = Contender("am_post and am_wait", arguments=("--via", "post"))
 
 
 def plain(library: Library) -> Contender:
@@ -50,7 +56,11 @@ class Target:
     """The least ratios that allmesh aims for."""
 
     worst: float
-    mean: float
+    mean: float | None = None
+    below: tuple[tuple[int, float], ...] = ()  # ascending sizes, each with the target below it
+
+    def at(self, size: int) -> float:
+        return next((least for limit, least in self.below if size < limit), self.worst)
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,28 @@ def in_type(dtype: str) -> Contender:
 
 def collective(name: str) -> Scenario:
     return Scenario(name, arguments=(name.replace("-", "_"),))
+
+
+def swept(name: str, target: Target) -> Scenario:
+    return replace(collective(name), sizes=SHORT_SWEEP_SIZES, time="20ms", target=target)
+
+
+def over_tcp(name: str, target: Target) -> Scenario:
+    return replace(
+        swept(name, target),
+        title=f"{name} over loopback TCP",
+        subjects=(TCP,),
+        references=(plain(Library.OPEN_MPI_TCP),),
+    )
+
+
+def beside_flat(subject: Contender, most: float) -> Scenario:
+    return replace(
+        swept("all-reduce", Target(worst=1 / most)),
+        title=f"all-reduce by {subject.name}, to be within {most} times the flat call",
+        subjects=(subject,),
+        references=(Contender("flat"),),
+    )
 
 
 def unpacking(run: str) -> Scenario:
@@ -125,6 +157,12 @@ SWEEP_SIZES = (
     "8,20,64,100,256,500,1K,1500,4K,6004,8K,12004,16K,24004,32K,50004,64K,100004,256K,400004,"
     "512K,750004,1M,1500004,3000004,4M,7000004,16M,25000004,64M"
 )
+# The six default sizes, and two more in each gap, most of them odd numbers of elements.
+SHORT_SWEEP_SIZES = (
+    "8,60,256,1K,3004,6004,16K,40004,100004,256K,750004,1500004,4M,10000004,25000004,64M"
+)
+MESSAGES_TARGET = Target(worst=1, mean=1.3)
+ROOTED_TARGET = Target(worst=1, below=((1 << 10, 0.8), (16 << 10, 0.9)))
 RUNS = {"256": "256 B", "1k": "1 KiB", "4k": "4 KiB"}
 INNER_SIZES = "16K,64K,256K,1M,4M,16M,64M"
 INNER = Scenario(
@@ -135,7 +173,21 @@ INNER = Scenario(
     sizes=INNER_SIZES,
 )
 ALL_REDUCE = Scenario("f32 sum all-reduce")
-OTHERS = "all-gather reduce-scatter all-to-all broadcast reduce gather scatter ping-pong barrier"
+COLLECTIVES = ["all-gather", "reduce-scatter", "all-to-all"]
+ROOTED = ["broadcast", "reduce", "gather", "scatter"]
+MESSAGES = {
+    "ping-pong": swept("ping-pong", MESSAGES_TARGET),
+    "halo": swept("halo", MESSAGES_TARGET),
+    "message-rate": replace(swept("message-rate", MESSAGES_TARGET), sizes="8,20,60,256,1K"),
+    "run": beside_flat(RUN, 1.2),
+    "run-progress": beside_flat(RUN_WITH_THREAD, 1.2),
+    "run-peers": Scenario("all-reduce by am_run", (RUN,), sizes="8", target=Target(worst=2)),
+    "post": beside_flat(POST, 1.6),
+    **{name: swept(name, ROOTED_TARGET) for name in ROOTED},
+    "tcp": over_tcp("all-reduce", Target(worst=1.2, mean=1.7)),
+    "tcp-ping-pong": over_tcp("ping-pong", Target(worst=1)),
+    "tcp-halo": over_tcp("halo", Target(worst=1)),
+}
 
 SCENARIOS = {
     "processes": ALL_REDUCE,
@@ -151,17 +203,13 @@ SCENARIOS = {
     # MPICH is left out: on a shared core it spins through its whole time slice.
     "4-ranks": replace(ALL_REDUCE, references=(OPEN_MPI,), ranks=4),
     "8-ranks": replace(ALL_REDUCE, references=(OPEN_MPI,), ranks=8),
-    "tcp": Scenario(
-        "f32 sum all-reduce over loopback TCP",
-        subjects=(plain(Library.ALLMESH_TCP),),
-        references=(plain(Library.OPEN_MPI_TCP),),
-    ),
     "half": Scenario(
         "sum all-reduce of the same bytes",
         subjects=(in_type("bf16"), in_type("f16")),
         references=(in_type("f32"),),
     ),
-    **{name: collective(name) for name in OTHERS.split()},
+    **{name: collective(name) for name in [*COLLECTIVES, "barrier"]},
+    **MESSAGES,
     "chunked": chunked(Library.ALLMESH),
     "chunked-tcp": chunked(Library.ALLMESH_TCP),
     "inner": INNER,
@@ -187,20 +235,25 @@ HEADLINES = {
     "all-reduce": ("buffers", PROCESSES),
     "with am_alloc": ("buffers", ALLOC),
     "on threads": ("buffers", THREADS),
-    "over TCP": ("tcp", plain(Library.ALLMESH_TCP)),
     "end to end": ("end-to-end", PROCESSES),
     "end to end, am_alloc": ("end-to-end", ALLOC),
     "end to end, threads": ("end-to-end", THREADS),
     "4 ranks": ("4-ranks", PROCESSES),
     "8 ranks": ("8-ranks", PROCESSES),
-    **{name: (name, PROCESSES) for name in OTHERS.split()[:4]},
+    **{name: (name, PROCESSES) for name in [*COLLECTIVES, *ROOTED, "ping-pong", "halo"]},
+    "message rate": ("message-rate", PROCESSES),
+    "TCP all-reduce": ("tcp", TCP),
+    "TCP ping-pong": ("tcp-ping-pong", TCP),
+    "TCP halo": ("tcp-halo", TCP),
     "f32 / bf16": ("half", in_type("bf16")),
     "f32 / f16": ("half", in_type("f16")),
 }
 
 GROUPS = {
     "headlines": [scenario for scenario, _ in HEADLINES.values()],
-    "collectives": ["all-gather", "reduce-scatter", "all-to-all", "broadcast"],
+    "collectives": [*COLLECTIVES, "broadcast"],
+    "rooted": ROOTED,
+    "messages": list(MESSAGES),
     "unpack": [f"unpack-{name}" for name in RUNS],
     **{each: [f"{each}-{name}" for name in HOST_COLLECTIVES] for each in HOST_RANKS},
     # "buffers" covers the three that are named, and links need root.

@@ -72,15 +72,39 @@ def link_shares(scenario: Scenario, link: Link, rounds: Sequence[Round], name: s
     return [f"{least[size] / median(each[name][size] for each in rounds):.0%}" for size in least]
 
 
-def verdict(target: Target, medians: Mapping[str, float]) -> str:
-    def against(ratio: float, least: float) -> str:
-        return f"**{ratio:.2f}** (target {least:g}: {'met' if ratio >= least else 'missed'})"
+def median_ratios(scenario: Scenario, rounds: Sequence[Round]) -> dict[int, float]:
+    """By size, for a scenario of one subject."""
+    (subject,) = scenario.subjects
+    medians = map(median, ratios(scenario, rounds, subject))
+    return dict(zip(rounds[0][subject.name], medians, strict=True))
 
-    worst = min(medians, key=medians.__getitem__)
+
+def against(ratio: float, least: float | None) -> str:
+    if least is None:
+        return f"**{ratio:.2f}**"
+    return f"**{ratio:.2f}** (target {least:.3g}: {'met' if ratio >= least else 'missed'})"
+
+
+def worst_and_mean(target: Target, medians: Mapping[int, float]) -> tuple[str, str]:
+    """The worst size is the one that is furthest behind its own target."""
+    worst = min(medians, key=lambda size: medians[size] / target.at(size))
     return (
-        f"Worst size: {worst}, {against(medians[worst], target.worst)}. "
-        f"Geometric mean: {against(geometric_mean(medians.values()), target.mean)}."
+        f"{size_name(worst)}, {against(medians[worst], target.at(worst))}",
+        against(geometric_mean(medians.values()), target.mean),
     )
+
+
+def targets_table(raw: Mapping[str, Sequence[Round]]) -> str:
+    lines = ["### Targets", "", row(["scenario", "worst size", "geometric mean", "sizes missed"])]
+    lines.append(row(["---"] * 4))
+    for name, rounds in raw.items():
+        if target := SCENARIOS[name].target:
+            medians = median_ratios(SCENARIOS[name], rounds)
+            missed = sum(ratio < target.at(size) for size, ratio in medians.items())
+            lines.append(
+                row([name, *worst_and_mean(target, medians), f"{missed} of {len(medians)}"])
+            )
+    return "\n".join(lines)
 
 
 def row_for_each_size(scenario: Scenario, rounds: Sequence[Round]) -> str:
@@ -97,8 +121,8 @@ def row_for_each_size(scenario: Scenario, rounds: Sequence[Round]) -> str:
     lines = [f"### {scenario.title}, {scenario.ranks} ranks", "", row(columns)]
     lines += [row(["---:"] * len(columns)), *map(row, zip(*columns.values(), strict=True))]
     if scenario.target:
-        medians = dict(zip(size_names(rounds), map(median, gains), strict=True))
-        lines += ["", verdict(scenario.target, medians)]
+        worst, mean = worst_and_mean(scenario.target, median_ratios(scenario, rounds))
+        lines += ["", f"Worst size: {worst}. Geometric mean: {mean}."]
     return "\n".join(lines)
 
 
@@ -127,5 +151,16 @@ def headline_ratios(raw: Mapping[str, Sequence[Round]]) -> Ratios:
 
 
 def headline_table(rows: Ratios) -> str:
-    lines = head("Headlines", "ratio", list(next(iter(rows.values()))))
-    return "\n".join(lines + [ratio_row(label, list(rows[label].values())) for label in rows])
+    """The columns are the first row's sizes. The mean and the worst are of all of a row's sizes."""
+    sizes = list(next(iter(rows.values())))
+    lines = ["### Headlines", "", row(["ratio", *sizes, "geometric mean", "worst size"])]
+    lines.append(row(["---", *["---:"] * (len(sizes) + 2)]))
+    for label, rounds in rows.items():
+        cells = [spread(rounds[size]) if size in rounds else "" for size in sizes]
+        medians = {size: median(each) for size, each in rounds.items()}
+        worst = min(medians, key=medians.__getitem__)
+        mean = geometric_mean(medians.values())
+        lines.append(
+            row([label, *cells, f"**{mean:.2f}**", f"**{medians[worst]:.2f}** at {worst}"])
+        )
+    return "\n".join(lines)

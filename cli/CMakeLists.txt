@@ -14,7 +14,7 @@ add_library(allmesh_parts STATIC units.c ${part_sources})
 target_link_libraries(allmesh_parts PUBLIC allmesh_measure PkgConfig::HWLOC PkgConfig::XXHASH)
 # The launcher uses private code of the library, through bootstrap/launcher.h.
 target_include_directories(allmesh_parts PRIVATE ${PROJECT_SOURCE_DIR}/src)
-add_executable(allmesh_program main.c run.c info.c bench.c report.c sync.c)
+add_executable(allmesh_program main.c run.c info.c bench.c bench_backend.c report.c sync.c)
 set(page ${CMAKE_CURRENT_SOURCE_DIR}/report/page.html)
 set_source_files_properties(report/page.c PROPERTIES COMPILE_DEFINITIONS PAGE_HTML="${page}"
                             OBJECT_DEPENDS ${page})

@@ -1,4 +1,4 @@
-/* allmesh as a backend of the measuring loop, on processes or threads. */
+/* allmesh bench: starts the ranks, as processes or threads, and has them run the measuring loop. */
 #include <allmesh.h>
 #include <errno.h>
 #include <libgen.h>
@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bench_backend.h"
 #include "commands.h"
 #include "console.h"
 #include "launch/affinity.h"
@@ -16,121 +17,10 @@
 #include "measure/measure.h"
 #include "sweep/sweep.h"
 
-static void check(am_status status, const am_comm *comm)
+static am_options comm_options(const struct bench_options *options)
 {
-    if (status != AM_OK)
-        die(EXIT_FAILURE, "%s", am_error(comm));
-}
-
-/* The contiguous calls have no place for a factor. */
-static am_status run_scaled(am_comm *comm, const struct call *call)
-{
-    size_t pieces = call->kind == AM_REDUCE_SCATTER ? (size_t)am_size(comm) : 1;
-    am_call general = {
-        .struct_size = sizeof general,
-        .kind = call->kind,
-        .op = call->op,
-        .in = am_vector(call->in, pieces * call->count, call->dtype),
-        .out = am_vector(call->out, call->count, call->dtype),
-        .root = ROOT,
-        .factor = scale_factor(am_rank(comm)),
-    };
-    return am_run(comm, &general);
-}
-
-static am_status gather_columns(am_comm *comm, const struct call *call)
-{
-    size_t rows = call->count / call->columns;
-    am_call general = {
-        .struct_size = sizeof general,
-        .kind = AM_ALL_GATHER,
-        .in = am_matrix(call->in, rows, call->columns, call->dtype),
-        .out = am_matrix(call->out, rows, (size_t)am_size(comm) * call->columns, call->dtype),
-        .dim = 1,
-    };
-    return am_run(comm, &general);
-}
-
-static am_status broadcast_in_chunks(am_comm *comm, const struct call *call)
-{
-    size_t width = am_dtype_size(call->dtype);
-    am_transfer transfer = {.struct_size = sizeof transfer,
-                            .data = call->out,
-                            .count = call->count,
-                            .dtype = call->dtype,
-                            .root = ROOT,
-                            .plan = {call->count, width, call->budget / width}};
-    return am_broadcast_chunked(comm, &transfer);
-}
-
-static am_status run_contiguous(am_comm *comm, const struct call *call)
-{
-    switch (call->kind) {
-    case AM_ALL_REDUCE:
-        return am_all_reduce(comm, call->in, call->out, call->count, call->dtype, call->op);
-    case AM_REDUCE:
-        return am_reduce(comm, call->in, call->out, call->count, call->dtype, call->op, ROOT);
-    case AM_ALL_GATHER:
-        if (call->columns)
-            return gather_columns(comm, call);
-        return am_all_gather(comm, call->in, call->out, call->count, call->dtype);
-    case AM_GATHER:
-        return am_gather(comm, call->in, call->out, call->count, call->dtype, ROOT);
-    case AM_REDUCE_SCATTER:
-        return am_reduce_scatter(comm, call->in, call->out, call->count, call->dtype, call->op);
-    case AM_SCATTER:
-        return am_scatter(comm, call->in, call->out, call->count, call->dtype, ROOT);
-    case AM_ALL_TO_ALL:
-        return am_all_to_all(comm, call->in, call->out, call->count, call->dtype);
-    case AM_BROADCAST:
-        if (call->budget)
-            return broadcast_in_chunks(comm, call);
-        return am_broadcast(comm, call->out, call->count, call->dtype, ROOT);
-    case AM_SEND:
-        return am_send(comm, call->in, call->count, call->dtype, call->peer, 0);
-    case AM_RECV:
-        return am_recv(comm, call->out, call->count, call->dtype, call->peer, 0);
-    default:
-        return am_barrier(comm);
-    }
-}
-
-static void run_call(void *comm, const struct call *call)
-{
-    check(call->op == AM_SCALED_SUM ? run_scaled(comm, call) : run_contiguous(comm, call), comm);
-}
-
-static const char *last_algorithm(void *comm)
-{
-    am_stats stats = {.struct_size = sizeof stats};
-    check(am_last_stats(comm, &stats), comm);
-    return stats.algorithm;
-}
-
-static void *allocate_shared(void *comm, size_t bytes)
-{
-    void *memory;
-    check(am_alloc(comm, bytes, &memory), comm);
-    return memory;
-}
-
-static void release_shared(void *comm, void *memory)
-{
-    am_free(comm, memory);
-}
-
-static struct backend backend_of(const struct bench_options *options, am_comm *comm)
-{
-    return (struct backend){
-        .name = "allmesh",
-        .context = comm,
-        .rank = am_rank(comm),
-        .ranks = am_size(comm),
-        .run = run_call,
-        .algorithm = last_algorithm,
-        .allocate = options->alloc ? allocate_shared : allocate_private,
-        .release = options->alloc ? release_shared : release_private,
-    };
+    return (am_options){.struct_size = sizeof(am_options),
+                        .progress_thread = options->progress_thread};
 }
 
 static void measure_and_destroy(const struct bench_options *options, am_comm *comm)
@@ -160,7 +50,8 @@ static int bench_threads(const struct bench_options *options)
     static am_comm *comms[AM_MAX_RANKS];
     static struct thread_rank ranks[AM_MAX_RANKS];
     struct cpu_shares shares = divide_cpus(options->bind ? options->ranks : 0);
-    check(am_comm_init_threads(options->ranks, NULL, comms), NULL);
+    am_options chosen = comm_options(options);
+    check_status(am_comm_init_threads(options->ranks, &chosen, comms), NULL);
     for (int rank = 0; rank < options->ranks; rank++) {
         ranks[rank] =
             (struct thread_rank){.options = options, .shares = &shares, .comm = comms[rank]};
@@ -208,10 +99,11 @@ static int bench_processes(const struct bench_options *options, int argc, char *
     return status;
 }
 
-static am_comm *join_job(void)
+static am_comm *join_job(const struct bench_options *options)
 {
     am_comm *comm;
-    check(am_comm_init(NULL, &comm), NULL);
+    am_options chosen = comm_options(options);
+    check_status(am_comm_init(&chosen, &comm), NULL);
     return comm;
 }
 
@@ -224,8 +116,8 @@ static void sweep_and_destroy(const struct bench_options *options, am_comm *auto
     struct choice *choices = allocated(calloc((size_t)count, sizeof *choices));
     for (int i = 0; i < count; i++) {
         export_algorithm(algorithm_at(i));
-        am_comm *comm = i ? join_job() : automatic;
-        check(am_barrier(comm), comm); /* rank 0 has left this join before the next begins */
+        am_comm *comm = i ? join_job(options) : automatic;
+        check_status(am_barrier(comm), comm); /* rank 0 has left this join before the next begins */
         choices[i] = (struct choice){.name = algorithm_at(i), .backend = backend_of(options, comm)};
     }
     sweep(options, automatic, choices, count);
@@ -237,7 +129,7 @@ static void sweep_and_destroy(const struct bench_options *options, am_comm *auto
 static int bench_sweep(struct bench_options *options, int argc, char **argv)
 {
     export_algorithm("auto");
-    am_comm *comm = join_job();
+    am_comm *comm = join_job(options);
     if (options->join || am_size(comm) > 1) {
         sweep_and_destroy(options, comm);
         return EXIT_SUCCESS;
@@ -260,6 +152,6 @@ int bench_command(int argc, char **argv)
         return bench_processes(&options, argc, argv);
     if (options.sweep)
         return bench_sweep(&options, argc, argv);
-    measure_and_destroy(&options, join_job());
+    measure_and_destroy(&options, join_job(&options));
     return EXIT_SUCCESS;
 }

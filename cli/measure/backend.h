@@ -3,7 +3,7 @@
 
 #include <allmesh.h>
 
-enum { ROOT = 0 };
+enum { ROOT = 0, MOST_POSTED = 16 };
 
 /* The arguments of one of allmesh's contiguous calls. A broadcast's buffer is `out`. */
 struct call {
@@ -17,6 +17,7 @@ struct call {
     /* If not 0, an all-gather's pieces are matrices of so many columns, joined side by side. */
     size_t columns;
     size_t budget; /* if not 0, a broadcast goes in chunks of so many bytes */
+    int posted;    /* for send_and_receive: 1 to MOST_POSTED */
 };
 
 struct backend {
@@ -25,6 +26,9 @@ struct backend {
     int rank;
     int ranks;
     void (*run)(void *context, const struct call *call);
+    /* Posts call->posted receives, then as many sends, and waits for all. Each message has `count`
+     * elements, and follows the one before it in its buffer. */
+    void (*send_and_receive)(void *context, const struct call *call);
     const char *(*algorithm)(void *context); /* of the last call; NULL if the library cannot tell */
     void *(*allocate)(void *context, size_t bytes); /* all ranks call it together */
     void (*release)(void *context, void *memory);

@@ -11,11 +11,12 @@ enum source { FROM_NOBODY, FROM_REDUCTION, FROM_EACH_RANK, FROM_ROOT, FROM_PARTN
 
 struct collective {
     const char *name;
-    am_kind kind; /* AM_SEND stands for a ping-pong between ranks 2i and 2i + 1 */
+    am_kind kind; /* AM_SEND stands for messages between ranks 2i and 2i + 1 */
     enum extent in;
     enum extent out;
     enum source source;
     int bus_passes; /* bus over algorithm bandwidth is this times (N - 1) / N; 0: they are equal */
+    int posted;     /* messages in flight in each direction; 0 if the calls block */
 };
 
 /* In the order of the help text; NULL after the last. */

@@ -59,7 +59,7 @@ static double run_batch(const struct bench_options *options, struct workload *wo
                         struct result *result)
 {
     const struct backend *backend = work->backend;
-    double own_seconds = options->end_to_end || work->bytes < TIMED_ALONE_BYTES
+    double own_seconds = options->end_to_end || work->vectors * work->bytes < TIMED_ALONE_BYTES
                              ? time_together(work, result->calls, options->end_to_end)
                              : time_calls_alone(work, result->calls);
     if (backend->algorithm)
@@ -98,6 +98,14 @@ static double median(double *values, int count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+/* A time is that of one message: half of a round trip, or its share of those posted together. */
+static int messages_in_turn(const struct collective *collective)
+{
+    if (collective->kind != AM_SEND)
+        return 1;
+    return collective->posted ? collective->posted : 2;
+}
+
 void measure_trials(const struct bench_options *options, struct workload *work,
                     struct trial *trials, int count)
 {
@@ -113,10 +121,10 @@ void measure_trials(const struct bench_options *options, struct workload *work,
             if (batch < trials[i].result.batches)
                 seconds[i][batch] = run_batch(options, work, &trials[i].result);
         }
-    int trips = options->collective->kind == AM_SEND ? 2 : 1;
     for (int i = 0; i < count; i++) {
         struct result *result = &trials[i].result;
-        result->seconds = median(seconds[i], result->batches) / (double)result->calls / trips;
+        result->seconds = median(seconds[i], result->batches) / (double)result->calls /
+                          messages_in_turn(options->collective);
     }
     free(seconds);
     barrier(work->backend); /* so that nothing is reported until every rank has checked */

@@ -5,7 +5,8 @@
 static const char help[] =
     "Usage: allmesh bench [OPTION]... [COLLECTIVE]\n"
     "Times a collective and verifies its results. COLLECTIVE is all_reduce (default), reduce,\n"
-    "all_gather, gather, reduce_scatter, scatter, all_to_all, broadcast, ping_pong or barrier.\n\n"
+    "all_gather, gather, reduce_scatter, scatter, all_to_all, broadcast, barrier, or one of these\n"
+    "tests of messages: ping_pong, halo or message_rate.\n\n"
     "  -n, --ranks N      start N ranks; without this, join the job that started the program\n"
     "      --threads      make those ranks threads, not processes\n"
     "      --bind WHAT    cores (default) or none, as in allmesh run\n"
@@ -20,6 +21,9 @@ static const char help[] =
     "                     a job and without -n, start a rank for each usable CPU\n"
     "      --device KIND  cpu (default), or cuda: threads on GPUs, beside NCCL and a plain copy\n"
     "      --alloc        take the buffers from am_alloc\n"
+    "      --via WAY      flat (default): such as am_all_reduce; run: am_run with a label;\n"
+    "                     post: am_post and am_wait\n"
+    "      --progress-thread  give each rank a progress thread\n"
     "      --in-place     use one buffer for input and output\n"
     "      --inner SIZE   all_gather along an inner dimension, in runs of SIZE bytes\n"
     "      --chunk SIZE   broadcast in chunks of SIZE bytes\n"
@@ -37,6 +41,8 @@ static const struct option long_options[] = {
     {"type", required_argument, NULL, 'd'},
     {"op", required_argument, NULL, 'o'},
     {"alloc", no_argument, NULL, 'A'},
+    {"via", required_argument, NULL, 'V'},
+    {"progress-thread", no_argument, NULL, 'P'},
     {"in-place", no_argument, NULL, 'I'},
     {"end-to-end", no_argument, NULL, 'E'},
     {"time", required_argument, NULL, 't'},
@@ -52,6 +58,8 @@ static const struct option long_options[] = {
 };
 
 static const char default_sizes[] = "8,1K,16K,256K,4M,64M";
+/* Each buffer holds many messages. */
+static const char message_rate_sizes[] = "8,1K,16K,256K";
 /* Powers of two, and between them odd numbers of elements. */
 static const char sweep_sizes[] =
     "8,60,256,1500,4K,12004,32K,100004,256K,750004,2M,6000004,16M,40000004,64M";
@@ -84,6 +92,19 @@ static bool parse_device(const char *text)
     return is_word(text, "cuda");
 }
 
+const char *via_name(enum via via)
+{
+    return via == VIA_FLAT ? "flat" : via == VIA_RUN ? "run" : "post";
+}
+
+static enum via parse_via(const char *text)
+{
+    for (enum via via = VIA_FLAT; via <= VIA_POST; via++)
+        if (is_word(text, via_name(via)))
+            return via;
+    die(EXIT_USAGE, "--via needs flat, run or post, not \"%s\"", text);
+}
+
 static void take_option(struct draft *draft, int option)
 {
     struct bench_options *options = &draft->options;
@@ -91,6 +112,7 @@ static void take_option(struct draft *draft, int option)
     options->alloc |= option == 'A';
     options->in_place |= option == 'I';
     options->end_to_end |= option == 'E';
+    options->progress_thread |= option == 'P';
     options->json |= option == 'J';
     options->sweep |= option == 'W';
     options->join |= option == 'R';
@@ -100,6 +122,8 @@ static void take_option(struct draft *draft, int option)
         options->bind = parse_bind(optarg);
     else if (option == 'D')
         options->cuda = parse_device(optarg);
+    else if (option == 'V')
+        options->via = parse_via(optarg);
     else if (option == 'L')
         options->algorithm = optarg;
     else if (option == 's')
@@ -146,7 +170,18 @@ static void check_sweep(const struct bench_options *options)
         die(EXIT_USAGE,
             "--sweep takes no --algorithm, --threads, --alloc, --device cuda, --inner or --chunk");
     if (options->collective->kind == AM_SEND)
-        die(EXIT_USAGE, "ping_pong has no algorithms for --sweep to compare");
+        die(EXIT_USAGE, "%s has no algorithms for --sweep to compare", options->collective->name);
+}
+
+static void check_via(const struct bench_options *options)
+{
+    if ((options->via || options->progress_thread) && (options->sweep || options->cuda))
+        die(EXIT_USAGE, "--via and --progress-thread do not go with --sweep or --device cuda");
+    if (options->via && options->chunk)
+        die(EXIT_USAGE, "--chunk has no --via %s form", via_name(options->via));
+    if (options->via == VIA_RUN && options->collective->posted)
+        die(EXIT_USAGE, "%s posts its messages, so it has no --via run form",
+            options->collective->name);
 }
 
 static void check_combination(const struct bench_options *options)
@@ -154,6 +189,7 @@ static void check_combination(const struct bench_options *options)
     const struct collective *collective = options->collective;
     if (options->sweep)
         check_sweep(options);
+    check_via(options);
     if (collective->source == FROM_REDUCTION)
         check_reduction(options->dtype, options->op);
     else if (options->op)
@@ -186,6 +222,8 @@ struct bench_options parse_bench_options(int argc, char **argv)
     options.every_collective = options.sweep && optind == argc;
     options.collective = find_collective(optind < argc ? argv[optind++] : "all_reduce");
     refuse_operands(argc, argv);
+    if (!draft.sizes && options.collective->posted > 1)
+        draft.sizes = message_rate_sizes;
     if (!draft.sizes)
         draft.sizes = options.sweep ? sweep_sizes : default_sizes;
     options.sizes = parse_sizes(draft.sizes, draft.factor);
@@ -200,5 +238,6 @@ struct bench_options parse_bench_options(int argc, char **argv)
 void check_rank_count(const struct bench_options *options, int ranks)
 {
     if (options->collective->kind == AM_SEND && ranks % 2)
-        die(EXIT_USAGE, "ping_pong needs an even number of ranks, not %d", ranks);
+        die(EXIT_USAGE, "%s needs an even number of ranks, not %d", options->collective->name,
+            ranks);
 }

@@ -4,6 +4,9 @@
 #include "measure/collective.h"
 #include "measure/sizes.h"
 
+/* Which of allmesh's functions make a call: such as am_all_reduce; am_run; am_post and am_wait. */
+enum via { VIA_FLAT, VIA_RUN, VIA_POST };
+
 struct bench_options {
     const struct collective *collective;
     am_dtype dtype;
@@ -21,12 +24,16 @@ struct bench_options {
     bool join;
     bool threads;
     bool alloc;
+    enum via via;
+    bool progress_thread;
     bool bind;
     bool cuda;
     bool sweep;
     bool every_collective; /* a sweep for which none was named */
     const char *algorithm; /* to force; or NULL */
 };
+
+const char *via_name(enum via via);
 
 /* These die with a usage error. */
 struct bench_options parse_bench_options(int argc, char **argv);

@@ -18,7 +18,10 @@ static void print_heading(const struct bench_options *options, const struct back
         printf(", runs of %zu bytes", options->inner);
     if (options->chunk)
         printf(", chunks of %zu bytes", options->chunk);
-    printf("%s%s%s\n", options->alloc ? ", am_alloc" : "", options->in_place ? ", in place" : "",
+    if (options->via)
+        printf(", via %s", via_name(options->via));
+    printf("%s%s%s%s\n", options->progress_thread ? ", progress thread" : "",
+           options->alloc ? ", am_alloc" : "", options->in_place ? ", in place" : "",
            options->end_to_end ? ", end to end" : "");
     printf("#%11s %12s %12s %12s  %s\n", "bytes", "time (us)", "algbw (GB/s)", "busbw (GB/s)",
            "algorithm");
@@ -59,11 +62,12 @@ void report_end(struct report *report)
         flush_output();
         return;
     }
-    print_json(json_pack("{ss ss si ss ss? sb sb sb sb sI sI so}", "library", report->backend->name,
-                         "collective", options->collective->name, "ranks", report->backend->ranks,
-                         "type", am_dtype_name(options->dtype), "op",
+    print_json(json_pack("{ss ss si ss ss? sb sb sb sb sI sI ss sb so}", "library",
+                         report->backend->name, "collective", options->collective->name, "ranks",
+                         report->backend->ranks, "type", am_dtype_name(options->dtype), "op",
                          options->op ? am_op_name(options->op) : NULL, "threads", options->threads,
                          "alloc", options->alloc, "in_place", options->in_place, "end_to_end",
                          options->end_to_end, "inner", (json_int_t)options->inner, "chunk",
-                         (json_int_t)options->chunk, "results", report->rows));
+                         (json_int_t)options->chunk, "via", via_name(options->via),
+                         "progress_thread", options->progress_thread, "results", report->rows));
 }

@@ -18,7 +18,7 @@ static size_t extent_bytes(const struct workload *work, enum extent extent)
 {
     if (!is_held(extent, work->backend->rank))
         return 0;
-    return extent == PIECE ? piece_bytes(work) : work->bytes;
+    return extent == PIECE ? piece_bytes(work) : work->vectors * work->bytes;
 }
 
 static void allocate_apart(struct workload *work)
@@ -43,7 +43,7 @@ static void work_out_expected(struct workload *work, const struct recipe *recipe
     const struct collective *collective = work->collective;
     int rank = work->backend->rank;
     work->parts = collective->source == FROM_EACH_RANK ? recipe->ranks : 1;
-    work->part_bytes = is_held(collective->out, rank) ? piece_bytes(work) : 0;
+    work->part_bytes = is_held(collective->out, rank) ? work->vectors * piece_bytes(work) : 0;
     work->run_bytes = work->call.columns ? work->call.columns * am_dtype_size(work->call.dtype)
                                          : work->part_bytes;
     if (has_pieces(collective) && collective->in != PIECE)
@@ -77,8 +77,10 @@ void workload_open(struct workload *work, const struct bench_options *options,
                  .op = options->op,
                  .peer = backend->rank ^ 1,
                  .columns = columns,
-                 .budget = options->chunk},
+                 .budget = options->chunk,
+                 .posted = collective->posted},
         .bytes = count * unit,
+        .vectors = collective->posted ? (size_t)collective->posted : 1,
     };
     work->in_bytes = extent_bytes(work, collective->in);
     if (options->in_place || collective->kind == AM_BROADCAST)
@@ -117,10 +119,12 @@ static void ping_pong(const struct workload *work)
 
 void workload_call(const struct workload *work)
 {
-    if (work->call.kind == AM_SEND)
-        ping_pong(work);
-    else
+    if (work->call.kind != AM_SEND)
         work->backend->run(work->backend->context, &work->call);
+    else if (work->call.posted)
+        work->backend->send_and_receive(work->backend->context, &work->call);
+    else
+        ping_pong(work);
 }
 
 static void check_run(const struct workload *work, int part, size_t phase, size_t start)

@@ -9,7 +9,8 @@ struct workload {
     const struct collective *collective;
     const struct backend *backend;
     struct call call;
-    size_t bytes; /* the whole vector: the size asked for, rounded up to equal pieces */
+    size_t bytes;   /* the whole vector: the size asked for, rounded up to equal pieces */
+    size_t vectors; /* in each buffer: one, or one for each posted message */
     size_t in_bytes;
     void *buffers[2];
     size_t phase;

@@ -16,7 +16,10 @@ BUS_FACTORS = {
     "all_to_all": 0.75,
     "broadcast": 1,
     "ping_pong": 1,
+    "halo": 1,
+    "message_rate": 1,
 }
+MESSAGES = ["ping_pong", "halo", "message_rate"]
 FLOATS = ["f16", "bf16", "f32", "f64", "f8_e4m3", "f8_e5m2"]
 INTEGERS = [sign + width for sign in "iu" for width in ("8", "16", "32", "64")]
 REDUCTIONS = [
@@ -47,7 +50,7 @@ def test_bandwidths_follow_from_the_time(collective: str) -> None:
         assert row["algorithm"]
 
 
-@pytest.mark.parametrize("collective", [name for name in BUS_FACTORS if name != "ping_pong"])
+@pytest.mark.parametrize("collective", [name for name in BUS_FACTORS if name not in MESSAGES])
 @pytest.mark.parametrize(
     "modes", ["in_place", "alloc end_to_end", "threads", "threads alloc in_place"]
 )
@@ -56,6 +59,31 @@ def test_modes_pass_verification(collective: str, modes: str) -> None:
     report = bench(collective, "-n", "3", "--sizes", "12,300K", *flags)
     assert {name for name, value in report.items() if value is True} == set(modes.split())
     assert len(report["results"]) == 2
+
+
+@pytest.mark.parametrize("collective", [*BUS_FACTORS, "barrier"])
+@pytest.mark.parametrize(("via", "progress_thread"), [("run", True), ("post", False)])
+def test_each_way_to_call_passes_verification(
+    collective: str, via: str, progress_thread: bool
+) -> None:
+    if via == "run" and collective in ("halo", "message_rate"):
+        via = "flat"
+    flags = ["--via", via.title(), *["--progress-thread"] * progress_thread]
+    report = bench(collective, "-n", "4", "--sizes", "16,100K", *flags)
+    assert (report["via"], report["progress_thread"]) == (via, progress_thread)
+    assert all(row["algorithm"] for row in report["results"])
+
+
+@pytest.mark.parametrize("via", ["flat", "run", "post"])
+def test_the_general_call_has_a_label(via: str) -> None:
+    script = f'exec "$0" bench --via {via} -t0 -s $((400 << RANK))'
+    done = allmesh("run", "-n", "2", "sh", "-c", script, ALLMESH)
+    assert done.returncode == 1
+    assert ('"allmesh bench": rank' in done.stderr) == (via != "flat")
+
+
+def test_the_message_rate_has_small_default_sizes() -> None:
+    assert sizes("message_rate", "-n", "2") == [8, 1 << 10, 16 << 10, 256 << 10]
 
 
 @pytest.mark.parametrize(("dtype", "op"), REDUCTIONS)
@@ -112,10 +140,19 @@ def test_ranks_that_disagree_fail_with_the_librarys_words() -> None:
     assert "200 x f32" in done.stderr
 
 
-@pytest.mark.parametrize(("fault", "element"), [("flip", 999), ("stale", 0)])
-def test_a_wrong_result_is_caught(fault: str, element: int) -> None:
+@pytest.mark.parametrize(
+    ("fault", "collective", "element"),
+    [
+        ("flip", "all_reduce", 999),
+        ("stale", "all_reduce", 0),
+        ("flip", "halo", 999),
+        ("stale", "halo", 0),
+        ("flip", "message_rate", 15999),
+    ],
+)
+def test_a_wrong_result_is_caught(fault: str, collective: str, element: int) -> None:
     done = subprocess.run(
-        [BUILD / "bin/faulty_bench", fault, "--sizes", "4000", "--time", "0"],
+        [BUILD / "bin/faulty_bench", fault, collective, "--sizes", "4000", "--time", "0"],
         capture_output=True,
         text=True,
         timeout=PATIENCE,

@@ -68,6 +68,52 @@ print(table(SCENARIOS["2x2-all-gather"], [times]))
     ]
 
 
+def test_the_worst_size_is_the_one_furthest_behind_its_own_target() -> None:
+    source = """
+from scenarios import SCENARIOS
+from tables import targets_table
+def rounds(name, ratios):
+    scenario = SCENARIOS[name]
+    own = {scenario.subjects[0].name: dict.fromkeys(ratios, 1)}
+    return [{each.name: ratios for each in scenario.references} | own]
+ratios = {8: 0.81, 1020: 0.82, 1024: 0.89, 16384: 1.5}
+print(targets_table({name: rounds(name, ratios) for name in ("gather", "barrier", "run")}))
+"""
+    assert run_python("-c", source).stdout.splitlines()[-2:] == [
+        "| gather | 1 KiB, **0.89** (target 0.9: missed) | **0.97** | 1 of 4 |",
+        "| run | 8 B, **0.81** (target 0.833: missed) | **0.97** | 2 of 4 |",
+    ]
+
+
+def test_a_headline_counts_the_sizes_that_have_no_column() -> None:
+    source = """
+from tables import headline_table
+print(headline_table({"a": {"8 B": [1], "1 KiB": [4]}, "b": {"8 B": [2], "60 B": [0.5]}}))
+"""
+    last = run_python("-c", source).stdout.splitlines()[-1]
+    assert last == "| b | **2.00** (2.00-2.00) |  | **1.00** | **0.50** at 60 B |"
+
+
+def test_the_general_call_is_compared_with_the_flat_one() -> None:
+    options = ["--allmesh", ALLMESH, "-r1", "-t0", "-s8"]
+    done = run_python("compare.py", "run", "run-progress", "post", *options)
+    assert done.returncode == 0, done.stderr
+    rows = done.stdout.splitlines()[-3:]
+    assert [row.split()[1] for row in rows] == ["run", "run-progress", "post"]
+
+
+def test_a_sweeps_chart_has_a_bar_for_each_size_and_six_labels() -> None:
+    source = """
+from chart import chart
+from scenarios import SHORT_SWEEP_SIZES
+print(chart({"halo": dict.fromkeys(SHORT_SWEEP_SIZES.split(","), [2])}))
+"""
+    drawing = ElementTree.fromstring(run_python("-c", source).stdout)
+    assert len(drawing.findall(".//*[@class='win']")) == 16
+    labels = [each.text for each in drawing.iterfind(".//*[@y='163']")]
+    assert labels == ["8", "1K", "16K", "256K", "4M", "64M"]
+
+
 def test_the_chart_shows_the_medians_and_marks_a_loss() -> None:
     source = """
 from chart import chart
@@ -75,7 +121,8 @@ print(chart({"a < b": {"8 B": [1, 2, 9], "4 MiB": [0.5, 0.5, 0.7]}}))
 """
     drawing = ElementTree.fromstring(run_python("-c", source).stdout)
     titles = [each.text for each in drawing.iterfind(".//*[@class='title']")]
-    assert titles == ["a < b: 1.0", "2.0", "0.5"]
+    assert titles == ["a < b", "2.0", "0.5"]
+    assert "mean 1.00, worst 0.50" in drawing.itertext()
     win, loss = (drawing.find(f".//*[@class='{kind}']") for kind in ("win", "loss"))
     assert win.get("height") == loss.get("height")
     assert float(win.get("y")) + float(win.get("height")) == float(loss.get("y"))

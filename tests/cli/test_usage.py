@@ -56,6 +56,13 @@ def test_help(command: str) -> None:
         ("bench --threads", "--threads needs the number of ranks"),
         ("bench ping_pong -n 3", "an even number of ranks, not 3"),
         ("bench ping_pong", "an even number of ranks, not 1"),
+        ("bench halo -n 3", "halo needs an even number of ranks"),
+        ("bench --sweep message_rate", "message_rate has no algorithms"),
+        ("bench --via mail", '--via needs flat, run or post, not "mail"'),
+        ("bench --sweep --progress-thread", "do not go with --sweep"),
+        ("bench --device cuda --via run", "do not go with --sweep or --device cuda"),
+        ("bench broadcast --chunk 1M --via post", "--chunk has no --via post form"),
+        ("bench halo -n 2 --via run", "has no --via run form"),
         ("bench ping_pong -n 2 --in-place", "no --in-place form"),
     ],
 )
