@@ -161,8 +161,9 @@ static void take_acknowledgement(struct socket *socket, uint64_t position)
     if (position > socket->acknowledged) {
         socket->acknowledged = position;
         note_progress(socket);
-        if (socket->sent < position || socket->is_troubled) /* what follows may be lost */
+        if (socket->sent < position || socket->has_lost) /* then what follows is sent again */
             socket->sent = position;
+        socket->has_lost = false;
         if (socket->is_troubled)
             transmit(socket);
     }
@@ -226,6 +227,7 @@ static void deliver(void *subject)
         receive_packet(sender->peer, packet);
     else
         sender->soft_error = error_of(cut);
+    sender->has_lost |= cut >= DROPS && packet->kind == SEGMENT;
     free(packet);
 }
 

@@ -33,6 +33,7 @@ struct socket {
     /* The timer runs only for a socket that may have lost a packet. For the others, the effect of
      * keep-alive probes is computed when someone asks. */
     bool is_troubled;
+    bool has_lost;     /* a segment, since the last acknowledgement */
     int window_probes; /* unanswered */
     struct timer timer;
     int64_t last_heard, last_progress, retry_at, retry_interval;
