@@ -36,7 +36,7 @@ rerun(tcp 011 coll/tensors coll/ragged)
 set_property(TEST hosts/tcp/011/coll/tensors hosts/tcp/011/coll/ragged APPEND PROPERTY ENVIRONMENT
              TEST_DEVICE=hidden)
 if(TARGET allmesh_ucx)
-  rerun(ucx 0011 ${collectives} comm/death net/results net/failure)
+  rerun(ucx 0011 ${collectives} comm/death net/results net/failure net/flood)
   # A UCX built with assertions, as Debian's is, may abort if a peer dies while they connect.
   set_property(TEST hosts/ucx/0011/comm/death hosts/ucx/0011/net/failure APPEND PROPERTY ENVIRONMENT
                TEST_CONNECT_FIRST=1)

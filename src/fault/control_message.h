@@ -1,5 +1,6 @@
 /* Control messages: what ranks on different hosts tell each other beside their calls, about
- * failures, departures, deadlines and shrinking. Any change here needs a new AM__WIRE_VERSION. */
+ * failures, departures, deadlines, shrinking and full connections. Any change here needs a new
+ * AM__WIRE_VERSION. */
 #pragma once
 
 #include <string.h>
@@ -12,7 +13,8 @@ enum am__control_kind {
     AM__NO_MEMBER, /* answers a hello: the sender has left that communicator */
     AM__GOODBYE,   /* the sender's process has left all communicators, and is about to close */
     AM__STATUS,    /* on its way to the rank that started a status query */
-    AM__VOTE       /* on its way to the coordinator of a shrink */
+    AM__VOTE,      /* on its way to the coordinator of a shrink */
+    AM__ABSORB     /* the sender's envelopes wait for room, which the receiver is asked to make */
 };
 
 enum { AM__PEER_STATES = 4 }; /* the bits of enum am__peer_state */

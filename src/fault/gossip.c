@@ -1,5 +1,6 @@
 #include "fault/gossip.h"
 
+#include "fault/absorption.h"
 #include "fault/consensus.h"
 #include "fault/deadline.h"
 #include "fault/membership.h"
@@ -181,7 +182,7 @@ static void merge_news(struct am__link *link, const struct am__control_message *
         gossip->hold = SHORTEST_HOLD;
     gossip->send_at = gossip->sent_at + gossip->hold;
     am__repair_overlay_by(link, now + AM__REPAIR_DELAY);
-    am__drain_leavers(link);
+    am__drain_streams(link);
 }
 
 static bool is_valid(const struct am__link *link, const struct am__control_message *message)
@@ -212,6 +213,8 @@ void am__receive_message(struct am__link *link, struct am__control_message *mess
         am__receive_status(link, message);
     else if (message->kind == AM__VOTE)
         am__receive_vote(link, message);
+    else if (message->kind == AM__ABSORB)
+        am__absorb_envelopes(link, source);
 }
 
 int64_t am__gossip_timers(struct am__link *link, int64_t now)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "fault/absorption.h"
 #include "fault/overlay.h"
 #include "os/clock.h"
 
@@ -62,21 +63,6 @@ static void await_delivery(struct am__link *link)
     }
 }
 
-void am__drain_leavers(struct am__link *link)
-{
-    for (int peer = 0; am__anyone_left(link) && peer < link->size; peer++) {
-        for (int channel = AM__COLL_DATA; channel < AM__CHANNELS && am__has_left(link, peer);
-             channel++) {
-            const struct am__connection *conn =
-                am__connection_of(link, channel, peer, AM__INCOMING);
-            struct am__stream *stream = conn ? atomic_load(&conn->stream) : NULL;
-            if (stream && stream->ops->absorb)
-                stream->ops->absorb(stream);
-        }
-    }
-    am__doorbell_wake(&link->doorbells[link->rank]);
-}
-
 void am__presume_left(struct am__link *link, int rank)
 {
     if (!am__is_remote(link, rank) || am__has_left(link, rank))
@@ -84,7 +70,7 @@ void am__presume_left(struct am__link *link, int rank)
     am__mark_left(link, rank);
     link->remote->gossip->losses++;
     am__repair_overlay_by(link, 0);
-    am__drain_leavers(link);
+    am__drain_streams(link);
 }
 
 /* To all that are connected, since each would take the end of its connection for a death. */

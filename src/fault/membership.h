@@ -12,9 +12,5 @@ void am__note_all_registered(struct am__link *link);
 /* Tells the other ranks, waits for what this rank has sent to reach their hosts, and detaches. */
 void am__leave(struct am__link *link);
 
-/* For the network, at each event of a link's streams: takes in what ranks that have left are still
- * sending, and wakes the link's rank. */
-void am__drain_leavers(struct am__link *link);
-
 /* With the network's lock: a remote rank is not there any more, and nobody has seen it die. */
 void am__presume_left(struct am__link *link, int rank);

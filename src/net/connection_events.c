@@ -2,8 +2,8 @@
  * authenticated socket to its communicator, and reports failed dials to the failure detector. */
 #include <errno.h>
 
+#include "fault/absorption.h"
 #include "fault/gossip.h"
-#include "fault/membership.h"
 #include "net/service_thread.h"
 #include "os/socket.h"
 #include "transport/tcp.h"
@@ -102,7 +102,7 @@ static void attach_stream(struct am__service *service, struct am__connection *co
         am__connection_established(conn, stream);
     else
         fail_link(link, module->fabric ? EHOSTUNREACH : ENOMEM);
-    am__drain_leavers(link);
+    am__drain_streams(link);
 }
 
 static void arrived(void *owner, const struct am__new_connection *made)

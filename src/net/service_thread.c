@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "fault/absorption.h"
 #include "fault/gossip.h"
-#include "fault/membership.h"
 #include "os/socket.h"
 #include "os/thread.h"
 
@@ -39,7 +39,7 @@ static void handle(struct am__service *service, uint64_t tag)
     uint64_t value = am__tag(0, tag);
     struct am__link *link = event == AM__DATA_EVENT ? am__find_link(service, value) : NULL;
     if (link)
-        am__drain_leavers(link);
+        am__drain_streams(link);
     else if (event == AM__CONTROL_EVENT)
         am__read_control(service, (int)(value >> 1), (int)(value & 1));
     else if (event == AM__WAKEUP_EVENT)
@@ -138,6 +138,13 @@ static void dial(struct am__network *network, struct am__connection *conn)
     pthread_mutex_unlock(&service->network.lock);
 }
 
+static void ask_to_absorb(struct am__network *network, struct am__connection *conn)
+{
+    struct am__service *service = lock_service(network);
+    am__send_to(conn->link, conn->peer, &(struct am__control_message){.kind = AM__ABSORB});
+    pthread_mutex_unlock(&service->network.lock);
+}
+
 static struct am__transport transport(struct am__network *network, int process)
 {
     const struct am__loaded_fabric *module =
@@ -150,8 +157,8 @@ am_status am__service_create(int self, int size, const char *secret, uint64_t id
                              struct am__service **result)
 {
     static const struct am__network_ops ops = {register_link, unregister_link, dial,
-                                               transport,     am__need_peer,   am__monitor,
-                                               am__is_lost,   am__send_control};
+                                               ask_to_absorb, transport,       am__need_peer,
+                                               am__monitor,   am__is_lost,     am__send_control};
     struct am__service *service = *result = malloc(sizeof *service);
     if (!service)
         return am__fail(AM_ERR_MEMORY, "out of memory");

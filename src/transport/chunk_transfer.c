@@ -11,7 +11,12 @@ bool am__send_chunk(struct am__link *link, enum am__channel channel, int peer,
     size_t bytes = am__min(am__bytes_left(transfer), am__min(most, room));
     if (!bytes)
         return false;
-    if (view->ndim == 0) {
+    struct am__connection *conn = am__writer_to(link, channel, peer)->ring.conn;
+    if (view->ndim == 0 && conn) {
+        /* An unfinished frame keeps its length, though `most` may have grown. */
+        if (!(bytes = am__frame_send(conn, view->base + transfer->at, bytes)))
+            return false;
+    } else if (view->ndim == 0) {
         if (!am__send(link, channel, peer, view->base + transfer->at, bytes))
             return false;
     } else {
@@ -42,10 +47,31 @@ void am__release_chunk(struct am__link *link, enum am__channel channel, int peer
     am__count_chunk(transfer, bytes);
 }
 
+/* The connection, if a chunk should go from there straight to its place. A short one is better read
+ * together with its stamp. */
+static struct am__connection *direct_source(const struct am__link *link, enum am__channel channel,
+                                            int peer, const struct am__chunk_transfer *transfer)
+{
+    enum { WORTH_A_SECOND_READ = 32 << 10 };
+    size_t least = am__min(WORTH_A_SECOND_READ, link->tuning.remote_chunk);
+    return link->remote && channel != AM__MULTICAST && transfer->view.ndim == 0 &&
+                   am__bytes_left(transfer) >= least
+               ? am__duplex_with(link, channel, peer)->in.conn
+               : NULL;
+}
+
 bool am__receive_chunk(struct am__link *link, enum am__channel channel, int peer,
                        struct am__chunk_transfer *transfer, size_t most)
 {
-    size_t bytes;
+    struct am__connection *conn = direct_source(link, channel, peer, transfer);
+    size_t bytes = conn ? am__frame_receive(conn, transfer->view.base + transfer->at,
+                                            am__min(am__bytes_left(transfer), most))
+                        : SIZE_MAX;
+    if (bytes != SIZE_MAX) {
+        if (bytes)
+            am__count_chunk(transfer, bytes);
+        return bytes;
+    }
     const char *chunk = am__peek_chunk(link, channel, peer, transfer, &bytes);
     if (!chunk || bytes > most)
         return false;

@@ -1,7 +1,10 @@
 /* Moves a range of a view's bytes one chunk at a time: to a peer's channel, from it, or from a
  * buffer that can be read in place. All collectives and messages move their data with these
  * functions. None blocks; each returns whether it moved a chunk, of at most `most` bytes.
- * They spread a large chunk over the program's threads, if the link has its parallel-for. */
+ * They spread a large chunk over the program's threads, if the link has its parallel-for.
+ *
+ * Between hosts, a call that gives false may have moved a part of its chunk. So the next one that
+ * way on the channel must be for the same transfer, and its `most` no less. */
 #pragma once
 
 #include "tensor/view.h"

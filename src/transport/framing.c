@@ -8,15 +8,28 @@
 
 enum {
     STAMP = sizeof(struct am__stamp),
-    FRONT = AM__LINE - STAMP, /* where a buffer's first frame starts, to align its payload */
+    LONG_PAYLOAD = 2048,
     FIRST_ROOM = 256,
     ENVELOPES_AT_ONCE = AM__LINE + (4 << 10), /* the first room for those that come in */
     BLIND_READ = 32 << 10 /* the most to read before a frame's length is known */
 };
 
-static size_t frame_bytes(size_t payload)
+/* How long envelopes wait for room before the peer is asked for it, and between two requests. */
+#define SHORTEST_PATIENCE AM__MILLISECOND
+#define LONGEST_PATIENCE AM__SECOND
+
+/* The kernel copies a frame to the start of a page, and programs' buffers often start there too. On
+ * AMD's processors that copy is many times slower if its target lies a few bytes further into a
+ * page than its source. So a long chunk begins a whole line into its frame, as the payload of an
+ * envelope does anyway. */
+static size_t head_bytes(const struct am__connection *conn, size_t payload)
 {
-    return STAMP + am__round_up(payload, STAMP);
+    return payload >= LONG_PAYLOAD && conn->channel != AM__ENVELOPES ? AM__LINE : STAMP;
+}
+
+static size_t frame_bytes(const struct am__connection *conn, size_t payload)
+{
+    return head_bytes(conn, payload) + am__round_up(payload, STAMP);
 }
 
 static size_t capacity(const struct am__connection *conn)
@@ -53,12 +66,12 @@ static bool grow(struct am__connection *conn, struct am__frame_buffer *buffer, s
         return am__fail_out_of_memory(conn->link);
     size_t held = buffer->end - buffer->start;
     if (held)
-        memcpy(grown + FRONT, buffer->buffer + buffer->start, held);
+        memcpy(grown, buffer->buffer + buffer->start, held);
     free(buffer->buffer);
     buffer->buffer = grown;
     buffer->room = room;
-    buffer->start = FRONT;
-    buffer->end = FRONT + held;
+    buffer->start = 0;
+    buffer->end = held;
     return true;
 }
 
@@ -84,12 +97,39 @@ static size_t account(struct am__connection *conn, struct am__frame_buffer *buff
 static void set_unflushed(struct am__connection *conn, bool unflushed)
 {
     conn->link->remote->unflushed[conn->channel] += unflushed - conn->unflushed;
-    conn->out.stalled = conn->unflushed = unflushed;
+    conn->unflushed = unflushed;
+    conn->out.stalled = unflushed || conn->out.length;
 }
 
 static bool is_settled(struct am__stream *stream)
 {
     return !stream->ops->settled || stream->ops->settled(stream);
+}
+
+/* A small send must not wait for a receiver that is busy elsewhere. The cause may also be a slow
+ * link or a stopped process, so the requests grow rarer. */
+static void ask_for_room(struct am__connection *conn)
+{
+    int64_t now = am__now(), waited = now - conn->full_since;
+    if (!conn->full_since) {
+        conn->full_since = now;
+        conn->ask_at = now + SHORTEST_PATIENCE;
+    } else if (now >= conn->ask_at) {
+        struct am__network *network = conn->link->remote->network;
+        conn->ask_at = now + (waited < LONGEST_PATIENCE ? waited : LONGEST_PATIENCE);
+        network->ops->ask_to_absorb(network, conn);
+    }
+}
+
+static size_t send_pieces(struct am__connection *conn, struct am__stream *stream,
+                          const struct iovec *pieces, int count)
+{
+    ssize_t sent = stream->ops->send(stream, pieces, count);
+    if (sent)
+        conn->full_since = 0;
+    else if (conn->channel == AM__ENVELOPES)
+        ask_for_room(conn);
+    return account(conn, &conn->out, sent);
 }
 
 /* Returns whether the buffer is free. */
@@ -98,7 +138,7 @@ static bool drain(struct am__connection *conn, struct am__stream *stream)
     struct am__frame_buffer *out = &conn->out;
     if (out->start < out->end) {
         struct iovec rest = {out->buffer + out->start, out->end - out->start};
-        out->start += account(conn, out, stream->ops->send(stream, &rest, 1));
+        out->start += send_pieces(conn, stream, &rest, 1);
     }
     return out->start == out->end;
 }
@@ -123,89 +163,157 @@ void *am__frame_reserve(struct am__connection *conn, size_t bytes)
     return NULL;
 }
 
-static void stamp_frame(struct am__connection *conn, size_t bytes)
+void am__frame_publish(struct am__connection *conn, size_t bytes)
 {
     struct am__frame_buffer *out = &conn->out;
     const uint32_t stamp[2] = {am__sequence(out->frames++), (uint32_t)bytes};
-    memcpy(out->buffer + FRONT, stamp, STAMP);
-    memset(out->buffer + AM__LINE + bytes, 0, frame_bytes(bytes) - STAMP - bytes);
-    out->start = FRONT;
-    out->end = FRONT + frame_bytes(bytes);
-}
-
-void am__frame_publish(struct am__connection *conn, size_t bytes)
-{
-    stamp_frame(conn, bytes);
+    out->start = AM__LINE - head_bytes(conn, bytes);
+    out->end = out->start + frame_bytes(conn, bytes);
+    memset(out->buffer, 0, AM__LINE);
+    memcpy(out->buffer + out->start, stamp, STAMP);
+    memset(out->buffer + AM__LINE + bytes, 0, out->end - AM__LINE - bytes);
     set_unflushed(conn, true);
     am__connection_flush(conn);
 }
 
-bool am__frame_send(struct am__connection *conn, const void *payload, size_t bytes)
+/* Gives the frame's length if it is finished now, and else 0. */
+static size_t finish_if_passed(const struct am__connection *conn, struct am__frame_buffer *buffer)
 {
-    enum { WORTH_GATHERING = 2048 };
-    char *slot = am__frame_reserve(conn, bytes);
-    if (!slot)
-        return false;
-    if (bytes < WORTH_GATHERING) {
-        memcpy(slot, payload, bytes);
-        am__frame_publish(conn, bytes);
-        return true;
-    }
-    stamp_frame(conn, bytes);
-    struct am__stream *stream = atomic_load_explicit(&conn->stream, memory_order_relaxed);
-    struct iovec pieces[] = {{slot - STAMP, STAMP},
-                             {(void *)payload, bytes},
-                             {slot + bytes, frame_bytes(bytes) - STAMP - bytes}};
-    size_t sent = account(conn, &conn->out, stream->ops->send(stream, pieces, AM__COUNT(pieces)));
-    size_t taken = am__min(sent > STAMP ? sent - STAMP : 0, bytes);
-    memcpy(slot + taken, (const char *)payload + taken, bytes - taken);
-    conn->out.start += sent;
-    set_unflushed(conn, conn->out.start < conn->out.end || !is_settled(stream));
-    return true;
+    size_t bytes = buffer->length;
+    if (buffer->passed < frame_bytes(conn, bytes))
+        return 0;
+    buffer->length = buffer->passed = 0;
+    buffer->frames++;
+    return bytes;
 }
 
-/* The bytes of the next frame: 0 if they are not known yet, and SIZE_MAX if it is none. */
-static size_t next_frame(struct am__connection *conn)
+static size_t send_unbuffered(struct am__connection *conn, const void *payload)
+{
+    struct am__frame_buffer *out = &conn->out;
+    struct am__stream *stream = atomic_load_explicit(&conn->stream, memory_order_relaxed);
+    uint32_t head[AM__LINE / sizeof(uint32_t)] = {am__sequence(out->frames), (uint32_t)out->length};
+    char padding[STAMP] = {0};
+    struct iovec pieces[] = {{head, head_bytes(conn, out->length)},
+                             {(void *)payload, out->length},
+                             {padding, am__round_up(out->length, STAMP) - out->length}};
+    for (size_t i = 0, skip = out->passed; i < AM__COUNT(pieces); i++) {
+        size_t some = am__min(skip, pieces[i].iov_len);
+        pieces[i] = (struct iovec){(char *)pieces[i].iov_base + some, pieces[i].iov_len - some};
+        skip -= some;
+    }
+    out->passed += send_pieces(conn, stream, pieces, AM__COUNT(pieces));
+    size_t bytes = finish_if_passed(conn, out);
+    set_unflushed(conn, bytes && !is_settled(stream));
+    return bytes;
+}
+
+size_t am__frame_send(struct am__connection *conn, const void *payload, size_t bytes)
+{
+    if (conn->out.length)
+        return send_unbuffered(conn, payload);
+    char *slot = am__frame_reserve(conn, bytes < LONG_PAYLOAD ? bytes : 0);
+    if (!slot)
+        return 0;
+    if (bytes >= LONG_PAYLOAD) {
+        conn->out.length = bytes;
+        return send_unbuffered(conn, payload);
+    }
+    memcpy(slot, payload, bytes);
+    am__frame_publish(conn, bytes);
+    return bytes;
+}
+
+/* Whether the next frame's stamp has come, and is in order. It then gives the payload's length. */
+static bool read_stamp(struct am__connection *conn, size_t *bytes)
 {
     const struct am__frame_buffer *in = &conn->in;
     uint32_t stamp[2];
     if (in->end - in->start < STAMP)
-        return 0;
+        return false;
     memcpy(stamp, in->buffer + in->start, STAMP);
-    if (stamp[0] == am__sequence(in->frames) && stamp[1] <= capacity(conn))
-        return frame_bytes(stamp[1]);
-    am__fail_garbled(conn->link, conn->peer);
-    return SIZE_MAX;
+    *bytes = stamp[1];
+    return (stamp[0] == am__sequence(in->frames) && stamp[1] <= capacity(conn)) ||
+           am__fail_garbled(conn->link, conn->peer);
+}
+
+/* Tries to have so many bytes in the buffer. To spare system calls it may take up to `most`. */
+static bool fill(struct am__connection *conn, struct am__stream *stream, size_t bytes, size_t most)
+{
+    struct am__frame_buffer *in = &conn->in;
+    for (size_t held; (held = in->end - in->start) < bytes;) {
+        if (in->start)
+            memmove(in->buffer, in->buffer + in->start, held);
+        in->start = 0;
+        in->end =
+            held + account(conn, in, stream->ops->receive(stream, in->buffer + held, most - held));
+        if (in->end == held)
+            return false;
+    }
+    return true;
 }
 
 const void *am__frame_peek(struct am__connection *conn)
 {
     struct am__frame_buffer *in = &conn->in;
     struct am__stream *stream = stream_for(conn, in);
-    for (size_t frame; stream && (frame = next_frame(conn)) != SIZE_MAX;) {
-        size_t held = in->end - in->start;
-        if (frame && held >= frame)
-            return in->buffer + in->start + STAMP;
-        if (AM__UNLIKELY(frame > STAMP + in->room) && !grow(conn, in, frame - STAMP))
-            break;
-        if (in->start != FRONT)
-            memmove(in->buffer + FRONT, in->buffer + in->start, held);
-        in->start = FRONT;
-        in->end = FRONT + held;
-        /* Little is read past a frame, as that would have to be moved to the front. */
-        size_t wanted = (frame ? frame : am__min(BLIND_READ, in->room)) + STAMP - held;
-        size_t read = account(conn, in, stream->ops->receive(stream, in->buffer + in->end, wanted));
-        if (!read)
-            break;
-        in->end += read;
-    }
-    return NULL;
+    size_t bytes;
+    if (!stream || !fill(conn, stream, STAMP, am__min(BLIND_READ, in->room) + AM__LINE + STAMP) ||
+        !read_stamp(conn, &bytes) || (AM__UNLIKELY(bytes > in->room) && !grow(conn, in, bytes)))
+        return NULL;
+    /* Little is read past a frame, as that would have to be moved to the front. */
+    if (!fill(conn, stream, frame_bytes(conn, bytes), frame_bytes(conn, bytes) + STAMP))
+        return NULL;
+    char *payload = in->buffer + in->start + head_bytes(conn, bytes);
+    memmove(payload - STAMP, in->buffer + in->start, STAMP); /* where a slot has it */
+    return payload;
 }
 
 void am__frame_release(struct am__connection *conn)
 {
-    conn->in.start += next_frame(conn);
-    conn->in.frames++;
+    struct am__frame_buffer *in = &conn->in;
+    in->start += frame_bytes(conn, am__slot_bytes(in->buffer + in->start + STAMP));
+    in->frames++;
+}
+
+/* Takes the next frame's head out of the buffer, and as much of its payload as is there. */
+static void begin_unbuffered(struct am__connection *conn, size_t bytes, void *to)
+{
+    struct am__frame_buffer *in = &conn->in;
+    size_t head = head_bytes(conn, bytes);
+    in->length = bytes;
+    in->passed = am__min(in->end - in->start, frame_bytes(conn, bytes));
+    memcpy(to, in->buffer + in->start + head, am__min(in->passed - head, bytes));
+    in->start += in->passed;
+}
+
+static size_t receive_unbuffered(struct am__connection *conn, struct am__stream *stream, char *to)
+{
+    struct am__frame_buffer *in = &conn->in;
+    size_t head = head_bytes(conn, in->length), frame = frame_bytes(conn, in->length);
+    char padding[STAMP];
+    for (size_t read = 1; read && in->passed < frame; in->passed += read) {
+        size_t at = in->passed - head;
+        read = account(conn, in,
+                       at < in->length ? stream->ops->receive(stream, to + at, in->length - at)
+                                       : stream->ops->receive(stream, padding, frame - in->passed));
+    }
+    return finish_if_passed(conn, in);
+}
+
+size_t am__frame_receive(struct am__connection *conn, void *to, size_t room)
+{
+    struct am__stream *stream = stream_for(conn, &conn->in);
+    if (conn->in.length)
+        return receive_unbuffered(conn, stream, to);
+    size_t bytes;
+    if (!stream || !fill(conn, stream, STAMP, AM__LINE) || !read_stamp(conn, &bytes))
+        return 0;
+    if (!bytes || bytes > room)
+        return SIZE_MAX;
+    if (!fill(conn, stream, head_bytes(conn, bytes), AM__LINE))
+        return 0;
+    begin_unbuffered(conn, bytes, to);
+    return receive_unbuffered(conn, stream, to);
 }
 
 bool am__connection_exhausted(const struct am__connection *conn)

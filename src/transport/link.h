@@ -334,7 +334,7 @@ static inline void am__release(struct am__link *link, enum am__channel channel, 
     am__doorbell_ring(&link->doorbells[peer]);
 }
 
-/* Reserves, fills and publishes a chunk; false while there is no slot. */
+/* Reserves, fills and publishes a chunk. After false it must be given the same chunk again. */
 static inline bool am__send(struct am__link *link, enum am__channel channel, int peer,
                             const void *payload, size_t bytes)
 {

@@ -20,6 +20,8 @@ struct am__network_ops {
     /* Sooner or later calls am__connection_established, here and at the other end, unless the peer
      * is gone. */
     void (*dial)(struct am__network *network, struct am__connection *conn);
+    /* Asks the other end to absorb what comes on a connection for envelopes: see stream.h. */
+    void (*ask_to_absorb)(struct am__network *network, struct am__connection *conn);
     /* Optional. */
     struct am__transport (*transport)(struct am__network *network, int process);
 
@@ -53,6 +55,7 @@ struct am__remote {
     struct am__gossip *gossip;        /* the fault layer's */
     struct am__link *next_registered; /* the network's to use */
     bool registered;
+    bool absorbs_envelopes; /* on some connection; under the network's lock */
 };
 
 am_status am__remote_create(struct am__link *link, const struct am__remote_desc *remote_desc);

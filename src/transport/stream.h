@@ -15,6 +15,14 @@ struct am__transport {
     const char *failure;
 };
 
+/* For how long a stream takes all that comes into this process's memory, so that the other end need
+ * not wait for a reader. */
+enum am__absorption {
+    AM__AS_BEFORE,
+    AM__UNTIL_READ, /* until its owner next receives */
+    AM__TO_THE_END  /* the other end is leaving */
+};
+
 struct am__stream {
     const struct am__stream_ops *ops;
     bool truncated; /* it has ended by breaking, so bytes that were sent may be missing */
@@ -22,7 +30,7 @@ struct am__stream {
 
 struct am__stream_ops {
     /* Both give the bytes that they moved, which may be 0, or AM__ENDED. A stream holds a bounded
-     * number of bytes that the other end has not received. */
+     * number of bytes that the other end has neither received nor absorbed. */
     ssize_t (*send)(struct am__stream *stream, const struct iovec *pieces, int count);
     ssize_t (*receive)(struct am__stream *stream, void *to, size_t room);
 
@@ -37,11 +45,11 @@ struct am__stream_ops {
     /* Frees the stream without waiting for the peer. The doorbell is not touched afterwards. */
     void (*close)(struct am__stream *stream);
 
-    /* Both are NULL where settled bytes have arrived already. The first ends the sending, and gives
-     * the bytes that have yet to reach the other host. The second is for a stream whose other end
-     * is leaving: it takes all that comes into this process's memory, so that the other end need
-     * not wait for a reader. Any thread may call it, and must again at each of the stream's events.
-     */
+    /* Ends the sending, and gives the bytes that have yet to reach the other host. NULL where
+     * settled bytes have arrived already. */
     size_t (*finish)(struct am__stream *stream);
-    void (*absorb)(struct am__stream *stream);
+
+    /* Any thread may call this one, and must then wake the owner. While it gives true, it must be
+     * called again at each of the stream's events. Optional. */
+    bool (*absorb)(struct am__stream *stream, enum am__absorption how_long);
 };

@@ -7,12 +7,13 @@
 
 #include "os/socket.h"
 
-enum { FIRST_SPILL_BYTES = 16 << 10 };
+enum { SPILL_BYTES = 32 << 10, READS_IN_A_TURN = 32 };
 
 /* The bytes start..end have been taken from the socket, and wait for the owner. */
 struct spill {
-    char *bytes;
-    size_t start, end, room;
+    struct spill *next;
+    size_t start, end;
+    char bytes[SPILL_BYTES];
 };
 
 struct tcp_stream {
@@ -23,8 +24,8 @@ struct tcp_stream {
     pthread_mutex_t lock; /* for reading the socket, arming it, and all below */
     uint32_t wanted;      /* the events that the owner waits for */
     bool ended, broke;
-    bool absorbing, absorbed;
-    struct spill spill;
+    enum am__absorption absorbing; /* 0 if it is not */
+    struct spill *first, *last;    /* none is empty */
 };
 
 static ssize_t outcome(ssize_t bytes)
@@ -47,16 +48,31 @@ static ssize_t read_socket(struct tcp_stream *tcp, void *to, size_t room)
     return tcp->ended ? AM__ENDED : outcome(bytes);
 }
 
+static void drop_spill(struct tcp_stream *tcp)
+{
+    struct spill *spill = tcp->first;
+    tcp->first = spill->next;
+    free(spill);
+}
+
+static ssize_t read_spill(struct tcp_stream *tcp, void *to, size_t room)
+{
+    struct spill *spill = tcp->first;
+    size_t bytes = am__min(spill->end - spill->start, room);
+    memcpy(to, spill->bytes + spill->start, bytes);
+    spill->start += bytes;
+    if (spill->start == spill->end)
+        drop_spill(tcp);
+    return (ssize_t)bytes;
+}
+
 static ssize_t tcp_receive(struct am__stream *stream, void *to, size_t room)
 {
     struct tcp_stream *tcp = (struct tcp_stream *)stream;
-    struct spill *spill = &tcp->spill;
     pthread_mutex_lock(&tcp->lock);
-    size_t held = am__min(spill->end - spill->start, room);
-    if (held)
-        memcpy(to, spill->bytes + spill->start, held);
-    spill->start += held;
-    ssize_t bytes = held ? (ssize_t)held : read_socket(tcp, to, room);
+    if (tcp->absorbing == AM__UNTIL_READ)
+        tcp->absorbing = 0;
+    ssize_t bytes = tcp->first ? read_spill(tcp, to, room) : read_socket(tcp, to, room);
     stream->truncated = bytes == AM__ENDED && tcp->broke;
     pthread_mutex_unlock(&tcp->lock);
     return bytes;
@@ -83,7 +99,8 @@ static void tcp_close(struct am__stream *stream)
     struct tcp_stream *tcp = (struct tcp_stream *)stream;
     am__close_polled(tcp->poller, tcp->socket);
     pthread_mutex_destroy(&tcp->lock);
-    free(tcp->spill.bytes);
+    while (tcp->first)
+        drop_spill(tcp);
     free(tcp);
 }
 
@@ -94,41 +111,49 @@ static size_t tcp_finish(struct am__stream *stream)
     return am__finish_sending(((struct tcp_stream *)stream)->socket);
 }
 
-static bool make_room(struct spill *spill)
+/* As read_socket. A lack of memory gives AM__ENDED, and leaves the bytes in the socket. */
+static ssize_t spill_some(struct tcp_stream *tcp)
 {
-    if (spill->end < spill->room)
-        return true;
-    size_t room = spill->room ? 2 * spill->room : FIRST_SPILL_BYTES;
-    char *bytes = realloc(spill->bytes, room);
-    if (bytes)
-        *spill = (struct spill){bytes, spill->start, spill->end, room};
+    bool has_room = tcp->first && tcp->last->end < SPILL_BYTES;
+    struct spill *spill = has_room ? tcp->last : malloc(sizeof *spill);
+    if (!spill)
+        return AM__ENDED;
+    if (!has_room) {
+        spill->next = NULL;
+        spill->start = spill->end = 0;
+    }
+    ssize_t bytes = read_socket(tcp, spill->bytes + spill->end, SPILL_BYTES - spill->end);
+    spill->end += bytes > 0 ? (size_t)bytes : 0;
+    if (!has_room && bytes > 0) {
+        *(tcp->first ? &tcp->last->next : &tcp->first) = spill;
+        tcp->last = spill;
+    } else if (!has_room) {
+        free(spill);
+    }
     return bytes;
 }
 
-/* What comes is bounded by the two kernels' buffers, as the other end writes no more. */
-static void tcp_absorb(struct am__stream *stream)
+/* The sender bounds what comes: one that leaves writes no more, and messages have a budget. */
+static bool tcp_absorb(struct am__stream *stream, enum am__absorption how_long)
 {
     struct tcp_stream *tcp = (struct tcp_stream *)stream;
-    struct spill *spill = &tcp->spill;
     pthread_mutex_lock(&tcp->lock);
-    if (!tcp->absorbed) {
+    if (how_long > tcp->absorbing && !tcp->ended)
+        tcp->absorbing = how_long;
+    if (tcp->absorbing) {
         ssize_t bytes = 1;
-        while (bytes > 0 && make_room(spill)) {
-            bytes = read_socket(tcp, spill->bytes + spill->end, spill->room - spill->end);
-            spill->end += bytes > 0 ? (size_t)bytes : 0;
-        }
-        if (!spill->end) {
-            free(spill->bytes);
-            *spill = (struct spill){0};
-        }
+        for (int reads = 0; reads < READS_IN_A_TURN && bytes > 0; reads++)
+            bytes = spill_some(tcp);
         am__acknowledge_now(tcp->socket); /* the other end waits for it */
-        tcp->absorbing = bytes == 0;
-        tcp->absorbed = !tcp->absorbing;
-        tcp->wanted = 0; /* the caller wakes the owner, who arms it anew */
-        if (tcp->absorbing)
+        tcp->wanted = 0;                  /* the caller wakes the owner, who arms it anew */
+        if (bytes == AM__ENDED)
+            tcp->absorbing = 0;
+        else
             await_events(tcp);
     }
+    bool goes_on = tcp->absorbing;
     pthread_mutex_unlock(&tcp->lock);
+    return goes_on;
 }
 
 struct am__stream *am__tcp_stream(int socket, int poller, uint64_t tag)

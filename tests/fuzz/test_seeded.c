@@ -40,7 +40,7 @@ static size_t make_control_messages(uint8_t *input, struct rng *rng)
         if (!one_in(rng, 10))
             memcpy(input + at, &(int32_t){random_below(rng, 5) - 1}, sizeof(int32_t));
     for (size_t at = 0; at + sizeof(uint32_t) < MOST_BYTES && !one_in(rng, 8);) {
-        uint16_t heading[] = {(uint16_t)(1 + random_below(rng, AM__VOTE)),
+        uint16_t heading[] = {(uint16_t)(1 + random_below(rng, AM__ABSORB)),
                               (uint16_t)(16 + 8 * random_below(rng, 150))};
         memcpy(input + at, heading, sizeof heading);
         at += heading[1];

@@ -142,6 +142,8 @@ static void receive_data(struct connection *conn, const struct header *header, v
         return;
     }
     conn->in.used += room_for(bytes);
+    if (conn->in.absorbing)
+        conn->in.freed = conn->in.used;
     buffer->header = *header;
     buffer->sender = parameters->reply_ep;
     track_in_flight(conn->worker, conn, buffer);

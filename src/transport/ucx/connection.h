@@ -1,6 +1,6 @@
 /* A connection is one end of a byte stream over UCX, with credit-based flow control: the sender
- * may have one window of unread messages at the receiver. Its owner, the library, uses it
- * through stream.c. All but stream_open needs the worker's lock.
+ * may have one window of unread messages at the receiver, beside those absorbed. Its owner, the
+ * library, uses it through stream.c. All but stream_open needs the worker's lock.
  *
  * A connection begins when its stream opens, or earlier with its first message: what the other
  * end sends must be acknowledged though this end has not opened yet. */
@@ -23,7 +23,8 @@ struct inbound {
     struct am__node
         out_of_order; /* in order, but behind a gap: small messages overtake large ones */
     uint64_t arrived;
-    uint64_t used, freed, reported; /* room */
+    uint64_t used, read, freed, reported; /* room; what is absorbed is freed before it is read */
+    bool absorbing;
 };
 
 struct connection {

@@ -108,7 +108,8 @@ static size_t read_buffers(struct connection *conn, char *to, size_t room)
         got += some;
         buffer->read += some;
         if (buffer->read == buffer->bytes) {
-            conn->in.freed += room_for(buffer->bytes);
+            conn->in.read += room_for(buffer->bytes);
+            conn->in.freed = am__max(conn->in.freed, conn->in.read);
             buffer_return(&conn->worker->pool, buffer);
         }
     }
@@ -118,6 +119,7 @@ static size_t read_buffers(struct connection *conn, char *to, size_t room)
 static ssize_t stream_receive(struct am__stream *stream, void *to, size_t room)
 {
     struct connection *conn = lock(stream);
+    conn->in.absorbing = false;
     if (am__list_empty(&conn->in.ready))
         progress(conn);
     bool over = conn->ended && am__list_empty(&conn->in.ready);
@@ -163,11 +165,26 @@ static void stream_close(struct am__stream *stream)
     tcp->ops->close(tcp);
 }
 
+/* The worker's thread does the rest. One that leaves has settled, and so needs no room. */
+static bool stream_absorb(struct am__stream *stream, enum am__absorption how_long)
+{
+    if (how_long != AM__UNTIL_READ)
+        return false;
+    struct connection *conn = lock(stream);
+    conn->in.absorbing = true;
+    conn->in.freed = conn->in.used;
+    if (!conn->ended && conn->in.freed > conn->in.reported)
+        send_credit(conn);
+    unlock(conn);
+    return false;
+}
+
 static const struct am__stream_ops ops = {.send = stream_send,
                                           .receive = stream_receive,
                                           .settled = stream_settled,
                                           .arm = stream_arm,
-                                          .close = stream_close};
+                                          .close = stream_close,
+                                          .absorb = stream_absorb};
 
 struct am__stream *stream_open(void *fabric, const struct am__fabric_end *end)
 {
