@@ -69,6 +69,7 @@ struct am__link {
     } wakes[AM__MULTICAST + 1];
     bool one_process;    /* all ranks are threads of this one */
     bool oversubscribed; /* the job has more ranks than CPUs */
+    bool claims_lines;   /* of what it alone has read: see util/copy.h */
     bool always_copy;
     struct am__parallel parallel;
     struct am__arena *arena;
@@ -119,8 +120,9 @@ void am__wake_all(const struct am__link *link);
 void *am__reserve_slowly(struct am__link *link, enum am__channel channel, int peer, size_t bytes);
 /* False until the peer has opened its end. */
 bool am__open_incoming(struct am__link *link, enum am__channel channel, int peer);
-/* Keeps the buffer just read for a coming slot to that peer, which gets that slot's instead. */
-void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer, char *read);
+/* Makes the buffer of a slot that was just read quick to fill again, for this rank or its writer.
+ */
+void am__recycle_buffer(struct am__link *link, enum am__channel channel, int peer, char *read);
 void am__close_rings(struct am__link *link);
 
 static inline int am__next_rank(const struct am__link *link, int rank)
@@ -324,7 +326,7 @@ static inline void am__release(struct am__link *link, enum am__channel channel, 
     }
     char *slot = am__incoming_slot(link, channel, peer);
     if (am__carries_chunks(channel) && am__slot_bytes(slot) >= WORTH_SWAPPING)
-        am__swap_buffers(link, channel, peer, slot);
+        am__recycle_buffer(link, channel, peer, slot);
     /* Release: our reads of the slot are over before the writer may fill it again. */
     if (channel > AM__MULTICAST)
         atomic_store_explicit(ring->released, (uint32_t)++ring->count, memory_order_release);

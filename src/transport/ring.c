@@ -86,13 +86,20 @@ static bool shares_cache(const struct am__link *link, int peer)
            link->location.cache == am__local_member(link, peer)->location.cache;
 }
 
-/* Going through memory is quicker than taking lines back from a distant reader. */
+static bool has_one_reader(const struct am__link *link, enum am__channel channel)
+{
+    return channel != AM__MULTICAST || link->desc.local_size <= 2;
+}
+
+/* Going through memory is quicker than taking lines back from a distant reader, unless that reader
+ * has claimed them. */
 static size_t uncached_chunk(const struct am__link *link, enum am__channel channel, int peer)
 {
     bool is_near = channel == AM__MULTICAST || peer == link->rank || shares_cache(link, peer);
     for (int i = 0; channel == AM__MULTICAST && i < link->desc.local_size; i++)
         is_near &= link->locals[i] == link->rank || shares_cache(link, link->locals[i]);
-    return is_near || link->oversubscribed ? SIZE_MAX : link->tuning.uncached_chunk;
+    bool are_claimed = link->claims_lines && has_one_reader(link, channel);
+    return is_near || are_claimed || link->oversubscribed ? SIZE_MAX : link->tuning.uncached_chunk;
 }
 
 static bool open_outgoing(struct am__link *link, enum am__channel channel, int peer)
@@ -180,13 +187,12 @@ void *am__reserve_slowly(struct am__link *link, enum am__channel channel, int pe
     return am__payload(channel, slot);
 }
 
-void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer, char *read)
+/* Keeps the buffer for a coming slot to that peer, which gets that slot's instead. */
+static bool swap_buffers(struct am__link *link, enum am__channel channel, int peer, char *read)
 {
     struct am__writer *out = am__writer_to(link, channel, peer);
-    if (!out->limit || (channel == AM__MULTICAST && link->desc.local_size > 2) ||
-        peer == link->rank ||
-        atomic_load(&am__local_member(link, peer)->pool_node) != link->location.node)
-        return;
+    if (!out->limit || atomic_load(&am__local_member(link, peer)->pool_node) != link->location.node)
+        return false;
     /* A reserved slot is never chosen, as its writer holds the address of its buffer. */
     out->swapped = am__max(out->swapped, out->reserved);
     if (out->swapped == out->limit)
@@ -194,11 +200,22 @@ void am__swap_buffers(struct am__link *link, enum am__channel channel, int peer,
     char *unwritten = am__ring_slot(&out->ring, out->swapped);
     if (out->swapped == out->limit ||
         am__buffer_of(unwritten)->capacity != am__buffer_of(read)->capacity)
-        return;
+        return false;
     out->swapped++;
     char *warm = am__payload(channel, read), *cold = am__payload(channel, unwritten);
     am__buffer_of(read)->distance = cold - read;
     am__buffer_of(unwritten)->distance = warm - unwritten;
+    return true;
+}
+
+void am__recycle_buffer(struct am__link *link, enum am__channel channel, int peer, char *read)
+{
+    if (peer == link->rank || !has_one_reader(link, channel) ||
+        swap_buffers(link, channel, peer, read))
+        return;
+    size_t bytes = am__slot_bytes(read);
+    if (link->claims_lines && !am__is_worth_spreading(&link->parallel, bytes))
+        am__claim_lines(am__payload(channel, read), bytes);
 }
 
 void am__close_rings(struct am__link *link)

@@ -32,6 +32,12 @@ AM__ALWAYS_INLINE void stream(char *to, const char *from, size_t bytes)
     if (at < bytes)
         memcpy(to + at, from + at, bytes - at);
 }
+
+bool am__claiming_pays(void)
+{
+    __builtin_cpu_init();
+    return __builtin_cpu_is("amd");
+}
 #else
 /* Arm's cores notice runs of whole lines by themselves. */
 AM__ALWAYS_INLINE void stream(char *to, const char *from, size_t bytes)
@@ -41,6 +47,11 @@ AM__ALWAYS_INLINE void stream(char *to, const char *from, size_t bytes)
 
 AM__ALWAYS_INLINE void end_streaming(void)
 {
+}
+
+bool am__claiming_pays(void)
+{
+    return false;
 }
 #endif
 
@@ -69,4 +80,10 @@ void am__copy_runs_non_temporal(char *to, ptrdiff_t to_stride, const char *from,
         stream(to + i * to_stride, from + i * from_stride, run);
     }
     end_streaming();
+}
+
+void am__claim_lines(const void *read, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += AM__LINE)
+        ((volatile char *)read)[at] = 0;
 }
