@@ -9,6 +9,8 @@
 
 #include "coll/algo/algorithms.h"
 
+enum { LEAST_STAGES = 8 };
+
 am_status am__direct_start(struct am__collective *call, struct am__direct *direct)
 {
     const struct am__link *link = call->link;
@@ -22,6 +24,11 @@ am_status am__direct_start(struct am__collective *call, struct am__direct *direc
     if (given->kind == AM_EXCHANGE && given->budget)
         direct->chunk = am__min(direct->chunk, given->budget);
     const struct am__coll_args *args = &call->args;
+    /* The other ranks of a broadcast are idle until its first chunk is there. */
+    if (given->kind == AM_BROADCAST && direct->multicasts && !call->zero_copy)
+        direct->chunk = am__min(
+            direct->chunk,
+            am__round_up(am__max(args->in.bytes / LEAST_STAGES, direct->chunk / 4), AM__LINE));
     bool only_root = (args->traits->from_root || args->traits->to_root) && args->root != link->rank;
     direct->first = only_root ? args->root : am__next_rank(link, link->rank);
     direct->end = only_root ? am__next_rank(link, args->root) : link->rank;

@@ -2,8 +2,9 @@
  * an all-gather of the results. The two overlap chunk by chunk. A rank reads 2 S (N - 1) / N bytes,
  * and the steps are the chunks of one share.
  *
- * Results go through the multicast channel. If the outputs are exported too, an empty slot on that
- * channel says that the next chunk of the rank's output can be read in place. */
+ * Results go through the multicast channel, but for those of a reduce's root. If the outputs are
+ * exported too, an empty slot on that channel says that the next chunk of the rank's output can be
+ * read in place. */
 #include "coll/algo/algorithms.h"
 #include "coll/algo/direct_reduce_scatter.h"
 #include "tensor/view_parallel.h"
@@ -14,6 +15,11 @@ struct two_shot {
     struct am__share *end;
     struct am__share results[]; /* with room for every rank; then the shares that go out */
 };
+
+static bool keeps_results(const struct am__coll_args *args, int rank)
+{
+    return args->traits->to_root && rank == args->root;
+}
 
 static am_status start(struct am__collective *call, void *memory)
 {
@@ -28,7 +34,7 @@ static am_status start(struct am__collective *call, void *memory)
                                  state->reads_outputs ? tuning->zero_copy_chunk : tuning->chunk));
     AM__EACH_PEER (peer, call->link) {
         am_range share = am__even_share(args, peer, AM__LINE);
-        if (share.length) {
+        if (share.length && !keeps_results(args, peer)) {
             state->end->transfer.view = call->reducer.out;
             am__set_range(&state->end->transfer, share.start, share.length);
             state->end++->rank = peer;
@@ -47,6 +53,12 @@ static am_status start(struct am__collective *call, void *memory)
 static bool reduce_and_publish(struct am__collective *call, struct two_shot *state)
 {
     size_t bytes = am__next_reducible(call, &state->shares);
+    if (keeps_results(&call->args, call->args.rank)) {
+        if (!bytes || !am__reduce_share(call, &state->shares, bytes, NULL))
+            return false;
+        am__release_share(call, &state->shares, bytes);
+        return true;
+    }
     char *slot = bytes ? am__reserve_bytes(call->link, AM__MULTICAST, AM__EVERYONE,
                                            state->reads_outputs ? 0 : bytes)
                        : NULL;
