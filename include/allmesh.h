@@ -12,6 +12,7 @@
 #include "allmesh/info.h"
 #include "allmesh/memory.h"
 #include "allmesh/mesh.h"
+#include "allmesh/messages.h"
 #include "allmesh/reduce.h"
 #include "allmesh/reshard.h"
 #include "allmesh/split.h"

@@ -35,6 +35,17 @@ typedef struct am_stats {
     bool zero_copy;        /* ranks read each other's buffers directly */
 } am_stats;
 
+/* What a message is. With AM_NULL_PEER it is that peer, AM_ANY_TAG, and 0 elements. */
+typedef struct am_envelope {
+    int peer; /* the other end */
+    int tag;
+    size_t count; /* of elements */
+    am_dtype dtype;
+} am_envelope;
+
+/* A message that a probe has claimed. */
+typedef struct am_message am_message;
+
 /* Fields that a kind does not use are ignored. A posted call is copied, its label too; the
  * buffers and arrays that it points to must stay valid, and unchanged, until it has finished. */
 typedef struct am_call {
@@ -61,6 +72,9 @@ typedef struct am_call {
     void *stream;              /* of the tensors' device; NULL on the CPU */
     const char *refusal; /* for bindings: why the arguments are bad; the call fails with that */
     am_stats *stats;     /* optional: filled in on success */
+    am_envelope *envelope; /* send and receive, optional: filled in on success */
+    am_message *message; /* receive, optional: this one, whatever peer and tag say */
+    bool up_to; /* receive: out is a capacity, and a shorter message fills its first elements */
 } am_call;
 
 typedef struct am_request am_request;
@@ -72,6 +86,12 @@ AM_API am_status am_run(am_comm *comm, const am_call *call);
  * the thread that posted it tests or waits for anything. */
 AM_API am_status am_post(am_comm *comm, const am_call *call, am_request **request);
 
+/* A batch is several calls, started in order, with one result: that of the first that fails. Ranks
+ * must agree on how many collectives it has. All of `calls` have the same struct_size. */
+AM_API am_status am_run_batch(am_comm *comm, const am_call *calls, size_t count);
+AM_API am_status am_post_batch(am_comm *comm, const am_call *calls, size_t count,
+                               am_request **request);
+
 /* These free a request when they report that it has finished, whether or not it succeeded. */
 AM_API am_status am_test(am_request *request, bool *finished);
 AM_API am_status am_wait(am_request *request);
@@ -79,6 +99,25 @@ AM_API am_status am_wait(am_request *request);
 AM_API am_status am_wait_for(am_request *request, double seconds, bool *finished);
 /* Waits for all, on any communicators, skipping NULLs. Returns the first failure in the array. */
 AM_API am_status am_wait_all(am_request *const *requests, size_t count);
+
+/* Both give the result of one request that has finished, on any communicator. They free it, and put
+ * NULL in its place. `*index` is that place, or `count` if all are NULL or the test found none. */
+AM_API am_status am_wait_any(am_request **requests, size_t count, size_t *index);
+AM_API am_status am_test_any(am_request **requests, size_t count, size_t *index);
+
+/* Ends a request's receives that no message has matched yet, and does nothing to other calls. Wait
+ * for the request as usual: it gives AM_ERR_CANCELLED if one was ended so. */
+AM_API am_status am_cancel(am_request *request);
+
+/* Gives up a request, which goes on and is freed when it has finished. If it fails and has no
+ * callback to tell, the communicator fails. */
+AM_API void am_request_release(am_request *request);
+
+/* Has `callback` called once, when the request has finished and its results are written: at once,
+ * or by the thread that advances it then. A wait or a test reports the request only after that.
+ * `error` is "" on success, and valid during the callback, which may call the library. */
+typedef void am_callback(void *context, am_status status, const char *error);
+AM_API am_status am_on_finish(am_request *request, am_callback *callback, void *context);
 
 /* Describes the last call that succeeded on this communicator. With a progress thread, that is the
  * calling thread's last call, if it has made one; the same goes for am_error. */

@@ -10,6 +10,9 @@
 #include "dtype.h"
 
 #define AM_ANY_SOURCE (-1)
+/* Far from 0 and from each other, so that a slip in arithmetic or in order is still an error. */
+#define AM_ANY_TAG (-1000001)
+#define AM_NULL_PEER (-1000002) /* a send to it or a receive from it succeeds at once */
 
 AM_API am_status am_all_reduce(am_comm *comm, const void *in, void *out, size_t count,
                                am_dtype dtype, am_op op);
@@ -29,7 +32,8 @@ AM_API am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype 
 AM_API am_status am_barrier(am_comm *comm);
 
 /* Matched by peer and tag (0 or more), in order within a tag. A send may block until a receive has
- * matched it. A receive may name AM_ANY_SOURCE; am_last_stats then tells the sender. */
+ * matched it. A receive may name AM_ANY_SOURCE, when am_last_stats tells the sender, and
+ * AM_ANY_TAG. messages.h has the other forms. */
 AM_API am_status am_send(am_comm *comm, const void *data, size_t count, am_dtype dtype, int peer,
                          int tag);
 AM_API am_status am_recv(am_comm *comm, void *data, size_t count, am_dtype dtype, int peer,

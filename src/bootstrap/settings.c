@@ -9,6 +9,7 @@
 #include "util/sized.h"
 
 #define DEFAULT_TIMEOUT 600.0
+#define DEFAULT_EAGER_BUDGET ((size_t)64 << 20)
 
 const char *am__setting(const char *name)
 {
@@ -64,6 +65,15 @@ static am_status read_domain_ranks(uint64_t *ranks)
     if (text && !am__is_word(text, "auto") && !(am__parse_int(text, &number) && number >= 1))
         return am__bad_setting("ALLMESH_DOMAIN_RANKS", text, "auto, or a number of ranks");
     *ranks = (uint64_t)number;
+    return AM_OK;
+}
+
+static am_status read_eager_budget(uint64_t *bytes)
+{
+    const char *text = am__setting("ALLMESH_EAGER_BUDGET");
+    *bytes = DEFAULT_EAGER_BUDGET;
+    if (text && !am__parse_size(text, bytes))
+        return am__bad_setting("ALLMESH_EAGER_BUDGET", text, "a size such as 64MiB, up to 1 TiB");
     return AM_OK;
 }
 
@@ -206,6 +216,7 @@ am_status am__read_settings(const am_options *given, bool threads, struct am__se
     config->params.threads = (uint64_t)settings->parallel.threads;
     AM__TRY(read_algorithm(&config->params.algorithm));
     AM__TRY(read_domain_ranks(&config->params.domain_ranks));
+    AM__TRY(read_eager_budget(&config->params.eager_budget));
     AM__TRY(read_device_mode(choice(options.device_mode, "ALLMESH_DEVICE_MODE"),
                              &settings->device_mode));
     if (threads)

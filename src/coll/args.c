@@ -245,6 +245,8 @@ static uint64_t sign(const struct am__coll_args *args, const struct am__task *ta
         hash = am__fold(hash, d == args->free_dim ? 0 : agreed->shape[d]);
     if (args->unevenness || task->salt)
         hash = am__fold(am__fold(hash, args->unevenness), task->salt);
+    if (task->batch > 1)
+        hash = am__fold(hash, task->batch);
     for (const char *purpose = task->purpose; purpose && *purpose; purpose++)
         hash = am__fold(hash, (uint64_t)*purpose);
     return am__signature_of(hash);

@@ -70,6 +70,8 @@ static void describe(struct description *desc, const struct am__collective *call
     const struct am__coll_args *args = &call->args;
     struct am__text texts[FIELDS] = {{0}};
     am__append(&texts[KIND], "%s", call->task->stats.name);
+    if (call->task->batch > 1)
+        am__append(&texts[KIND], " in a batch of %zu collectives", call->task->batch);
     am__append(&texts[OPERATION], "%s", am_op_name(args->op));
     am__append(&texts[ROOT], "root %d", args->root);
     am__append(&texts[DIMENSIONS], "dim %d",

@@ -6,12 +6,14 @@
 #include "allmesh/info.h"
 #include "bootstrap/bootstrap.h"
 #include "comm/abort_group.h"
+#include "comm/callback.h"
 #include "comm/cross_progress.h"
 #include "comm/device_submit.h"
 #include "comm/last_call.h"
 #include "comm/progress.h"
 #include "comm/progress_thread.h"
 #include "comm/request.h"
+#include "comm/run.h"
 #include "comm/split.h"
 #include "comm/trace_hook.h"
 #include "fault/detector.h"
@@ -32,7 +34,6 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
         .threaded = settings->progress_thread,
         .forks = am__forks,
         .settings = *settings,
-        .p2p = {.link = &comm->link, .unfinished = &comm->unfinished},
     };
     comm->link.always_copy = settings->always_copy;
     comm->link.claims_lines =
@@ -55,6 +56,10 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
     pthread_cond_init(&comm->progress.wake, NULL);
     am__list_init(&comm->unfinished);
     am__list_init(&comm->requests);
+    am__list_init(&comm->spare_requests);
+    am__list_init(&comm->callbacks);
+    am__p2p_init(&comm->p2p, &comm->link, &comm->unfinished);
+    am__deadlines_init(comm, (am_comm *)parent);
     am__list_init(&comm->allocations);
     am__list_init(&comm->posted_on);
     am__abort_group_add(comm, parent ? parent->abort_group : NULL);
@@ -164,30 +169,26 @@ void am_comm_destroy(am_comm *comm)
     /* A forked child's copy may have been caught in any state, and is left as it is. */
     if (!comm || comm->forks != am__forks)
         return;
+    am__await_released(comm);
     am__abort_group_remove(comm);
+    am__deadlines_release(comm);
     if (comm->device_state)
         am__await_deferred_checks(comm);
     am__progress_thread_stop(comm);
     am__unregister_posters(comm);
+    am__await_callbacks(comm);
     am__lock(comm); /* device workers may still run */
     if (peers_rely_on_calls(comm)) {
         am_comm_abort(comm, "it destroyed its communicator with calls unfinished");
         am__progress(comm);
     }
+    am__close_requests(comm);
     am__unlock(comm);
     const struct am__backend *backend =
         comm->device_state ? comm->device_state->context.backend : NULL;
     if (backend)
         am__unbind(comm);
-    AM__EACH (node, &comm->requests) {
-        am_request *request = AM__ITEM(node, am_request, node);
-        if (backend && request->task.device.op)
-            backend->free_events(request->task.device.op->desc.events);
-        free(request->task.device.op);
-        am__task_release(&request->task);
-        free(request->task.error);
-        free(request);
-    }
+    am__free_requests(comm, backend);
     am__free_allocations(comm);
     am__free_thread_records(comm);
     am__p2p_release(&comm->p2p);

@@ -6,6 +6,7 @@
 
 #include "bootstrap/settings.h"
 #include "coll/engine.h"
+#include "comm/deadlines.h"
 #include "p2p/p2p.h"
 #include "trace/tracer.h"
 
@@ -32,13 +33,17 @@ struct am_comm {
     pthread_mutex_t lock;
     struct am__node unfinished; /* tasks */
     struct am__node requests;   /* posted, and not handed back yet */
+    struct am__node spare_requests;
+    size_t spare_count;
+    struct am__node callbacks; /* requests whose callbacks are due */
+    int callback_runners;      /* threads that run one, or are about to, without the lock */
+    bool has_released;         /* a request, ever */
     struct am__node allocations;
     struct am__engine engine;
     struct am__p2p p2p;
     struct am__progress_thread progress;
 
-    int64_t next_deadline_check, next_liveness_check, next_deadline;
-    int64_t status_query; /* when a deadline passed, and ranks on other hosts were asked; or 0 */
+    struct am__deadlines deadlines;
     bool shrunk;
     bool failure_reported; /* to the user */
     char error[AM__ERROR_BYTES];
@@ -52,13 +57,6 @@ struct am_comm {
 
     struct am__node posted_on; /* in the list of cross_progress.c, under that list's lock */
     _Atomic uintptr_t poster;  /* the thread whose calls are posted, or a mark for several */
-};
-
-struct am_request {
-    struct am__task task;
-    am_comm *comm;
-    struct am__node node;
-    char label[];
 };
 
 struct am__subgroup;
@@ -103,7 +101,8 @@ static inline void am__lock(am_comm *comm)
 
 static inline void am__unlock(am_comm *comm)
 {
-    bool contended = comm->threaded || !am__list_empty(&comm->unfinished);
+    bool contended = comm->threaded || !am__list_empty(&comm->unfinished) ||
+ !am__list_empty(&comm->callbacks) || comm->callback_runners;
     atomic_store_explicit(&comm->contended, contended, memory_order_release);
     pthread_mutex_unlock(&comm->lock);
 }

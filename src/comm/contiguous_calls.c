@@ -2,7 +2,7 @@
  * runs as the general call on vectors. */
 #include "allmesh/collectives.h"
 #include "comm/fast_path.h"
-#include "comm/request.h"
+#include "comm/run.h"
 #include "comm/team_fast_path.h"
 #include "reduce/reduce.h"
 
@@ -181,16 +181,4 @@ am_status am_scatter(am_comm *comm, const void *in, void *out, size_t count, am_
                      int root)
 {
     return run(comm, &(struct am__operands){AM_SCATTER, 0, in, out, count, dtype, root, 0}, false);
-}
-
-am_status am_send(am_comm *comm, const void *data, size_t count, am_dtype dtype, int peer, int tag)
-{
-    return run(comm, &(struct am__operands){AM_SEND, 0, data, NULL, count, dtype, peer, tag},
-               false);
-}
-
-am_status am_recv(am_comm *comm, void *data, size_t count, am_dtype dtype, int peer, int tag)
-{
-    return run(comm, &(struct am__operands){AM_RECV, 0, NULL, data, count, dtype, peer, tag},
-               false);
 }

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "comm/request.h"
+#include "comm/run.h"
 
 am_status am__control_gather(struct am__control_gather *gather, am_status status)
 {

@@ -1,5 +1,6 @@
 #include "comm/cross_progress.h"
 
+#include "comm/callback.h"
 #include "comm/progress.h"
 #include "os/thread.h"
 #include "transport/remote.h"
@@ -85,7 +86,9 @@ void am__unregister_posters(am_comm *comm)
     pthread_rwlock_unlock(&lock);
 }
 
-static bool progress_other(am_comm *comm, int64_t now, bool before_sleep)
+/* Callbacks may post, and so cannot run under the list's lock. The first communicator that has some
+ * goes in `*calls_back`, and cannot be destroyed until run_callbacks. */
+static bool progress_other(am_comm *comm, int64_t now, bool before_sleep, am_comm **calls_back)
 {
     pthread_mutex_lock(&comm->lock);
     /* Asked again: once it is false, the communicator's user goes on without the lock. */
@@ -93,14 +96,25 @@ static bool progress_other(am_comm *comm, int64_t now, bool before_sleep)
         pthread_mutex_unlock(&comm->lock);
         return false;
     }
-    bool moved = am__progress(comm);
-    moved |= am__check_deadlines(comm, now);
+    bool moved = am__progress_and_check(comm, now) || am__has_callbacks(comm);
+    if (am__has_callbacks(comm) && !*calls_back) {
+        comm->callback_runners++;
+        *calls_back = comm;
+    }
     if (before_sleep && !moved && comm->link.remote)
         am__arm_connections(&comm->link);
     am__unlock(comm);
     if (moved)
         am__doorbell_wake(&comm->link.doorbells[comm->link.rank]);
     return moved;
+}
+
+static void run_callbacks(am_comm *comm)
+{
+    am__run_callbacks(comm);
+    am__lock(comm);
+    comm->callback_runners--;
+    am__unlock(comm);
 }
 
 bool am__thread_posts_elsewhere(const am_comm *except)
@@ -113,6 +127,7 @@ bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_
     if (!am__needs_cross_progress(except))
         return false;
     bool moved = false, any = false;
+    am_comm *calls_back = NULL;
     lock_to_read();
     AM__EACH (node, &posted_on) {
         am_comm *comm = AM__ITEM(node, am_comm, posted_on);
@@ -124,12 +139,14 @@ bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_
         /* Should another thread destroy it before the sleep, the kernel refuses the address. */
         if (doorbells)
             am__doorbell_arm(doorbells, &comm->link.doorbells[comm->link.rank]);
-        moved |= progress_other(comm, now, doorbells);
+        moved |= progress_other(comm, now, doorbells, &calls_back);
     }
     pthread_rwlock_unlock(&lock);
     if (!any) {
         self.latest = except;
         self.several = false;
     }
+    if (calls_back)
+        run_callbacks(calls_back);
     return moved;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "allmesh/collectives.h"
 #include "coll/algo/algorithms.h"
 #include "comm/wait.h"
 
@@ -38,7 +39,8 @@ static bool is_on_bound_device(const am_comm *comm, const am_call *call)
         else if (used[i] && used[i]->dtype && am_tensor_bytes(used[i]))
             return false;
     }
-    return found && !(am__is_message(call->kind) && call->peer == comm->link.rank);
+    return found && !(am__is_message(call->kind) &&
+                      (call->peer == comm->link.rank || call->peer == AM_NULL_PEER));
 }
 
 static void hand_off_collective(struct am__device_op *op)
@@ -105,6 +107,7 @@ static bool defer_check(am_comm *comm, struct am__task *task)
     check->task.call = task->call;
     check->task.stats = task->stats;
     check->task.salt = task->salt;
+    check->task.batch = task->batch;
     check->task.device.op = &check->op;
     check->op = (struct am__device_op){.task = &check->task};
     copy_arrays(check, (size_t)comm->link.size);
@@ -112,6 +115,7 @@ static bool defer_check(am_comm *comm, struct am__task *task)
     state->check_count++;
     am__list_append(&comm->unfinished, &check->task.unfinished);
     am__engine_submit(&comm->engine, &check->task);
+    am__start_deadline(&comm->deadlines, &check->task);
 
     task->stats.number = check->task.stats.number;
     am__task_posted(task);

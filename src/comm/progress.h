@@ -1,5 +1,5 @@
-/* Progress: submits a communicator's tasks, advances them, and checks their deadlines. All of these
- * need the right to touch the communicator: see comm.h. */
+/* Progress: submits a communicator's tasks and advances them. All of these need the right to touch
+ * the communicator: see comm.h. */
 #pragma once
 
 #include "comm/comm.h"
@@ -7,10 +7,18 @@
 void am__submit(am_comm *comm, struct am__task *task);
 
 /* One bounded step of every call that can take one. Returns whether anything changed. */
-bool am__progress(am_comm *comm);
+static inline bool am__progress(am_comm *comm)
+{
+    bool moved = !am__list_empty(&comm->engine.queue) && am__engine_step(&comm->engine);
+    return (comm->p2p.tasks && am__p2p_step(&comm->p2p)) || moved;
+}
 
-/* Looks for dead ranks and passed deadlines, if it is time to. Returns whether it found any. */
-bool am__check_deadlines(am_comm *comm, int64_t now);
+/* The same, and then ends the calls if a rank has died or a deadline has passed. */
+bool am__progress_and_check(am_comm *comm, int64_t now);
 
-/* Starts all deadlines afresh. */
-void am__restart_deadlines(am_comm *comm);
+/* A small send never waits, and so would otherwise never notice a death. */
+static inline void am__check_peers_before_send(am_comm *comm)
+{
+    if (AM__UNLIKELY(am__coarse_now() >= comm->deadlines.next_liveness_check))
+        am__check_peers(comm, am__now());
+}

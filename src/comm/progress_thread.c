@@ -1,12 +1,13 @@
 #include "comm/progress_thread.h"
 
+#include "comm/callback.h"
 #include "comm/wait.h"
 #include "os/thread.h"
 
 static bool is_idle(const void *subject)
 {
     const am_comm *comm = subject;
-    return comm->progress.stopping || comm->progress.waiters || am__list_empty(&comm->unfinished);
+    return comm->progress.stopping || comm->progress.waiters || (am__list_empty(&comm->unfinished) && !am__has_callbacks(comm));
 }
 
 static void *serve(void *subject)

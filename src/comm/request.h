@@ -1,17 +1,61 @@
-/* Running a task to its end, for the blocking calls of every layer. request.c also has the posted
- * calls, and their requests. */
+/* A request is the tasks of one posted call or batch. request.c makes and frees them,
+ * request_wait.c has the ways to wait for them, and callback.c ends those that are released or have
+ * a callback. All but `comm` and `count` is under the communicator's lock. */
 #pragma once
 
 #include "comm/comm.h"
 
-/* Copies a caller's description. Even after a failure the copy is safe to read. */
-am_status am__read_call(const am_call *given, am_call *call);
+struct am__backend;
 
-/* For a checked handle, and an initialised task with its call filled in. */
-am_status am__run(am_comm *comm, struct am__task *task);
+/* Of a thread that waits for any of several requests. */
+struct am__any_waiter {
+    _Atomic bool woken;
+    am__doorbell *doorbell;
+};
 
-/* The same for several at once. Returns the first failure. */
-am_status am__run_all(am_comm *comm, struct am__task *tasks, int count);
+struct am_request {
+    am_comm *comm;
+    struct am__node node;     /* among the communicator's requests, or its spare ones */
+    struct am__node due;      /* among those whose callbacks are due */
+    size_t count, unfinished; /* of its calls */
+    size_t first_unfinished;  /* all calls before it have finished */
+    bool finished;            /* its callback too, so that a wait may report it */
+    bool released, concluded;
+    am_callback *callback;
+    void *context;
+    struct am__any_waiter *waiter;
+    am_status status; /* once concluded */
+    char *error;      /* on the heap, or NULL */
+    struct am__posted_call {
+        struct am__task task;
+        char label[AM__CALL_NAME_BYTES];
+    } calls[];
+};
 
-/* Makes these the communicator's last statistics, and copies them to the caller's, if any. */
-void am__record_stats(am_comm *comm, const am_stats *stats, am_stats *result);
+/* Posting, in two halves. If the first succeeds it holds the lock, and the caller fills in the call
+ * of each task. The second submits them, and drops the lock. */
+am_status am__begin_post(am_comm *comm, size_t count, am_request **result);
+void am__end_post(am_request *request);
+
+static inline am_status am__check_request(const am_request *request)
+{
+    return request ? am__check_handle(request->comm)
+                   : am__fail(AM_ERR_ARGUMENT, "the request is NULL");
+}
+
+/* With the lock. The first gives NULL if there is none. */
+struct am__task *am__first_unfinished(am_request *request);
+void am__mark_request_finished(am_request *request);
+void am__free_request(am_request *request);
+
+/* Without the lock: am__conclude for each call, unless that has been done. Sets `status`. */
+void am__conclude_request(am_request *request, int64_t blocked);
+
+static inline const char *am__request_error(const am_request *request)
+{
+    return request->error ? request->error : am_status_text(request->status);
+}
+
+/* At a destroy, in this order. Between the first two, the devices' workers end. */
+void am__close_requests(am_comm *comm);
+void am__free_requests(am_comm *comm, const struct am__backend *backend);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "comm/control_gather.h"
-#include "comm/request.h"
+#include "comm/run.h"
 
 am_status am_trace_start(am_comm *comm, size_t most_bytes)
 {

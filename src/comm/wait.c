@@ -1,7 +1,9 @@
 #include "comm/wait.h"
 
+#include "comm/callback.h"
 #include "comm/cross_progress.h"
 #include "comm/progress.h"
+#include "comm/progress_thread.h"
 #include "os/thread.h"
 #include "transport/remote.h"
 
@@ -42,11 +44,9 @@ static bool poll_once(struct waiter *waiter, int64_t now, struct am__doorbell_se
         am__doorbell_arm(doorbells, own_doorbell);
     if (waiter->locks)
         am__lock(comm);
-    bool moved = am__progress(comm);
-    if (now) {
-        moved |= am__check_deadlines(comm, now);
-        waiter->next_deadline = comm->next_deadline;
-    }
+    bool moved = now ? am__progress_and_check(comm, now) : am__progress(comm);
+    bool has_callbacks = am__has_callbacks(comm);
+    waiter->next_deadline = comm->deadlines.next;
     waiter->done = waiter->over(waiter->subject);
     if (doorbells && !moved && comm->link.remote)
         am__arm_connections(&comm->link);
@@ -54,6 +54,10 @@ static bool poll_once(struct waiter *waiter, int64_t now, struct am__doorbell_se
         am__unlock(comm);
         if (moved) /* the call that finished may be one that another thread sleeps on */
             am__doorbell_wake(own_doorbell);
+    }
+    if (AM__UNLIKELY(has_callbacks)) {
+        am__run_callbacks(comm);
+        return true;
     }
     return (now && !waiter->done && am__cross_progress(comm, now, doorbells)) || moved;
 }
@@ -85,7 +89,7 @@ static bool sleep_once(struct waiter *waiter, int64_t now, int64_t waited)
     if (am__now() - now > length + OVERSLEPT) {
         if (waiter->locks)
             am__lock(waiter->comm);
-        am__restart_deadlines(waiter->comm);
+        waiter->comm->deadlines.resumed = am__now();
         if (waiter->locks)
             am__unlock(waiter->comm);
     }
@@ -149,6 +153,16 @@ void am__progress_until(am_comm *comm, bool locks, bool (*over)(const void *), c
     for (unsigned polls = 1; !waiter.done; polls++)
         if (!poll_once(&waiter, polls % POLLS_PER_CHECK ? 0 : am__now(), NULL) && !waiter.done)
             stall(&waiter);
+}
+
+void am__wait_until(am_comm *comm, bool (*over)(const void *), const void *subject)
+{
+    comm->progress.waiters++;
+    am__unlock(comm);
+    am__progress_until(comm, true, over, subject);
+    am__lock(comm);
+    comm->progress.waiters--;
+    am__progress_thread_wake(comm);
 }
 
 void am__progress_briefly(am_comm *comm, bool (*over)(const void *), const void *subject)

@@ -5,7 +5,7 @@
 
 #include "comm/abort_group.h"
 #include "comm/device_submit.h"
-#include "comm/request.h"
+#include "comm/run.h"
 #include "comm/split.h"
 #include "util/sized.h"
 

@@ -2,7 +2,7 @@
  * part and waits for them, unless there are workers and enough bytes to be worth waking them. */
 #include <stdlib.h>
 
-#include "comm/request.h"
+#include "comm/run.h"
 #include "device/staging.h"
 #include "mesh/group.h"
 

@@ -7,7 +7,7 @@
  */
 #include "allmesh/reshard.h"
 
-#include "comm/request.h"
+#include "comm/run.h"
 #include "tensor/split.h"
 
 struct resharding {

@@ -8,7 +8,8 @@ enum am__envelope_kind {
     AM__EAGER = 1, /* a small message, whole */
     AM__RTS,       /* request to send a large one */
     AM__CTS,       /* clear to send its chunks */
-    AM__FIN        /* finished: it has been read in place */
+    AM__FIN,       /* finished: it has been read in place */
+    AM__CREDIT /* `count` is the cost of all eager messages that have been received */
 };
 
 enum { AM__SHORT_MESSAGE = 32 };

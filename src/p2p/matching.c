@@ -3,113 +3,135 @@
 #include <stdlib.h>
 
 #include "allmesh/collectives.h"
-#include "util/hash.h"
 
-enum { BUCKETS = 1024 };
+enum { ANY_SOURCE = 1, ANY_TAG = 2 }; /* the bits of a pattern */
 
-/* Buckets go by tag alone, so that a receive from any source has one list to search. Each is set up
- * when it is first needed, so that a few tags touch few pages. */
-struct am__matcher {
-    bool in_use[BUCKETS];
-    struct bucket {
-        struct am__node receives, unexpected, sends;
-    } buckets[BUCKETS];
-};
-
-static struct bucket *bucket_at(struct am__matcher *matcher, uint64_t key)
+static uint64_t key_of(int source, int tag, int pattern)
 {
-    struct bucket *bucket = &matcher->buckets[key % BUCKETS];
-    if (AM__UNLIKELY(!matcher->in_use[key % BUCKETS])) {
-        matcher->in_use[key % BUCKETS] = true;
-        am__list_init(&bucket->receives);
-        am__list_init(&bucket->unexpected);
-        am__list_init(&bucket->sends);
-    }
-    return bucket;
+    return (uint64_t)(uint32_t)(pattern & ANY_SOURCE ? AM_ANY_SOURCE : source) << 32 |
+           (uint32_t)(pattern & ANY_TAG ? AM_ANY_TAG : tag);
 }
 
-static struct bucket *bucket_of(struct am__matcher *matcher, int tag)
+static int pattern_of(int source, int tag)
 {
-    return bucket_at(matcher, am__fold(0, (uint64_t)tag));
+    return (source == AM_ANY_SOURCE ? ANY_SOURCE : 0) | (tag == AM_ANY_TAG ? ANY_TAG : 0);
 }
 
-struct am__matcher *am__matcher_create(void)
+/* Negative tags are the library's own, and no wildcard matches them. */
+static int patterns_matching(int tag)
 {
-    struct am__matcher *matcher = malloc(sizeof *matcher);
-    if (matcher)
-        memset(matcher->in_use, 0, sizeof matcher->in_use);
-    return matcher;
+    return tag < 0 ? ANY_TAG : AM__PATTERNS;
 }
 
-void am__matcher_destroy(struct am__matcher *matcher)
+static struct am__task *task_of(struct am__keyed *entry)
 {
-    for (int i = 0; matcher && i < BUCKETS; i++)
-        if (matcher->in_use[i])
-            AM__EACH (node, &matcher->buckets[i].unexpected)
-                free(AM__ITEM(node, struct am__unexpected, node));
-    free(matcher);
+    return entry ? AM__ITEM(entry, struct am__task, p2p.kept) : NULL;
+}
+
+void am__matcher_init(struct am__matcher *matcher)
+{
+    *matcher = (struct am__matcher){0};
+    am__list_init(&matcher->unexpected);
+    am__list_init(&matcher->claimed);
+}
+
+void am__matcher_release(struct am__matcher *matcher)
+{
+    AM__EACH (node, &matcher->unexpected)
+        free(AM__ITEM(node, am_message, node));
+    AM__EACH (node, &matcher->claimed)
+        free(AM__ITEM(node, am_message, node));
+    am__keyed_release(&matcher->receives);
+    am__keyed_release(&matcher->messages);
+    am__keyed_release(&matcher->sends);
 }
 
 void am__keep_receive(struct am__matcher *matcher, struct am__task *receive)
 {
-    am__list_append(&bucket_of(matcher, receive->call.tag)->receives, &receive->queued);
+    const am_call *call = &receive->call;
+    am__keyed_append(&matcher->receives, &receive->p2p.kept, key_of(call->peer, call->tag, 0));
+    matcher->receives_by_pattern[pattern_of(call->peer, call->tag)]++;
+    receive->p2p.is_kept = true;
+    receive->p2p.order = matcher->posted++;
 }
 
 struct am__task *am__find_receive(struct am__matcher *matcher, int sender, int tag)
 {
-    struct bucket *bucket = bucket_of(matcher, tag);
-    AM__EACH (node, &bucket->receives) {
-        struct am__task *receive = AM__ITEM(node, struct am__task, queued);
-        int source = receive->call.peer;
-        if (receive->call.tag == tag && (source == sender || source == AM_ANY_SOURCE)) {
-            am__list_remove(node);
-            return receive;
-        }
+    struct am__task *oldest = NULL;
+    for (int pattern = 0; pattern < patterns_matching(tag); pattern++) {
+        if (!matcher->receives_by_pattern[pattern])
+            continue;
+        struct am__task *first =
+            task_of(am__keyed_first(&matcher->receives, key_of(sender, tag, pattern)));
+        if (first && (!oldest || first->p2p.order < oldest->p2p.order))
+            oldest = first;
     }
-    return NULL;
-}
-
-am_status am__keep_unexpected(struct am__matcher *matcher, int sender,
-                              const struct am__envelope *envelope)
-{
-    size_t bytes = am__slot_bytes(envelope);
-    struct am__unexpected *kept = malloc(sizeof *kept + am__max(bytes, sizeof *envelope));
-    if (!kept)
-        return am__fail(AM_ERR_MEMORY, "no memory for an early message from rank %d", sender);
-    kept->sender = sender;
-    memcpy(kept->envelope, envelope, bytes);
-    am__list_append(&bucket_of(matcher, envelope->tag)->unexpected, &kept->node);
-    return AM_OK;
-}
-
-struct am__unexpected *am__find_unexpected(struct am__matcher *matcher, int sender_or_any, int tag)
-{
-    struct bucket *bucket = bucket_of(matcher, tag);
-    AM__EACH (node, &bucket->unexpected) {
-        struct am__unexpected *unexpected = AM__ITEM(node, struct am__unexpected, node);
-        if (((struct am__envelope *)unexpected->envelope)->tag == tag &&
-            (sender_or_any == unexpected->sender || sender_or_any == AM_ANY_SOURCE)) {
-            am__list_remove(node);
-            return unexpected;
-        }
-    }
-    return NULL;
+    if (oldest)
+        am__forget_task(matcher, oldest);
+    return oldest;
 }
 
 void am__keep_rts(struct am__matcher *matcher, struct am__task *send)
 {
-    am__list_append(&bucket_at(matcher, send->stats.number)->sends, &send->queued);
+    am__keyed_append(&matcher->sends, &send->p2p.kept, send->stats.number);
+    send->p2p.is_kept = true;
 }
 
 struct am__task *am__find_rts(struct am__matcher *matcher, int receiver, uint64_t number)
 {
-    struct bucket *bucket = bucket_at(matcher, number);
-    AM__EACH (node, &bucket->sends) {
-        struct am__task *send = AM__ITEM(node, struct am__task, queued);
-        if (send->stats.number == number && send->call.peer == receiver) {
-            am__list_remove(node);
-            return send;
-        }
-    }
-    return NULL;
+    struct am__task *send = task_of(am__keyed_first(&matcher->sends, number));
+    if (!send || send->call.peer != receiver)
+        return NULL;
+    am__forget_task(matcher, send);
+    return send;
+}
+
+void am__forget_task(struct am__matcher *matcher, struct am__task *task)
+{
+    if (!task->p2p.is_kept)
+        return;
+    bool sends = task->call.kind == AM_SEND;
+    am__keyed_remove(sends ? &matcher->sends : &matcher->receives, &task->p2p.kept);
+    if (!sends)
+        matcher->receives_by_pattern[pattern_of(task->call.peer, task->call.tag)]--;
+    task->p2p.is_kept = false;
+}
+
+am_message *am__keep_unexpected(struct am__matcher *matcher, int sender,
+                                const struct am__envelope *envelope)
+{
+    size_t bytes = am__slot_bytes(envelope);
+    am_message *message = malloc(sizeof *message + am__max(bytes, sizeof *envelope));
+    if (!message)
+        return NULL;
+    message->matcher = matcher;
+    message->sender = sender;
+    memcpy(message->envelope, envelope, bytes);
+    am__list_append(&matcher->unexpected, &message->node);
+    for (int pattern = 0; pattern < patterns_matching(envelope->tag); pattern++)
+        am__keyed_append(&matcher->messages, &message->patterns[pattern],
+                         key_of(sender, envelope->tag, pattern));
+    return message;
+}
+
+am_message *am__find_unexpected(struct am__matcher *matcher, int sender_or_any, int tag_or_any)
+{
+    struct am__keyed *entry =
+        am__keyed_first(&matcher->messages, key_of(sender_or_any, tag_or_any, 0));
+    return entry ? AM__ITEM(entry - pattern_of(sender_or_any, tag_or_any), am_message, patterns)
+                 : NULL;
+}
+
+void am__claim(struct am__matcher *matcher, am_message *message)
+{
+    for (int pattern = 0; pattern < patterns_matching(am__envelope_of(message)->tag); pattern++)
+        am__keyed_remove(&matcher->messages, &message->patterns[pattern]);
+    am__list_remove(&message->node);
+    am__list_append(&matcher->claimed, &message->node);
+}
+
+void am__free_claimed(am_message *message)
+{
+    am__list_remove(&message->node);
+    free(message);
 }

@@ -4,39 +4,40 @@
 
 #include "allmesh/collectives.h"
 #include "device/staging.h"
+#include "p2p/eager.h"
 #include "p2p/protocol.h"
 #include "transport/remote.h"
 
+void am__p2p_init(struct am__p2p *p2p, struct am__link *link, struct am__node *unfinished)
+{
+    *p2p = (struct am__p2p){.link = link, .unfinished = unfinished};
+    am__list_init(&p2p->active);
+    am__matcher_init(&p2p->matcher);
+}
+
 void am__p2p_release(struct am__p2p *p2p)
 {
-    for (int peer = 0; p2p->peers && peer < p2p->link->size; peer++)
+    for (int peer = 0; p2p->peers && peer < p2p->link->size; peer++) {
+        if (p2p->peers[peer])
+            am__queue_close(p2p->link, &p2p->peers[peer]->envelopes);
         free(p2p->peers[peer]);
+    }
     free(p2p->peers);
-    am__matcher_destroy(p2p->matcher);
+    am__matcher_release(&p2p->matcher);
 }
 
-static am_status create_peers(struct am__p2p *p2p)
+static bool add_peer(struct am__p2p *p2p, int rank)
 {
-    struct am__p2p_peer **peers = calloc((size_t)p2p->link->size, sizeof(struct am__p2p_peer *));
-    p2p->matcher = peers ? am__matcher_create() : NULL;
-    if (!p2p->matcher) {
-        free(peers);
-        return am__fail_memory();
+    struct am__p2p_peer *peer = p2p->peers[rank] = calloc(1, sizeof *peer);
+    if (peer) {
+        peer->rank = rank;
+        am__list_init(&peer->outbox);
+        am__list_init(&peer->sending);
+        am__list_init(&peer->receiving);
+        am__list_init(&peer->reading);
+        am__list_init(&peer->active);
     }
-    p2p->peers = peers;
-    return AM_OK;
-}
-
-static bool add_peer(struct am__p2p *p2p, int peer)
-{
-    struct am__p2p_peer *queues = p2p->peers[peer] = calloc(1, sizeof *queues);
-    if (queues) {
-        am__list_init(&queues->outbox);
-        am__list_init(&queues->sending);
-        am__list_init(&queues->receiving);
-        am__list_init(&queues->reading);
-    }
-    return queues;
+    return peer;
 }
 
 static bool has_tasks(const struct am__p2p *p2p, int peer)
@@ -49,38 +50,82 @@ static bool is_receiving(const struct am__p2p *p2p, int peer)
     return p2p->peers[peer] && !am__list_empty(&p2p->peers[peer]->receiving);
 }
 
+void am__address_claimed(const struct am__p2p *p2p, struct am__task *receive)
+{
+    const am_message *message = receive->call.message;
+    if (message->matcher != &p2p->matcher) {
+        am__task_set_error(
+            receive, am__fail(AM_ERR_ARGUMENT, "the message was claimed on another communicator"));
+        return;
+    }
+    receive->call.peer = message->sender;
+    receive->call.tag = am__envelope_of(message)->tag;
+}
+
+static bool is_plain_vector(const am_tensor *tensor)
+{
+    return tensor->ndim == 1 && tensor->data && am__is_numeric(tensor->dtype) &&
+           tensor->device.kind == AM_DEVICE_CPU && !tensor->strides[0] && !tensor->repeated &&
+           tensor->shape[0] <= PTRDIFF_MAX / sizeof(uint64_t);
+}
+
+static am_status view_data(struct am__task *task)
+{
+    const am_call *call = &task->call;
+    const am_tensor *tensor = call->kind == AM_SEND ? &call->in : &call->out;
+    struct am__view *view = &task->p2p.data.view;
+    task->p2p.staging.failed = false;
+    if (AM__LIKELY(is_plain_vector(tensor))) {
+        task->p2p.count = tensor->shape[0];
+        am__view_flat(view, tensor->data, task->p2p.count * am__width(tensor->dtype));
+    } else if (task->p2p.probe) {
+        task->p2p.count = 0;
+        am__view_flat(view, NULL, 0);
+    } else {
+        struct am__layout layout;
+        AM__TRY(am__layout_staged(&layout, tensor, call->kind == AM_RECV, &task->p2p.staging,
+                                  call->stream));
+        am__view_of(view, &layout);
+        task->p2p.count = 1;
+        for (int d = 0; d < tensor->ndim; d++)
+            task->p2p.count *= tensor->shape[d];
+    }
+    am__set_range(&task->p2p.data, 0, view->bytes);
+    return AM_OK;
+}
+
 static am_status prepare(struct am__p2p *p2p, struct am__task *task)
 {
     const am_call *call = &task->call;
     bool sends = call->kind == AM_SEND;
     if (task->status != AM_OK)
         return am__task_error(task);
-    AM__CHECK_ARG(call->peer < p2p->link->size && call->peer >= (sends ? 0 : AM_ANY_SOURCE),
+    AM__CHECK_ARG((call->peer < p2p->link->size && call->peer >= (sends ? 0 : AM_ANY_SOURCE)) ||
+                      call->peer == AM_NULL_PEER,
                   "peer %d is not among the %d ranks", call->peer, p2p->link->size);
-    if (call->tag < 0 && !task->purpose)
+    if (call->tag < 0 && (!task->purpose || task->p2p.probe) && (sends || call->tag != AM_ANY_TAG))
         return am__fail(AM_ERR_ARGUMENT, "tag %d is negative", call->tag);
-    const am_tensor *tensor = sends ? &call->in : &call->out;
-    struct am__layout layout;
-    task->p2p.staging.failed = false;
-    AM__TRY(am__layout_staged(&layout, tensor, !sends, &task->p2p.staging, call->stream));
-    am__view_of(&task->p2p.data.view, &layout);
-    task->p2p.count = 1;
-    for (int d = 0; d < tensor->ndim; d++)
-        task->p2p.count *= tensor->shape[d];
-    am__set_range(&task->p2p.data, 0, layout.bytes);
+    AM__TRY(view_data(task));
     task->p2p.token = (struct am__token){0};
-    task->p2p.unflushed = false;
     task->stats.link = am__link_name(p2p->link, call->peer);
     task->stats.peer = call->peer;
     task->stats.participants = 2;
     task->stats.steps = 1;
     task->stats.algorithm = "rendezvous";
-    *(sends ? &task->stats.bytes_sent : &task->stats.bytes_received) = layout.bytes;
+    *(sends ? &task->stats.bytes_sent : &task->stats.bytes_received) = task->p2p.data.end;
     if (AM__UNLIKELY(!p2p->peers))
-        AM__TRY(create_peers(p2p));
-    AM__CHECK_ALLOC(call->peer == AM_ANY_SOURCE || p2p->peers[call->peer] ||
-                    add_peer(p2p, call->peer));
+        AM__CHECK_ALLOC(p2p->peers = calloc((size_t)p2p->link->size, sizeof(struct am__p2p_peer *)));
+    AM__CHECK_ALLOC(call->peer < 0 || p2p->peers[call->peer] || add_peer(p2p, call->peer));
     return AM_OK;
+}
+
+static void finish_with_null_peer(struct am__task *task)
+{
+    task->call.tag = AM_ANY_TAG;
+    task->p2p.count = task->stats.bytes_sent = task->stats.bytes_received = task->stats.steps = 0;
+    task->stats.participants = 1;
+    task->stats.algorithm = "local";
+    am__task_finish(task, AM_OK);
 }
 
 static am_status fail_as_left(int peer)
@@ -96,18 +141,25 @@ static void start_send(struct am__p2p *p2p, struct am__task *send)
     const struct am__view *view = &send->p2p.data.view;
     int peer = send->call.peer;
     if (am__anyone_left(link) && am__has_left(link, peer)) {
-        am__p2p_finish(p2p, send,
-                       am__has_failed(link, AM__ANY_CALL) ? am__fail_with_cause(link, 0)
-                                                          : fail_as_left(peer));
+        am__task_finish(send, am__has_failed(link, AM__ANY_CALL) ? am__fail_with_cause(link, 0)
+                                                                 : fail_as_left(peer));
         return;
     }
+    bool is_eager = view->bytes <= (send->device.op ? 0 : am__eager_limit(link, peer));
     send->p2p.send_id = send->stats.number;
-    send->p2p.state =
-        view->bytes <= (send->device.op ? 0 : link->tuning.eager) ? AM__EAGER : AM__RTS;
-    if (send->p2p.state == AM__EAGER)
+    send->p2p.state = is_eager ? AM__EAGER : AM__RTS;
+    if (is_eager)
         send->stats.algorithm = "eager";
     else if (view->ndim == 0 && !am__is_remote(link, peer))
         send->p2p.token = am__export_buffer(link, view->base, view->bytes);
+    if (is_eager && view->ndim == 0 &&
+        am__send_at_once(link, p2p->peers[peer], send->call.tag, send->call.in.dtype,
+                         send->p2p.count, view->base, view->bytes)) {
+        am__task_matched(send);
+        am__task_finish(send, AM_OK);
+        return;
+    }
+    am__p2p_count(p2p, send, 1);
     am__list_append(&p2p->peers[peer]->outbox, &send->queued);
 }
 
@@ -118,20 +170,30 @@ static void start_receive(struct am__p2p *p2p, struct am__task *receive)
         p2p->peers[peer]->watched = true;
         am__monitor_peer(p2p->link, peer);
     }
-    receive->p2p.state = AM__UNMATCHED;
-    struct am__unexpected *unexpected =
-        am__find_unexpected(p2p->matcher, receive->call.peer, receive->call.tag);
-    if (unexpected)
-        am__deliver(p2p, receive, unexpected->sender, (struct am__envelope *)unexpected->envelope);
-    else
-        am__keep_receive(p2p->matcher, receive);
-    free(unexpected);
+    am__p2p_count(p2p, receive, 1);
+    am_message *message = receive->call.message;
+    if (!message && !am__list_empty(&p2p->matcher.unexpected) &&
+        (message = am__find_unexpected(&p2p->matcher, peer, receive->call.tag)) &&
+        receive->p2p.probe != AM__LOOKS)
+        am__claim(&p2p->matcher, message);
+    if (!message) {
+        am__keep_receive(&p2p->matcher, receive);
+    } else if (receive->p2p.probe) {
+        am__answer_probe(p2p, receive, message->sender, am__envelope_of(message), message);
+    } else {
+        am__deliver(p2p, receive, message->sender, am__envelope_of(message));
+        am__free_claimed(message);
+    }
 }
 
 void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_failure)
 {
     struct am__link *link = p2p->link;
-    task->stats.number = ++p2p->started;
+    /* A probe goes by the number of the receive that may follow it. */
+    task->stats.number = task->p2p.probe ? p2p->started + 1 : am__count_up(&p2p->started);
+    task->p2p.state = AM__UNMATCHED;
+    task->p2p.unflushed = task->p2p.is_kept = false;
+    task->p2p.is_over_budget = task->p2p.is_explained = false;
     despite_failure &= task->call.kind == AM_RECV && !p2p->dropped;
     if (am__has_failed(link, AM__ANY_CALL) && !despite_failure) {
         am__task_finish(task, am__fail_with_cause(link, 0));
@@ -142,13 +204,19 @@ void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_fai
         /* Its peer cannot be told otherwise, and would wait until its deadline. */
         am__task_report(task, link, status);
         am__task_finish(task, am__fail_on_rank(status, link->rank));
-        return;
-    }
-    am__p2p_count(p2p, task, 1);
-    if (task->call.kind == AM_SEND)
+    } else if (task->call.peer == AM_NULL_PEER) {
+        finish_with_null_peer(task);
+    } else if (task->call.kind == AM_SEND) {
         start_send(p2p, task);
-    else
+    } else {
         start_receive(p2p, task);
+    }
+}
+
+void am__p2p_cancel(struct am__p2p *p2p, struct am__task *task, am_status status)
+{
+    if (!task->finished && am__is_unmatched(task))
+        am__p2p_finish(p2p, task, status);
 }
 
 /* For a receive from any source. A peer costs no memory until it has sent something. */
@@ -158,16 +226,39 @@ static bool may_have_sent(struct am__p2p *p2p, int peer)
                                 (add_peer(p2p, peer) || am__fail_out_of_memory(p2p->link)));
 }
 
+/* Sources take turns, so that none starves another. */
+static bool step_all_peers(struct am__p2p *p2p)
+{
+    bool moved = false;
+    for (int turn = 0, peer = p2p->first_source; turn < p2p->link->size && p2p->tasks; turn++) {
+        size_t waiting = p2p->from_anyone;
+        if (has_tasks(p2p, peer) || (waiting && may_have_sent(p2p, peer)))
+            moved |= am__protocol_step(p2p, p2p->peers[peer]);
+        peer = am__next_rank(p2p->link, peer);
+        if (p2p->from_anyone < waiting)
+            p2p->first_source = peer;
+    }
+    return moved;
+}
+
+static bool step_active_peers(struct am__p2p *p2p)
+{
+    bool moved = false;
+    AM__EACH (node, &p2p->active) {
+        struct am__p2p_peer *peer = AM__ITEM(node, struct am__p2p_peer, active);
+        if (peer->tasks)
+            moved |= am__protocol_step(p2p, peer);
+        else
+            am__list_remove(node);
+    }
+    return moved;
+}
+
 static bool step_peers(struct am__p2p *p2p)
 {
-    int size = p2p->link->size;
-    bool moved = false;
-    /* The first peer changes with every move, so that no source starves another. */
-    int peer = p2p->from_anyone ? (int)(p2p->moves % (uint64_t)size) : 0;
-    for (int turn = 0; turn < size && p2p->tasks; turn++, peer = peer + 1 < size ? peer + 1 : 0)
-        if (has_tasks(p2p, peer) || (p2p->from_anyone && may_have_sent(p2p, peer)))
-            moved |= am__protocol_step(p2p, peer);
-    p2p->moves += moved;
+    bool moved = p2p->from_anyone ? step_all_peers(p2p) : step_active_peers(p2p);
+    if (moved)
+        am__count_up(&p2p->moves);
     return moved;
 }
 
@@ -179,7 +270,10 @@ static void fail_all(struct am__p2p *p2p)
         if (!am__is_message(task->call.kind))
             continue;
         p2p->dropped = true;
-        am__p2p_finish(p2p, task, am__fail_with_cause(p2p->link, am__task_id(task)));
+        am_status status = am__fail_with_cause(p2p->link, am__task_id(task));
+        if (status == AM_ERR_TIMEOUT)
+            am__explain_wait(p2p, task);
+        am__p2p_finish(p2p, task, status);
     }
 }
 
@@ -238,9 +332,21 @@ bool am__p2p_step(struct am__p2p *p2p)
     return am__anyone_left(p2p->link) ? step_after_departures(p2p) : step_peers(p2p);
 }
 
-uint64_t am__p2p_moves(const struct am__p2p *p2p, const struct am__task *task)
+void am__p2p_observe(struct am__p2p *p2p, int64_t now)
 {
-    return task->stats.peer == AM_ANY_SOURCE ? p2p->moves : p2p->peers[task->stats.peer]->moves;
+    am__observe(&p2p->activity, p2p->moves, now);
+    AM__EACH (node, &p2p->active) {
+        struct am__p2p_peer *peer = AM__ITEM(node, struct am__p2p_peer, active);
+        am__observe(&peer->activity, peer->moves, now);
+    }
+}
+
+int64_t am__p2p_moved_at(const struct am__p2p *p2p, const struct am__task *task)
+{
+    /* Other messages may be ahead of this one, but a program that sets a timeout means this one. */
+    if (task->call.timeout != 0 && !task->purpose && am__is_unmatched(task))
+        return 0;
+    return (task->stats.peer < 0 ? &p2p->activity : &p2p->peers[task->stats.peer]->activity)->at;
 }
 
 bool am__is_unmatched(const struct am__task *task)

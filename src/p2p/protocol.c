@@ -2,19 +2,28 @@
 
 #include "allmesh/collectives.h"
 #include "fault/detector.h"
+#include "p2p/eager.h"
 #include "transport/remote.h"
 
 enum { MOST_ENVELOPES = 64 }; /* in one step */
 
 void am__p2p_count(struct am__p2p *p2p, const struct am__task *task, int change)
 {
-    int peer = task->stats.peer;
-    *(peer == AM_ANY_SOURCE ? &p2p->from_anyone : &p2p->peers[peer]->tasks) += (size_t)change;
     p2p->tasks += (size_t)change;
+    if (task->stats.peer == AM_ANY_SOURCE) {
+        p2p->from_anyone += (size_t)change;
+        return;
+    }
+    struct am__p2p_peer *peer = p2p->peers[task->stats.peer];
+    peer->tasks += (size_t)change;
+    if (am__list_empty(&peer->active))
+        am__list_append(&p2p->active, &peer->active);
 }
 
 void am__p2p_finish(struct am__p2p *p2p, struct am__task *task, am_status status)
 {
+    if (task->p2p.is_kept)
+        am__forget_task(&p2p->matcher, task);
     am__p2p_count(p2p, task, -1);
     am__task_finish(task, status);
 }
@@ -43,38 +52,72 @@ static void move_to(struct am__node *list, struct am__task *task)
 static am_status check_envelope(const struct am__p2p *p2p, const struct am__task *receive,
                                 const struct am__envelope *envelope)
 {
-    if (envelope->dtype == receive->call.out.dtype && envelope->count == receive->p2p.count)
+    const am_call *call = &receive->call;
+    if (envelope->dtype == call->out.dtype &&
+        (envelope->count == receive->p2p.count ||
+         (call->up_to && envelope->count < receive->p2p.count)))
         return AM_OK;
     struct am__text text = {0};
     am__append(&text, "rank %d sent %zu x ", receive->stats.peer, (size_t)envelope->count);
     am__append_dtype(&text, envelope->dtype);
-    am__append(&text, " with tag %d, rank %d expected %zu x ", envelope->tag, p2p->link->rank,
-               receive->p2p.count);
-    am__append_dtype(&text, receive->call.out.dtype);
+    am__append(&text, " with tag %d, rank %d expected %s%zu x ", envelope->tag, p2p->link->rank,
+               call->up_to ? "at most " : "", receive->p2p.count);
+    am__append_dtype(&text, call->out.dtype);
     return am__fail(AM_ERR_MISMATCH, "%s", text.chars);
+}
+
+static void match(struct am__p2p *p2p, struct am__task *receive, int sender, int tag)
+{
+    am__task_matched(receive);
+    receive->call.tag = tag;
+    receive->p2p.state = AM__EAGER;
+    if (receive->stats.peer != AM_ANY_SOURCE)
+        return;
+    am__p2p_count(p2p, receive, -1);
+    receive->stats.peer = sender;
+    receive->stats.link = am__link_name(p2p->link, sender);
+    am__p2p_count(p2p, receive, 1);
+}
+
+void am__answer_probe(struct am__p2p *p2p, struct am__task *probe, int sender,
+                      const struct am__envelope *envelope, am_message *message)
+{
+    match(p2p, probe, sender, envelope->tag);
+    probe->call.message = message;
+    probe->call.out.dtype = envelope->dtype;
+    probe->p2p.count = envelope->count;
+    am__p2p_finish(p2p, probe, AM_OK);
+}
+
+static void shorten(struct am__task *receive, size_t count)
+{
+    am_dtype dtype = receive->call.out.dtype;
+    receive->p2p.count = count;
+    receive->p2p.data.end = count / am_dtype_block(dtype) * am__width(dtype);
+    receive->stats.bytes_received = receive->p2p.data.end;
 }
 
 void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
                  const struct am__envelope *envelope)
 {
-    am__p2p_count(p2p, receive, -1);
-    am__task_matched(receive);
-    receive->stats.peer = sender;
-    receive->stats.link = am__link_name(p2p->link, sender);
-    am__p2p_count(p2p, receive, 1);
+    match(p2p, receive, sender, envelope->tag);
     am_status status = check_envelope(p2p, receive, envelope);
+    bool is_short = status == AM_OK && envelope->count < receive->p2p.count;
+    if (is_short)
+        shorten(receive, envelope->count);
     if (status != AM_OK) {
         fail_everywhere(p2p, receive, status);
     } else if (envelope->kind == AM__EAGER) {
-        size_t bytes = receive->p2p.data.view.bytes;
+        size_t bytes = receive->p2p.data.end;
         am__view_write(&receive->p2p.data.view, 0, bytes, am__eager_payload(envelope, bytes));
         receive->stats.algorithm = "eager";
+        am__earn_credit(p2p, p2p->peers[sender], bytes);
         if (!device_failed(p2p, receive))
             am__p2p_finish(p2p, receive, AM_OK);
     } else {
         struct am__p2p_peer *queues = p2p->peers[sender];
-        if (receive->device.op)
-            receive->device.agreed = envelope->on_device;
+        if (receive->device.op) /* a backend moves whole tensors */
+            receive->device.agreed = envelope->on_device && !is_short;
         receive->p2p.send_id = envelope->send_id;
         /* A device can keep a reader in its fence for ever, and a thread that fails waits for the
          * readers of its buffer. */
@@ -90,7 +133,7 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
 
 static void take_reply(struct am__p2p *p2p, int peer, const struct am__envelope *reply)
 {
-    struct am__task *send = am__find_rts(p2p->matcher, peer, reply->send_id);
+    struct am__task *send = am__find_rts(&p2p->matcher, peer, reply->send_id);
     if (!send)
         return; /* it has failed since */
     if (reply->kind == AM__FIN && send->trace.entered)
@@ -113,7 +156,7 @@ static bool is_well_formed(const struct am__envelope *envelope)
     if (bytes < offsetof(struct am__envelope, short_payload))
         return false;
     if (envelope->kind != AM__EAGER)
-        return (envelope->kind == AM__RTS || envelope->kind == AM__CTS) &&
+        return (envelope->kind == AM__RTS || envelope->kind == AM__CTS || envelope->kind == AM__CREDIT) &&
                bytes == sizeof *envelope && !envelope->token.address;
     return (block = am_dtype_block(envelope->dtype)) &&
            !__builtin_mul_overflow(envelope->count / block, am__width(envelope->dtype), &payload) &&
@@ -122,27 +165,70 @@ static bool is_well_formed(const struct am__envelope *envelope)
            payload < bytes;
 }
 
-static bool receive_envelope(struct am__p2p *p2p, int peer)
+static void take_message(struct am__p2p *p2p, int sender, const struct am__envelope *envelope)
 {
-    const struct am__envelope *envelope = am__peek(p2p->link, AM__ENVELOPES, peer);
+    struct am__task *receive;
+    while ((receive = am__find_receive(&p2p->matcher, sender, envelope->tag)) &&
+           receive->p2p.probe == AM__LOOKS)
+        am__answer_probe(p2p, receive, sender, envelope, NULL);
+    if (receive && !receive->p2p.probe) {
+        am__deliver(p2p, receive, sender, envelope);
+        return;
+    }
+    am_message *message = am__keep_unexpected(&p2p->matcher, sender, envelope);
+    if (!message) {
+        am__set_error("no memory for an early message from rank %d", sender);
+        am__report_failure(p2p->link, AM_ERR_MEMORY, am__next_collective(p2p->link), "recv", 0);
+    } else if (receive) {
+        am__claim(&p2p->matcher, message);
+        am__answer_probe(p2p, receive, sender, envelope, message);
+    }
+}
+
+static bool receive_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
+{
+    const struct am__envelope *envelope = am__queue_peek(p2p->link, &peer->envelopes, peer->rank);
     if (!envelope)
         return false;
-    if (am__is_remote(p2p->link, peer) && !is_well_formed(envelope)) {
-        am__fail_garbled(p2p->link, peer);
-    } else if (envelope->kind >= AM__CTS) {
-        take_reply(p2p, peer, envelope);
-    } else {
-        struct am__task *receive = am__find_receive(p2p->matcher, peer, envelope->tag);
-        if (receive)
-            am__deliver(p2p, receive, peer, envelope);
-        else if (am__keep_unexpected(p2p->matcher, peer, envelope) != AM_OK)
-            am__report_failure(p2p->link, AM_ERR_MEMORY, am__next_collective(p2p->link), "recv", 0);
-    }
-    am__release(p2p->link, AM__ENVELOPES, peer);
+    if (am__is_remote(p2p->link, peer->rank) && !is_well_formed(envelope))
+        am__fail_garbled(p2p->link, peer->rank);
+    else if (envelope->kind == AM__CREDIT)
+        peer->credited = envelope->count;
+    else if (envelope->kind >= AM__CTS)
+        take_reply(p2p, peer->rank, envelope);
+    else
+        take_message(p2p, peer->rank, envelope);
+    am__queue_release(p2p->link, &peer->envelopes, peer->rank);
     return true;
 }
 
-static size_t fill_envelope(struct am__envelope *envelope, const struct am__task *task)
+void am__send_credit(struct am__p2p *p2p, struct am__p2p_peer *peer)
+{
+    struct am__envelope *envelope =
+        am__has_left(p2p->link, peer->rank)
+            ? NULL
+            : am__queue_reserve(p2p->link, &peer->envelopes, peer->rank, sizeof *envelope);
+    if (!envelope)
+        return;
+    *envelope = (struct am__envelope){AM__CREDIT, .count = peer->consumed};
+    peer->told = peer->consumed;
+    am__queue_publish(p2p->link, &peer->envelopes, peer->rank, sizeof *envelope);
+}
+
+/* Credit may be among the envelopes that have come. Without any, the send becomes a rendezvous. */
+static void find_credit(struct am__p2p *p2p, struct am__p2p_peer *peer, struct am__task *send)
+{
+    while (!am__has_credit(p2p->link, peer, send->p2p.data.end)) {
+        if (!receive_envelope(p2p, peer)) {
+            send->p2p.state = AM__RTS;
+            send->p2p.is_over_budget = true;
+            send->stats.algorithm = "rendezvous";
+            return;
+        }
+    }
+}
+
+static void fill_envelope(struct am__envelope *envelope, const struct am__task *task)
 {
     envelope->kind = (uint32_t)task->p2p.state;
     envelope->tag = task->call.tag;
@@ -157,38 +243,43 @@ static size_t fill_envelope(struct am__envelope *envelope, const struct am__task
             envelope->token = task->p2p.token;
         else if (task->p2p.state == AM__FIN && task->trace.entered)
             envelope->matched = task->trace.matched;
-        return sizeof *envelope;
+        return;
     }
-    char *payload = am__eager_payload(envelope, task->p2p.data.view.bytes);
-    am__view_read(&task->p2p.data.view, 0, task->p2p.data.view.bytes, payload);
-    return (size_t)(payload - (char *)envelope) + task->p2p.data.view.bytes;
+    size_t bytes = task->p2p.data.end;
+    am__view_read(&task->p2p.data.view, 0, bytes, am__eager_payload(envelope, bytes));
 }
 
-static bool send_envelope(struct am__p2p *p2p, int peer)
+static bool send_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
 {
-    struct am__p2p_peer *queues = p2p->peers[peer];
-    struct am__task *task = am__first_task(&queues->outbox);
+    struct am__task *task = am__first_task(&peer->outbox);
     if (!task)
         return false;
     if (!task->p2p.unflushed) {
-        struct am__envelope *envelope = am__reserve(p2p->link, AM__ENVELOPES, peer);
+        if (task->p2p.state == AM__EAGER)
+            find_credit(p2p, peer, task);
+        size_t bytes = task->p2p.state == AM__EAGER ? am__eager_length(task->p2p.data.end)
+                                                    : sizeof(struct am__envelope);
+        struct am__envelope *envelope =
+            am__queue_reserve(p2p->link, &peer->envelopes, peer->rank, bytes);
         if (!envelope)
             return false;
-        size_t bytes = fill_envelope(envelope, task);
+        fill_envelope(envelope, task);
         if (device_failed(p2p, task))
             return true;
-        am__publish(p2p->link, AM__ENVELOPES, peer, bytes);
+        am__queue_publish(p2p->link, &peer->envelopes, peer->rank, bytes);
+        if (task->p2p.state == AM__EAGER)
+            am__spend_credit(peer, task->p2p.data.end);
     }
     /* An RTS or a CTS must await its answer at once, which shows it to have arrived. */
-    bool is_final = task->p2p.state == AM__EAGER || task->device.agreed;
-    task->p2p.unflushed = is_final && !am__flush(p2p->link, AM__ENVELOPES, peer);
+    bool is_final = task->p2p.state == AM__EAGER || task->device.agreed || (task->p2p.state == AM__CTS && !task->p2p.data.end);
+    task->p2p.unflushed = is_final && !am__flush(p2p->link, AM__ENVELOPES, peer->rank);
     if (task->p2p.unflushed)
         return false;
     if (task->p2p.state == AM__RTS) {
         am__list_remove(&task->queued);
-        am__keep_rts(p2p->matcher, task);
+        am__keep_rts(&p2p->matcher, task);
     } else if (task->p2p.state == AM__CTS && !is_final) {
-        move_to(&queues->receiving, task);
+        move_to(&peer->receiving, task);
     } else {
         am__task_matched(task);
         am__p2p_finish(p2p, task, AM_OK);
@@ -251,21 +342,26 @@ static bool read_chunk(struct am__p2p *p2p, int peer)
     return read;
 }
 
-bool am__protocol_step(struct am__p2p *p2p, int peer)
+bool am__protocol_step(struct am__p2p *p2p, struct am__p2p_peer *peer)
 {
-    struct am__p2p_peer *queues = p2p->peers[peer];
     int sent = 0, received = 0;
-    am__flush(p2p->link, AM__ENVELOPES, peer);
+    size_t from_anyone = p2p->from_anyone;
+    am__flush(p2p->link, AM__ENVELOPES, peer->rank);
+    if (AM__UNLIKELY(am__owes_credit(p2p->link, peer)))
+        am__send_credit(p2p, peer);
     while (sent < MOST_ENVELOPES && send_envelope(p2p, peer))
         sent++;
-    /* Envelopes that nothing waits for stay in their slots, which holds a fast sender back. */
-    while (received < MOST_ENVELOPES && (queues->tasks || p2p->from_anyone) &&
-           receive_envelope(p2p, peer))
+    /* Envelopes that nothing waits for stay where they are, which saves copying them. After a
+     * receive from any source it is the next peer's turn. */
+    while (received < MOST_ENVELOPES && (peer->tasks || from_anyone) &&
+           p2p->from_anyone == from_anyone && receive_envelope(p2p, peer))
         received++;
+    while (received && sent < MOST_ENVELOPES && send_envelope(p2p, peer)) /* the replies */
+        sent++;
     bool moved = sent || received;
-    moved |= send_chunk(p2p, peer);
-    moved |= receive_chunk(p2p, peer);
-    moved |= read_chunk(p2p, peer);
-    queues->moves += moved;
+    moved |= send_chunk(p2p, peer->rank);
+    moved |= receive_chunk(p2p, peer->rank);
+    moved |= read_chunk(p2p, peer->rank);
+    peer->moves += moved;
     return moved;
 }

@@ -1,6 +1,6 @@
 /* The two protocols by which a message gets to one peer.
  *
- * Eager: a small message travels whole in its envelope. Rendezvous: for a large one the sender
+ * Eager: a small message travels whole in its envelope, if its sender has credit (eager.h). Rendezvous: for a large one the sender
  * sends an RTS, and nothing more moves until a receive matches it, so no tag blocks another. The
  * receiver then reads the buffer in place and answers FIN; or it answers CTS, and the chunks
  * follow, message by message in the order of the CTSs. */
@@ -10,11 +10,15 @@
 
 enum { AM__UNMATCHED = 0 };
 
-bool am__protocol_step(struct am__p2p *p2p, int peer);
+bool am__protocol_step(struct am__p2p *p2p, struct am__p2p_peer *peer);
 
 /* Gives a receive the envelope that it matches. */
 void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
                  const struct am__envelope *envelope);
+
+/* Ends a probe with the envelope that it matches. `message` is NULL if that is not kept. */
+void am__answer_probe(struct am__p2p *p2p, struct am__task *probe, int sender,
+                      const struct am__envelope *envelope, am_message *message);
 
 /* A task counts toward the peer in stats.peer, or as one from anyone. */
 void am__p2p_count(struct am__p2p *p2p, const struct am__task *task, int change);

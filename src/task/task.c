@@ -7,14 +7,16 @@
 void am__task_init(struct am__task *task)
 {
     task->purpose = NULL;
-    task->salt = task->whole_bytes = 0;
+    task->salt = task->batch = task->whole_bytes = 0;
+    task->request = NULL;
+    task->p2p.probe = AM__NO_PROBE;
     task->device = (struct am__task_device){0};
     task->trace.entered = 0;
     task->trace.sent = NULL;
     task->header_posted = task->finished = false;
     task->status = AM_OK;
     task->error = NULL;
-    task->deadline.quiet_since = 0;
+    am__list_init(&task->deadline.node);
     am__list_init(&task->unfinished);
     am__list_init(&task->queued);
 }
@@ -40,11 +42,14 @@ void am__task_finish(struct am__task *task, am_status status)
     am__task_set_error(task, status);
     am__list_remove(&task->unfinished);
     am__list_remove(&task->queued);
+    am__list_remove(&task->deadline.node);
     if (AM__UNLIKELY(task->device.agreed) && status == AM_OK) {
         task->device.agreed = false;
         task->device.hand_off(task->device.op);
     } else {
         task->finished = true;
+        if (task->request)
+            task->on_finish(task->request);
     }
 }
 

@@ -8,7 +8,7 @@
 #include "trace/rows.h"
 #include "transport/chunk_transfer.h"
 #include "transport/zero_copy.h"
-#include "util/list.h"
+#include "util/keyed_queues.h"
 
 /* In place of a time, to keep reading the clock off a short call's critical path. */
 enum { AM__ONCE_POSTED = -1, AM__AT_THE_END = -2 };
@@ -26,11 +26,22 @@ struct am__task_trace {
     struct am__sent few[8];
 };
 
-/* A deadline runs from when a count of moves was last seen to change. */
+/* When a count of moves was last seen to change. */
+struct am__activity {
+    uint64_t moves;
+    int64_t at;
+};
+
+static inline void am__observe(struct am__activity *activity, uint64_t moves, int64_t now)
+{
+    if (moves != activity->moves)
+        *activity = (struct am__activity){moves, now};
+}
+
 struct am__task_deadline {
-    int64_t quiet_since; /* 0 until it is first checked */
-    uint64_t moves_seen;
-    bool restarted; /* once since then, after a gap between checks */
+    struct am__node node; /* in no list while it has no deadline */
+    int64_t quiet_since;  /* 0 until it is first checked */
+    bool restarted;       /* once since then, after a gap between checks */
 };
 
 /* Ranks check and match a call for a device's backend as any other, but move no data. Once they
@@ -42,12 +53,19 @@ struct am__task_device {
     size_t kernels; /* that the op has launched */
 };
 
+enum am__probe { AM__NO_PROBE, AM__LOOKS, AM__CLAIMS };
+
 struct am__task_p2p {
+    enum am__probe probe; /* a probe is a receive that takes no data */
     int state;      /* 0 until a receive is matched; else the kind of its next or last envelope */
     bool unflushed; /* its last envelope is published, but not yet on its way */
+    bool is_kept;   /* by the matcher */
+    bool is_over_budget, is_explained;
+    struct am__keyed kept;
+    uint64_t order; /* among the receives that have been kept */
     struct am__chunk_transfer data;
     struct am__staging staging;
-    size_t count;           /* of elements */
+    size_t count;           /* of elements: those of the message, once it is matched */
     uint64_t send_id;       /* the number of the matching send */
     struct am__token token; /* of that send's buffer, if it is exported */
 };
@@ -56,12 +74,15 @@ struct am__task {
     am_call call;
     const char *purpose; /* of a collective that the library runs for itself: "alloc" */
     uint64_t salt;       /* more for the ranks to agree on */
+    size_t batch;        /* how many collectives its batch has, or 0 */
     size_t whole_bytes;  /* if the output is one piece of what nobody reads until the end */
     bool header_posted;  /* by the fast path, which then gave up waiting */
     bool finished;
     am_status status; /* before it has finished: an error that was found early */
     char *error;      /* on the heap, and only with a bad status */
     am_stats stats;
+    am_request *request; /* NULL if it blocks */
+    void (*on_finish)(am_request *request);
     struct am__node unfinished; /* in the communicator's list */
     struct am__node queued;     /* in the list of whatever it waits for */
 

@@ -77,6 +77,9 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
     size_t limit = limit_of(params), chunk = cached_chunk(params);
     tune_chunks(tuning, params, local_size);
     tuning->eager = fit(fit(ENVELOPE_BUDGET / ENVELOPE_SLOTS / ranks, 128, 4 * KIB), 0, limit);
+    /* The window also covers a batch that is not full yet, and one that is on its way. */
+    tuning->credit_batch = am__max(params->eager_budget / peers / 8, 1);
+    tuning->credit_window = params->eager_budget / peers + 2 * tuning->credit_batch;
     /* One shot saves two steps, but has every rank read every peer's whole input. */
     tuning->inline_bytes = fit(am__max(chunk / 2 / peers, 256), 0, limit);
     /* With its input, and a peer's buffers, such an output is twice what the caches could keep. */
@@ -112,8 +115,9 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
         [AM__ENVELOPES] = AM__LINE + tuning->eager,
         [AM__P2P_DATA] = tuning->pair_chunk,
     };
+    unsigned envelope_slots = ENVELOPE_SLOTS * (ranks <= 2 ? 4 : ranks <= 4 ? 2 : 1);
     const unsigned slots[AM__CHANNELS] = {
-        2, 2, MULTICAST_SLOTS, BULK_SLOTS, BULK_SLOTS, ENVELOPE_SLOTS, BULK_SLOTS};
+        2, 2, MULTICAST_SLOTS, BULK_SLOTS, BULK_SLOTS, envelope_slots, BULK_SLOTS};
     for (int channel = 0; channel < AM__CHANNELS; channel++) {
         tuning->slot_bytes[channel] = slot_bytes[channel];
         tuning->slots[channel] = slots[channel];

@@ -50,6 +50,7 @@ struct am__tuning_params {
     uint64_t last_cache;
     uint64_t chunk_limit;  /* 0: none */
     uint64_t domain_ranks; /* 0, or the ranks in each domain, in place of the real topology */
+    uint64_t eager_budget; /* the cost of eager messages that may wait at one receiver */
     uint64_t threads;      /* of the program's parallel-for; 0 without one */
 };
 
@@ -61,6 +62,8 @@ struct am__tuning {
     size_t zero_copy_chunk;       /* read in place between looks at the failure flag */
     size_t least_piece;           /* of a chunk, for one of the program's threads */
     size_t eager;                 /* the largest send that does not wait for its receive */
+    size_t credit_window; /* the cost of eager messages by which a sender may be ahead */
+    size_t credit_batch; /* and after which their receiver tells it */
     size_t inline_bytes;          /* the largest input that travels in its header */
     size_t uncached;              /* the smallest output that gets non-temporal stores */
     size_t uncached_chunk;        /* likewise, of chunks to a reader that may have another cache */

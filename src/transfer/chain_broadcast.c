@@ -2,7 +2,7 @@
  * one ordinary broadcast. Otherwise it is a pipelined chain broadcast: a chunk goes down a chain of
  * the ranks that lack it, host after host, and a rank forwards one chunk while it receives the
  * next. Before a chunk moves, its two ends exchange headers, so either can stop the transfer. */
-#include "comm/request.h"
+#include "comm/run.h"
 #include "transfer/state.h"
 
 /* Tags below zero are the library's. */

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "comm/request.h"
+#include "comm/run.h"
 #include "device/staging.h"
 #include "transfer/state.h"
 #include "transport/remote.h"

@@ -118,6 +118,8 @@ void am__wake_all(const struct am__link *link);
 /* In ring.c. The first opens the ring, asks for credit and enlarges the buffer, as far as needed.
  */
 void *am__reserve_slowly(struct am__link *link, enum am__channel channel, int peer, size_t bytes);
+/* Raises an open ring's limit by what its readers have released. */
+void am__refresh_credit(const struct am__link *link, enum am__channel channel, struct am__writer *writer);
 /* False until the peer has opened its end. */
 bool am__open_incoming(struct am__link *link, enum am__channel channel, int peer);
 /* Makes the buffer of a slot that was just read quick to fill again, for this rank or its writer.

@@ -146,7 +146,7 @@ static uint32_t slots_unreleased(const struct am__ring *ring, const _Atomic uint
     return (uint32_t)ring->count - atomic_load_explicit(released, memory_order_acquire);
 }
 
-static void refresh_credit(const struct am__link *link, enum am__channel channel,
+void am__refresh_credit(const struct am__link *link, enum am__channel channel,
                            struct am__writer *writer)
 {
     const struct am__ring *ring = &writer->ring;
@@ -177,7 +177,7 @@ void *am__reserve_slowly(struct am__link *link, enum am__channel channel, int pe
     if (AM__UNLIKELY(ring->conn))
         return am__frame_reserve(ring->conn, bytes);
     if (ring->count == writer->limit)
-        refresh_credit(link, channel, writer);
+        am__refresh_credit(link, channel, writer);
     char *slot = am__ring_slot(ring, ring->count);
     if (ring->count == writer->limit ||
         (am__carries_chunks(channel) && bytes > am__buffer_of(slot)->capacity &&
@@ -196,7 +196,7 @@ static bool swap_buffers(struct am__link *link, enum am__channel channel, int pe
     /* A reserved slot is never chosen, as its writer holds the address of its buffer. */
     out->swapped = am__max(out->swapped, out->reserved);
     if (out->swapped == out->limit)
-        refresh_credit(link, channel, out);
+        am__refresh_credit(link, channel, out);
     char *unwritten = am__ring_slot(&out->ring, out->swapped);
     if (out->swapped == out->limit ||
         am__buffer_of(unwritten)->capacity != am__buffer_of(read)->capacity)

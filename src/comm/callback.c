@@ -1,0 +1,147 @@
+#include "comm/callback.h"
+
+#include "comm/progress_thread.h"
+#include "comm/request.h"
+#include "comm/wait.h"
+#include "os/thread.h"
+
+static _Thread_local int callback_depth;
+
+void am__schedule_callback(am_request *request)
+{
+    request->finished = false;
+    am__list_append(&request->comm->callbacks, &request->due);
+    am__progress_thread_wake(request->comm); /* a device's worker runs none */
+}
+
+/* A receive that nothing has matched may well outlast its sender. */
+static bool has_failed_unseen(const am_request *request)
+{
+    for (size_t i = 0; i < request->count && !request->callback; i++) {
+        const struct am__task *task = &request->calls[i].task;
+        if (task->status != AM_OK && !am__is_unmatched(task))
+            return true;
+    }
+    return false;
+}
+
+/* With the lock, for a request that is concluded. */
+static void discard(am_request *request)
+{
+    if (has_failed_unseen(request))
+        am__report_now(&request->comm->link,
+                       am__fail(request->status, "rank %d's released %s", request->comm->link.rank,
+                                am__request_error(request)));
+    am__free_request(request);
+}
+
+void am__run_callbacks(am_comm *comm)
+{
+    callback_depth++;
+    am__lock(comm);
+    while (am__has_callbacks(comm)) {
+        am_request *request = AM__ITEM(comm->callbacks.next, am_request, due);
+        am_callback *callback = request->callback;
+        am__list_remove(&request->due);
+        comm->callback_runners++;
+        am__unlock(comm);
+        am__conclude_request(request, 0);
+        if (callback)
+            callback(request->context, request->status,
+                     request->status == AM_OK ? "" : am__request_error(request));
+        am__lock(comm);
+        comm->callback_runners--;
+        if (request->released)
+            discard(request);
+        else
+            am__mark_request_finished(request);
+        /* Under the lock, as a destroy may follow as soon as that is dropped. */
+        am__doorbell_wake(&comm->link.doorbells[comm->link.rank]);
+    }
+    am__unlock(comm);
+    callback_depth--;
+}
+
+void am__run_callbacks_unless_nested(am_comm *comm)
+{
+    if (!callback_depth)
+        am__run_callbacks(comm);
+}
+
+/* Entered with the lock, which it drops. The request has just been released or got its callback. */
+static void end_if_finished(am_request *request)
+{
+    am_comm *comm = request->comm;
+    bool finished = request->finished;
+    if (finished) {
+        request->finished = false;
+        am__list_append(&comm->callbacks, &request->due);
+    }
+    if (finished && callback_depth)
+        am__progress_thread_wake(comm);
+    am__unlock(comm);
+    if (finished)
+        am__run_callbacks_unless_nested(comm);
+}
+
+am_status am_on_finish(am_request *request, am_callback *callback, void *context)
+{
+    AM__TRY(am__check_request(request));
+    AM__CHECK_ARG(callback, "callback is NULL");
+    am__lock(request->comm);
+    if (request->callback) {
+        am__unlock(request->comm);
+        return am__fail(AM_ERR_ARGUMENT, "the request has a callback already");
+    }
+    request->callback = callback;
+    request->context = context;
+    end_if_finished(request);
+    return AM_OK;
+}
+
+void am_request_release(am_request *request)
+{
+    if (!request || request->comm->forks != am__forks)
+        return;
+    am_comm *comm = request->comm;
+    am__lock(comm);
+    request->released = comm->has_released = true;
+    if (request->finished && request->concluded) {
+        discard(request);
+        am__unlock(comm);
+    } else {
+        end_if_finished(request);
+    }
+}
+
+static bool none_is_relied_on(const void *subject)
+{
+    am_comm *comm = (am_comm *)subject;
+    AM__EACH (node, &comm->unfinished) {
+        struct am__task *task = AM__ITEM(node, struct am__task, unfinished);
+        if (task->request && task->request->released && !am__is_unmatched(task)) {
+            am__start_deadline(&comm->deadlines, task);
+            return false;
+        }
+    }
+    return true;
+}
+
+void am__await_released(am_comm *comm)
+{
+    am__lock(comm);
+    if (comm->has_released)
+        am__wait_until(comm, none_is_relied_on, comm);
+    am__unlock(comm);
+}
+
+void am__await_callbacks(am_comm *comm)
+{
+    for (bool running = true; running;) {
+        am__lock(comm);
+        running = comm->callback_runners;
+        am__unlock(comm);
+        if (running)
+            am__yield();
+    }
+}
