@@ -108,6 +108,21 @@ static void via_flat(void *comm, const struct call *call)
         check_status(call_flat(comm, call), comm);
 }
 
+static void send_and_receive_via_flat(void *comm, const struct call *call)
+{
+    am_request *requests[2 * MOST_POSTED];
+    size_t posted = (size_t)call->posted, bytes = call->count * am_dtype_size(call->dtype);
+    for (size_t i = 0; i < posted; i++)
+        check_status(am_post_recv(comm, (char *)call->out + i * bytes, call->count, call->dtype,
+                                  call->peer, 0, NULL, &requests[i]),
+                     comm);
+    for (size_t i = 0; i < posted; i++)
+        check_status(am_post_send(comm, (char *)call->in + i * bytes, call->count, call->dtype,
+                                  call->peer, 0, &requests[posted + i]),
+                     comm);
+    check_status(am_wait_all(requests, 2 * posted), comm);
+}
+
 static void send_and_receive_via_post(void *comm, const struct call *call)
 {
     am_request *requests[2 * MOST_POSTED];
@@ -158,7 +173,8 @@ struct backend backend_of(const struct bench_options *options, am_comm *comm)
         .run = options->via == VIA_FLAT  ? via_flat
                : options->via == VIA_RUN ? via_run
                                          : via_post,
-        .send_and_receive = send_and_receive_via_post,
+        .send_and_receive =
+            options->via == VIA_FLAT ? send_and_receive_via_flat : send_and_receive_via_post,
         .algorithm = last_algorithm,
         .allocate = options->alloc ? allocate_shared : allocate_private,
         .release = options->alloc ? release_shared : release_private,
