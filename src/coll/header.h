@@ -14,6 +14,7 @@ enum am__flag {
     AM__OUT_EXPORTED = 8, /* the output is exported too */
     AM__STAYS = 16, /* other hosts need no more of this header than its word and its partial */
     AM__SHORT_PARTS = 32, /* of an all-to-all: teams can gather all that this rank sends */
+    AM__NEAR_PEERS = 32,  /* of a long all-reduce: its connections have short round trips */
     AM__HAS_ROOM = 64,    /* in an exchange that follows the counts: its output is long enough */
     AM__FLAGS = 0xFF
 };

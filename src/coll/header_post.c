@@ -46,6 +46,8 @@ void am__post_header(struct am__collective *call)
     const struct am__coll_args *args = &call->args;
     struct am__header *header = am__header_slot(&call->exchange);
     call->flags = am__has_short_parts(call) ? AM__SHORT_PARTS : 0;
+    if (call->link->remote && am__has_near_peers(call))
+        call->flags |= AM__NEAR_PEERS;
     enum am__offer offer = am__choose_offer(call);
     bool inlined = offer == AM__OFFER_INLINE;
     size_t bytes = inlined && args->size > 1 ? args->in.bytes : 0;

@@ -3,6 +3,7 @@
 #include "coll/algo/algorithms.h"
 #include "coll/algo/tiling.h"
 #include "coll/partials.h"
+#include "transport/remote.h"
 
 enum { SHORTEST_REDUCED_RUN = 256, MOST_DIRECT_HOSTS = 16 };
 enum { MOST_HOSTS_FOR_SHORT_PARTS = 64, SHORT_PART = 2048 };
@@ -171,6 +172,13 @@ bool am__has_short_parts(const struct am__collective *call)
         if (args->send_ranges[rank].length * slab > link->tuning.routed_part)
             return false;
     return true;
+}
+
+bool am__has_near_peers(const struct am__collective *call)
+{
+    struct am__link *link = call->link;
+    return call->task->call.kind == AM_ALL_REDUCE && call->args.in.bytes > link->tuning.near_lag &&
+           am__peers_are_near(link);
 }
 
 enum am__offer am__choose_offer(const struct am__collective *call)

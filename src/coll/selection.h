@@ -20,3 +20,6 @@ size_t am__most_inline_elements(const struct am__link *link, const struct am__re
 /* Both before the header exchange. The first tells that no rank will read all tables of counts. */
 bool am__finds_own_counts(const struct am__collective *call);
 bool am__has_short_parts(const struct am__collective *call);
+
+/* Between hosts, before the header exchange: whether to set AM__NEAR_PEERS. */
+bool am__has_near_peers(const struct am__collective *call);

@@ -1,6 +1,6 @@
 /* The service thread is a process's presence on the network. It sleeps until a connection or a
  * control message comes, serves all communicators that descend from one joining, and ends with the
- * last of them. Data does not pass through it: calling threads use their own sockets. */
+ * last of them. Calling threads use their own sockets, and it touches data only to absorb it. */
 #pragma once
 
 #include "fault/detector.h"

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <ifaddrs.h>
+#include <linux/tcp.h>
 #include <net/if.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -231,6 +231,13 @@ int64_t am__tcp_silence(int socket)
     if (info.tcpi_backoff && !info.tcpi_unacked && info.tcpi_probes < 2)
         return 0;
     return (int64_t)am__min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * AM__MILLISECOND;
+}
+
+int64_t am__tcp_round_trip(int socket)
+{
+    struct tcp_info info = {0};
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_min_rtt ? info.tcpi_min_rtt * AM__MICROSECOND : AM__NEVER;
 }
 
 struct am__address am__local_address(int socket)

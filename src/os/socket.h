@@ -30,6 +30,8 @@ int am__tcp_connect(const struct am__address *address); /* only starts to */
 void am__allow_slow_reader(int socket);
 /* How long the other end's kernel has not answered. */
 int64_t am__tcp_silence(int socket);
+/* The shortest that the kernel has seen lately; very long if it has seen none. */
+int64_t am__tcp_round_trip(int socket);
 struct am__address am__local_address(int socket);
 
 /* As send, sendmsg and recv, but none raises SIGPIPE. */

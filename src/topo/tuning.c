@@ -97,6 +97,9 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
     tuning->all_tables = fit(8 * (size_t)KIB, 0, limit);
     /* Enough to fill a link of 3 Gbit/s with 20 ms of delay, or one of 100 Gbit/s with 0.6 ms. */
     tuning->result_lag = 16 * am__min(limit, 512 * (size_t)KIB);
+    /* With less lag, a result is sent while it is still in the cache. Each rank adds enough to fill
+     * a link of 100 Gbit/s to a near peer. */
+    tuning->near_lag = am__min(ranks * am__min(limit, 256 * (size_t)KIB), tuning->result_lag);
     tuning->least_chunk = fit(KIB, 0, limit);
     /* Each of a tile's steps costs a network's latency. */
     tuning->tile = fit(am__min(limit, AM__LARGEST_TILE) * 16, 0, AM__LARGEST_TILE);

@@ -41,6 +41,9 @@ extern const char *const am__algorithm_names[AM__ALGORITHM_NAMES];
 /* Up to this many ranks of a one-host communicator read each other's headers themselves. */
 enum { AM__MOST_FLAT_RANKS = 16 };
 
+/* A peer on another host is near if a round trip takes no more nanoseconds. */
+enum { AM__NEAR_ROUND_TRIP = 20000 };
+
 enum { AM__SMALLEST_CHUNK = 64, AM__DESCRIPTION_BYTES = 2048 };
 enum { AM__LARGEST_INLINE = 64 << 10, AM__LARGEST_TILE = 2 << 20 }; /* between hosts */
 
@@ -73,6 +76,7 @@ struct am__tuning {
     size_t routed_part;           /* the longest part of an all-to-all that is gathered by teams */
     size_t all_tables;            /* the most bytes of tables of counts that every rank reads */
     size_t result_lag;  /* of the vector, by which partials run ahead of results on a connection */
+    size_t near_lag;    /* likewise, if all peers are near */
     size_t least_chunk; /* what a slot to one peer holds on any host */
     size_t tile;        /* of partials, reduced before the next are begun */
 };

@@ -34,6 +34,7 @@ struct am__connection {
     struct am__connection *next_used;
     struct am__frame_buffer in, out;
     bool unflushed;
+    bool is_near;               /* its round trip has been found short */
     int64_t full_since, ask_at; /* of a stream that takes no more envelopes; the first is else 0 */
     int64_t ended;              /* when that was found, or 0 */
 };

@@ -99,6 +99,22 @@ bool am__flush_channel(struct am__link *link, enum am__channel channel)
     return remote->unflushed[channel] < before;
 }
 
+bool am__peers_are_near(struct am__link *link)
+{
+    bool has_any = false;
+    for (struct am__connection *conn = link->remote->used; conn; conn = conn->next_used) {
+        if (conn->channel != AM__COLL_DATA)
+            continue;
+        struct am__stream *stream = atomic_load(&conn->stream);
+        if (!conn->is_near && stream && stream->ops->round_trip)
+            conn->is_near = stream->ops->round_trip(stream) <= AM__NEAR_ROUND_TRIP;
+        if (!conn->is_near)
+            return false;
+        has_any = true;
+    }
+    return has_any;
+}
+
 void am__arm_connections(struct am__link *link)
 {
     for (struct am__connection *conn = link->remote->used; conn; conn = conn->next_used) {

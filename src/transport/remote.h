@@ -88,6 +88,9 @@ void am__connection_established(struct am__connection *conn, struct am__stream *
 /* Returns whether a connection that was behind has caught up. */
 bool am__flush_channel(struct am__link *link, enum am__channel channel);
 
+/* Whether this rank has connections for collectives, and all have a short round trip. */
+bool am__peers_are_near(struct am__link *link);
+
 /* Before a sleep: has the link's doorbell rung when a stalled connection can move. */
 void am__arm_connections(struct am__link *link);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
@@ -52,4 +53,7 @@ struct am__stream_ops {
     /* Any thread may call this one, and must then wake the owner. While it gives true, it must be
      * called again at each of the stream's events. Optional. */
     bool (*absorb)(struct am__stream *stream, enum am__absorption how_long);
+
+    /* The least time that an answer takes, in nanoseconds. Optional. */
+    int64_t (*round_trip)(struct am__stream *stream);
 };

@@ -156,10 +156,15 @@ static bool tcp_absorb(struct am__stream *stream, enum am__absorption how_long)
     return goes_on;
 }
 
+static int64_t tcp_round_trip(struct am__stream *stream)
+{
+    return am__tcp_round_trip(((struct tcp_stream *)stream)->socket);
+}
+
 struct am__stream *am__tcp_stream(int socket, int poller, uint64_t tag)
 {
-    static const struct am__stream_ops ops = {tcp_send,  tcp_receive, NULL,      tcp_arm,
-                                              tcp_close, tcp_finish,  tcp_absorb};
+    static const struct am__stream_ops ops = {tcp_send,  tcp_receive, NULL,       tcp_arm,
+                                              tcp_close, tcp_finish,  tcp_absorb, tcp_round_trip};
     struct tcp_stream *tcp = malloc(sizeof *tcp);
     if (!tcp) {
         am__close(socket);

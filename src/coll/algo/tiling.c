@@ -54,7 +54,9 @@ void am__measure_tiles(struct am__tiling *tiling, const struct am__collective *c
     tiling->bytes = am__min(tiling->bytes,
                             am__round_up(divide_up(args->in.bytes, count), GRAIN * args->in.width));
     tiling->count = divide_up(args->in.bytes, tiling->bytes);
-    tiling->lag = divide_up(call->link->tuning.result_lag, tiling->bytes);
+    const struct am__tuning *tuning = &call->link->tuning;
+    tiling->lag = divide_up(call->flags & AM__NEAR_PEERS ? tuning->near_lag : tuning->result_lag,
+                            tiling->bytes);
 }
 
 static struct am__tile describe(const struct am__teams *teams, int owner, uint32_t turn)

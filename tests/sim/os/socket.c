@@ -117,6 +117,13 @@ int64_t am__tcp_silence(int socket)
     return tcp_silence(tcp) / AM__MILLISECOND * AM__MILLISECOND;
 }
 
+int64_t am__tcp_round_trip(int socket)
+{
+    const struct socket *tcp = enter_with(socket);
+    return latency_between(tcp->host, tcp->remote_host) +
+           latency_between(tcp->remote_host, tcp->host);
+}
+
 struct am__address am__local_address(int socket)
 {
     return enter_with(socket)->address;

@@ -7,6 +7,7 @@
  */
 #include <stdio.h>
 
+#include "comm/comm.h"
 #include "sim/job.h"
 #include "sim/kernel/cpu_time.h"
 #include "sim/programs/programs.h"
@@ -22,6 +23,7 @@ enum { SHIFT = 48 /* elements, between the windows of two ranks */, WARM_UP_FRAC
 
 static am_kind kind; /* that the seed picks */
 static size_t vector_bytes;
+static bool has_short_lag; /* the vector is long enough for it, and the hosts are near */
 static uint32_t *noise, *sums;
 static char *outputs[HOSTS];
 static bool *written[AM_MAX_RANKS]; /* by block of the output */
@@ -139,6 +141,7 @@ static void run_rank(int rank, am_comm *world)
                            vector_bytes / sizeof *noise / WARM_UP_FRACTION, AM_U32, AM_SUM));
     meet(begin);
     run_call(rank, world);
+    CHECK_EQUAL((world->engine.call.flags & AM__NEAR_PEERS) != 0, has_short_lag);
     meet(judge);
     am_comm_destroy(world);
 }
@@ -148,10 +151,11 @@ static void start(void)
     if (sim.size < HOSTS || sim.size != 1 << ceil_log2(sim.size))
         check_failed(HERE, "this program needs --ranks, with a power of two from %d", HOSTS);
     kind = (am_kind[]){AM_ALL_GATHER, AM_ALL_REDUCE, AM_REDUCE_SCATTER}[sim.seed % 3];
+    kind = has_short_lag ? AM_ALL_REDUCE : kind;
     network = (struct network){LATENCY, LATENCY, BANDWIDTH, BANDWIDTH, 4 << 20, false};
     sim.options.progress_thread = false;
     calls_per_turn = 8;
-    vector_bytes = (size_t)sim.size * PART_BYTES;
+    vector_bytes = (size_t)sim.size * PART_BYTES * (has_short_lag ? 16 : 1);
     make_vectors();
     place_in_blocks(sim.size / HOSTS);
     start_ranks(run_rank);
@@ -163,5 +167,12 @@ static void start_with_cores(void)
     start();
 }
 
+static void start_with_short_lag(void)
+{
+    has_short_lag = true;
+    start();
+}
+
+const struct program short_lag_program = {"short-lag", 0, 0, start_with_short_lag, NULL};
 const struct program busy_links_program = {"busy-links", 0, 0, start, NULL};
 const struct program busy_cores_program = {"busy-cores", 0, 0, start_with_cores, NULL};

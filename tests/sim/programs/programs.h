@@ -11,7 +11,7 @@ struct program {
 };
 
 extern const struct program random_program, all_reduce_program;
-extern const struct program busy_links_program, busy_cores_program;
+extern const struct program busy_links_program, busy_cores_program, short_lag_program;
 extern const struct program teams_program, team_lines_program, flat_lines_program;
 extern const struct program outage_program, partition_program, redial_program, shrink_program;
 extern const struct program reset_program, straggler_program, flood_program;
