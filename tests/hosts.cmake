@@ -19,7 +19,7 @@ set(failures comm/abort comm/deadline comm/death comm/fork comm/shrink)
 foreach(layout 0011 00011 0123)
   rerun(tcp ${layout} ${collectives} ${failures})
 endforeach()
-rerun(tcp 0120120 coll/moves coll/ragged coll/reductions coll/tensors comm/split comm/shrink
+rerun(tcp 0120120 coll/counts coll/moves coll/ragged coll/reductions coll/tensors comm/split comm/shrink
       mesh/mesh)
 rerun(tcp 0011 transport/shared_memory)
 rerun(tcp 00000111 coll/moves coll/ragged coll/reductions coll/tensors)

@@ -31,6 +31,25 @@ AM_API am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t 
 AM_API am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, int root);
 AM_API am_status am_barrier(am_comm *comm);
 
+/* The same with pieces of any lengths. The arrays have an entry for each rank, in elements, and
+ * NULL displacements put the pieces one after another. `count` is that of this rank's own piece.
+ * Only the root's arrays are read in a call that has one. What lies between the pieces is not
+ * touched. */
+AM_API am_status am_all_gatherv(am_comm *comm, const void *in, size_t count, void *out,
+                                const size_t *counts, const size_t *displacements, am_dtype dtype);
+AM_API am_status am_gatherv(am_comm *comm, const void *in, size_t count, void *out,
+                            const size_t *counts, const size_t *displacements, am_dtype dtype,
+                            int root);
+AM_API am_status am_scatterv(am_comm *comm, const void *in, const size_t *counts,
+                             const size_t *displacements, void *out, size_t count, am_dtype dtype,
+                             int root);
+/* recv_counts[r] must be what rank r sends here. In place, every piece is sent from where its
+ * counterpart is received. */
+AM_API am_status am_all_to_allv(am_comm *comm, const void *in, const size_t *send_counts,
+                                const size_t *send_displacements, void *out,
+                                const size_t *recv_counts, const size_t *recv_displacements,
+                                am_dtype dtype);
+
 /* Matched by peer and tag (0 or more), in order within a tag. A send may block until a receive has
  * matched it. A receive may name AM_ANY_SOURCE, when am_last_stats tells the sender, and
  * AM_ANY_TAG. messages.h has the other forms. */

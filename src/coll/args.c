@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "coll/given_parts.h"
 #include "coll/header.h"
 #include "device/staging.h"
 #include "tensor/split.h"
@@ -68,7 +69,7 @@ static am_status read_scalars(struct am__coll_args *args, const am_call *call)
                        : traits->gathers           ? dim
                                                    : AM__NO_DIM;
     args->ragged = exchange || (call->ragged && traits->gathers && !traits->scatters);
-    args->has_in = args->has_out = args->in_place = false;
+    args->has_in = args->has_out = args->in_place = args->has_gaps = false;
     args->in.bytes = args->out.bytes = 0;
     args->in.staging = args->out.staging = NULL;
     args->in_staging.failed = args->out_staging.failed = false;
@@ -81,16 +82,12 @@ static am_status read_scalars(struct am__coll_args *args, const am_call *call)
     return AM_OK;
 }
 
-static bool is_given(const am_tensor *tensor)
-{
-    return tensor->dtype || tensor->data;
-}
-
 static struct operands choose_operands(const struct am__coll_args *args, const am_call *call)
 {
     bool is_root = args->rank == args->root;
-    if (call->kind == AM_BROADCAST && is_root && !(is_given(&call->in) && is_given(&call->out)))
-        return (struct operands){is_given(&call->in) ? &call->in : &call->out, NULL};
+    if (call->kind == AM_BROADCAST && is_root &&
+        !(am__is_given(&call->in) && am__is_given(&call->out)))
+        return (struct operands){am__is_given(&call->in) ? &call->in : &call->out, NULL};
     return (struct operands){is_root || !args->traits->from_root ? &call->in : NULL,
                              is_root || !args->traits->to_root ? &call->out : NULL};
 }
@@ -220,6 +217,8 @@ static am_status check_tensors(struct am__coll_args *args, const am_call *call)
     AM__TRY(check_shapes(args, operands.in, operands.out));
     if (args->traits->gathers && args->gather_dim != args->scatter_dim)
         args->agreed.shape[args->gather_dim] = operands.out->shape[args->gather_dim];
+    if (args->parts)
+        return am__place_given_parts(args);
     args->in_place = am__overlap(&args->in, &args->out);
     if (args->in_place && !works_in_place(args))
         return am__fail(
@@ -255,6 +254,7 @@ static uint64_t sign(const struct am__coll_args *args, const struct am__task *ta
 am_status am__check_args(struct am__coll_args *args, const struct am__task *task)
 {
     const am_call *call = &task->call;
+    args->parts = task->parts;
     AM__TRY(read_scalars(args, call));
     if (call->kind == AM_BARRIER)
         args->agreed = (am_tensor){0};

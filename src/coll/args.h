@@ -14,6 +14,8 @@ struct am__coll_args {
     int scatter_dim, gather_dim;
     bool ragged; /* AM_EXCHANGE too */
     bool has_in, has_out, in_place;
+    const struct am__given_parts *parts; /* NULL but in a call with counts and displacements */
+    bool has_gaps; /* the parts of `in` are not packed in rank order, so peers cannot find them */
     struct am__layout in, out;
     struct am__staging in_staging, out_staging;
     am_range *send_ranges;    /* by rank, in blocks: the part of `in` that it is sent */
@@ -30,6 +32,11 @@ bool am__args_init(struct am__coll_args *args, const struct am__link *link);
 void am__args_release(struct am__coll_args *args);
 
 am_status am__check_args(struct am__coll_args *args, const struct am__task *task);
+
+static inline bool am__is_given(const am_tensor *tensor)
+{
+    return tensor->dtype || tensor->data;
+}
 
 /* Elements in a block, along a dimension. */
 size_t am__args_unit(const struct am__coll_args *args, int dim);

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "coll/header_post.h"
-
 void *am__scratch(struct am__collective *call, size_t bytes)
 {
     if (AM__UNLIKELY(bytes >= call->scratch_room)) {
@@ -72,17 +70,33 @@ am_status am__start_incoming(struct am__collective *call, int peer,
     return source && part.bytes ? am__locate_input(call, peer, &part, source) : AM_OK;
 }
 
+/* This rank's share of the input that a header stands for, whose length it gives too. */
+static am_range find_share(const struct am__coll_args *args, const struct am__header *header,
+                           size_t *length)
+{
+    if (args->free_dim == AM__NO_DIM) {
+        *length = args->in.shape[args->scatter_dim];
+        return args->send_ranges[args->rank];
+    }
+    bool tabled = am__has_table(header->word);
+    size_t each = header->own.length;
+    *length = tabled ? header->ends[args->size - 1] : each * (size_t)args->size;
+    return tabled ? am__tabled_share(header, args->rank)
+                  : (am_range){each * (size_t)args->rank, each};
+}
+
 am_status am__locate_input(struct am__collective *call, int peer, const struct am__layout *part,
                            struct am__view *source)
 {
     const struct am__coll_args *args = &call->args;
     const struct am__header *header = am__header_from(&call->exchange, peer);
-    size_t table = am__table_of(args, peer);
-    const char *base = am__inline_payload(header, header->word & AM__SHORT, table);
+    const char *base =
+        am__payload_of(header, header->word, args->free_dim != AM__NO_DIM, args->size);
     size_t length = 1, slab = part->bytes, needed;
     int dim = args->scatter_dim;
+    am_range share = {0};
     if (args->traits->scatters) {
-        length = table ? header->ends[args->size - 1] : args->in.shape[dim];
+        share = find_share(args, header, &length);
         slab = am__layout_slab(part, dim);
     }
     if (!(header->word & AM__INLINED)) {
@@ -101,8 +115,7 @@ am_status am__locate_input(struct am__collective *call, int peer, const struct a
     struct am__layout input = *part;
     input.shape[dim] = length;
     am__layout_dense_at(&input, &input, base);
-    am__layout_slice(&input, &input, dim,
-                     table ? am__tabled_share(header, args->rank) : args->send_ranges[args->rank]);
+    am__layout_slice(&input, &input, dim, share);
     am__view_of(source, &input);
     return AM_OK;
 }

@@ -4,11 +4,14 @@
 #include "coll/args.h"
 #include "coll/header_exchange.h"
 #include "coll/reducer.h"
+#include "coll/small_call.h"
 
 struct am__collective {
     struct am__link *link;
     struct am__task *task; /* NULL between collectives */
     uint64_t number;       /* as the link counts, which is one more if joining took a barrier */
+    bool is_small;         /* see small_task.h */
+    struct am__small_call small;
     struct am__coll_args args;
     struct am__header_exchange exchange;
     unsigned flags; /* of this rank's header; after the exchange, those that all ranks set */
@@ -21,7 +24,8 @@ struct am__collective {
 
     /* For the algorithm to set. */
     bool done;
-    am_status status; /* with this thread's error. All ranks must meet AM_ERR_CAPACITY alike */
+    am_status status;      /* with this thread's error. All ranks must meet AM_ERR_CAPACITY alike */
+    bool needs_explaining; /* with a mismatch that all ranks meet, but only some can describe */
     size_t most_chunks, chunks_received; /* of any one transfer; and in all, for a trace */
 };
 

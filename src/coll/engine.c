@@ -5,6 +5,7 @@
 #include "coll/header_post.h"
 #include "coll/mismatch.h"
 #include "coll/selection.h"
+#include "coll/small_task.h"
 #include "coll/variable_counts.h"
 #include "fault/deadline.h"
 #include "fault/detector.h"
@@ -58,6 +59,7 @@ static void end(struct am__engine *engine, am_status status)
     am__task_posted(call->task);
     am__task_finish(call->task, status);
     call->task = NULL;
+    call->is_small = false;
     engine->phase = AM__IDLE;
 }
 
@@ -99,9 +101,8 @@ static void await_headers(struct am__engine *engine, enum am__phase phase)
 }
 
 /* A call with a bad argument posts a header too, so that the other ranks hear of it. */
-static void begin(struct am__engine *engine)
+static void begin(struct am__collective *call)
 {
-    struct am__collective *call = &engine->call;
     struct am__task *task = call->task;
     if (task->status == AM_OK)
         am__task_set_error(task, am__check_args(&call->args, task));
@@ -116,7 +117,6 @@ static void begin(struct am__engine *engine)
         am__post_bare_header(call, AM__INVALID_CALL);
     }
     am__task_posted(task);
-    await_headers(engine, AM__CHECKING);
 }
 
 static am_status start_algorithm(struct am__engine *engine)
@@ -141,9 +141,19 @@ static am_status start_algorithm(struct am__engine *engine)
     return algorithm->start(call, engine->state);
 }
 
+static void explain(struct am__engine *engine)
+{
+    am__post_description(&engine->call);
+    await_headers(engine, AM__EXPLAINING);
+}
+
 /* An error that all ranks share leaves them in step; any other fails the communicator. */
 static void give_up(struct am__engine *engine, am_status status, bool is_shared)
 {
+    if (engine->call.needs_explaining) {
+        explain(engine);
+        return;
+    }
     if (is_shared || status == AM_ERR_CAPACITY) {
         am__task_set_error(engine->call.task, status);
         engine->phase = AM__REFUSING;
@@ -158,6 +168,12 @@ static void check_headers(struct am__engine *engine)
 {
     struct am__collective *call = &engine->call;
     struct am__task_trace *trace = &call->task->trace;
+    if (call->is_small && am__finish_small_task(call)) {
+        end_in_step(engine, AM_OK);
+        return;
+    }
+    if (call->is_small)
+        begin(call); /* which posts nothing now */
     bool agree = am__signature_of(call->exchange.word) == call->args.signature;
     call->flags &= (unsigned)call->exchange.word;
     if (AM__UNLIKELY(trace->entered)) {
@@ -166,8 +182,7 @@ static void check_headers(struct am__engine *engine)
         trace->matched = ends_at_once ? AM__AT_THE_END : am__now();
     }
     if (!agree) {
-        am__post_description(call);
-        await_headers(engine, AM__EXPLAINING);
+        explain(engine);
         return;
     }
     bool was_invalid = call->task->status != AM_OK;
@@ -233,8 +248,10 @@ static bool step(struct am__engine *engine)
     if (end_if_failed(engine))
         return true;
     bool moved = engine->phase == AM__IDLE;
+    if (moved && !call->is_small)
+        begin(call);
     if (moved)
-        begin(engine);
+        await_headers(engine, AM__CHECKING);
     else if (call->link->remote)
         moved = am__flush_channel(call->link, AM__COLL_DATA) +
                 am__flush_channel(call->link, AM__RESULTS);
@@ -265,7 +282,7 @@ bool am__engine_step(struct am__engine *engine)
         if (!call->task) {
             call->task = AM__ITEM(engine->queue.next, struct am__task, queued);
             call->number = am__next_collective(call->link);
-            call->exported = call->zero_copy = false;
+            call->exported = call->zero_copy = call->needs_explaining = false;
         }
         moved |= step(engine);
         if (call->task)

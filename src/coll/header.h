@@ -9,13 +9,14 @@
 
 enum am__flag {
     AM__INLINED = 1,      /* the input is in this header, or there is none */
-    AM__SHORT = 2,        /* and it lies in the first cache line, in place of am__rank_args */
+    AM__SHORT = 2,        /* and it lies in the first cache line: see am__payload_of */
     AM__READABLE = 4,     /* the input is inline, or exported for zero copy */
     AM__OUT_EXPORTED = 8, /* the output is exported too */
     AM__STAYS = 16, /* other hosts need no more of this header than its word and its partial */
     AM__SHORT_PARTS = 32, /* of an all-to-all: teams can gather all that this rank sends */
     AM__NEAR_PEERS = 32,  /* of a long all-reduce: its connections have short round trips */
     AM__HAS_ROOM = 64,    /* in an exchange that follows the counts: its output is long enough */
+    AM__TABLED = 128,     /* it has a table of shares. A root without one has equal shares */
     AM__FLAGS = 0xFF
 };
 
@@ -23,14 +24,12 @@ enum { AM__SHORT_BYTES = 48 };
 
 /* What may differ between ranks. Lengths are in blocks, along the call's dimension. */
 struct am__rank_args {
+    uint64_t length; /* of this rank's piece; in an exchange, 0 or a hash of those it expects */
     double factor;
     struct am__token in;
     union {
         struct am__token out; /* of an all-reduce */
-        struct {
-            uint64_t length;   /* of this rank's piece */
-            uint64_t capacity; /* of a ragged output */
-        };
+        uint64_t capacity;    /* of a ragged output */
     };
 };
 
@@ -72,10 +71,29 @@ static inline size_t am__table_bytes(int ranks)
     return am__round_up((size_t)ranks * sizeof(uint64_t), AM__LINE);
 }
 
-static inline char *am__inline_payload(const struct am__header *header, bool is_short,
-                                       size_t table_bytes)
+static inline bool am__has_table(uint64_t flags)
 {
-    return is_short ? (char *)header->short_payload : (char *)header->ends + table_bytes;
+    return (flags & (AM__TABLED | AM__SHORT)) == AM__TABLED;
+}
+
+static inline bool am__is_short(size_t bytes, bool tells_length)
+{
+    return bytes + (tells_length ? sizeof(uint64_t) : 0) <= AM__SHORT_BYTES;
+}
+
+/* A short input takes the place of am__rank_args, but for the length if the header tells one. */
+static inline char *am__payload_of(const struct am__header *header, uint64_t flags,
+                                   bool tells_length, int ranks)
+{
+    if (flags & AM__SHORT)
+        return (char *)header->short_payload + (tells_length ? sizeof header->own.length : 0);
+    return (char *)header->ends + (flags & AM__TABLED ? am__table_bytes(ranks) : 0);
+}
+
+/* Of a header with no length and no table. */
+static inline char *am__inline_payload(const struct am__header *header, bool is_short)
+{
+    return am__payload_of(header, is_short ? AM__SHORT : 0, false, 0);
 }
 
 /* The share of a rank, from a table. */

@@ -2,12 +2,23 @@
 
 #include "coll/partials.h"
 #include "coll/selection.h"
+#include "coll/variable_counts.h"
 
-size_t am__table_of(const struct am__coll_args *args, int rank)
+static const am_range *shares_of(const struct am__coll_args *args)
 {
-    bool tabled =
-        args->ragged ? args->traits->scatters : args->free_dim != AM__NO_DIM && rank == args->root;
-    return tabled ? am__table_bytes(args->size) : 0;
+    return args->traits->scatters ? args->send_ranges : args->receive_ranges;
+}
+
+/* Whether it has shares that the other ranks cannot know. */
+static bool needs_table(const struct am__coll_args *args)
+{
+    if (args->ragged || args->free_dim == AM__NO_DIM || args->rank != args->root)
+        return args->ragged && args->traits->scatters;
+    const am_range *shares = shares_of(args);
+    for (int rank = 1; rank < args->size; rank++)
+        if (shares[rank].length != shares[0].length)
+            return true;
+    return false;
 }
 
 static unsigned export_buffers(struct am__collective *call, struct am__rank_args *own)
@@ -24,21 +35,21 @@ static unsigned export_buffers(struct am__collective *call, struct am__rank_args
     return AM__READABLE | (own->out.address ? AM__OUT_EXPORTED : 0);
 }
 
-static void write_counts(const struct am__coll_args *args, struct am__header *header)
+static void write_counts(const struct am__collective *call, struct am__header *header)
 {
+    const struct am__coll_args *args = &call->args;
     int dim = args->free_dim;
-    if (args->traits->gathers) {
-        header->own.length = args->in.shape[dim];
+    header->own.length = !args->traits->scatters  ? args->in.shape[dim]
+                         : !args->traits->gathers ? args->out.shape[dim]
+                                                  : am__hash_of_expected(args);
+    if (args->ragged)
         header->own.capacity = args->has_out ? args->out.shape[dim] : UINT64_MAX;
-    } else {
-        header->own.length = args->out.shape[dim];
-    }
-    if (!am__table_of(args, args->rank))
+    if (!(call->flags & AM__TABLED))
         return;
     memset(header->ends, 0, am__table_bytes(args->size));
-    const am_range *shares = args->traits->scatters ? args->send_ranges : args->receive_ranges;
+    size_t end = 0;
     for (int rank = 0; rank < args->size; rank++)
-        header->ends[rank] = shares[rank].start + shares[rank].length;
+        header->ends[rank] = end += shares_of(args)[rank].length;
 }
 
 void am__post_header(struct am__collective *call)
@@ -51,20 +62,24 @@ void am__post_header(struct am__collective *call)
     enum am__offer offer = am__choose_offer(call);
     bool inlined = offer == AM__OFFER_INLINE;
     size_t bytes = inlined && args->size > 1 ? args->in.bytes : 0;
-    bool has_own_args = args->free_dim != AM__NO_DIM || args->op == AM_SCALED_SUM;
-    bool is_short = inlined && bytes <= AM__SHORT_BYTES && !has_own_args;
-    call->flags |= (inlined ? AM__INLINED | AM__READABLE : 0) | (is_short ? AM__SHORT : 0);
+    bool tells_length = args->free_dim != AM__NO_DIM;
+    bool has_own_args = tells_length || args->op == AM_SCALED_SUM;
+    bool tabled = needs_table(args);
+    bool is_short = inlined && am__is_short(bytes, tells_length) && !tabled && !args->ragged &&
+                    args->op != AM_SCALED_SUM;
+    call->flags |= (inlined ? AM__INLINED | AM__READABLE : 0) | (is_short ? AM__SHORT : 0) |
+                   (tabled ? AM__TABLED : 0);
     if (call->task->header_posted)
         return;
 
     if (!is_short) {
         header->own = (struct am__rank_args){.factor = call->task->call.factor};
-        if (args->free_dim != AM__NO_DIM)
-            write_counts(args, header);
         if (offer == AM__OFFER_ZERO_COPY)
             call->flags |= export_buffers(call, &header->own);
     }
-    char *payload = am__inline_payload(header, is_short, am__table_of(args, args->rank));
+    if (tells_length)
+        write_counts(call, header);
+    char *payload = am__payload_of(header, call->flags, tells_length, args->size);
     if (bytes) {
         struct am__view view;
         am__view_of(&view, &args->in);

@@ -108,7 +108,7 @@ static void join_headers(struct am__header_tree *tree, struct am__batch *batch)
         const struct am__header *header = posted_by(tree, rank);
         bool is_short = header->word & AM__SHORT;
         word = am__join_words(word, header->word);
-        tree->terms[i] = (struct am__term){rank, 1, am__inline_payload(header, is_short, 0),
+        tree->terms[i] = (struct am__term){rank, 1, am__inline_payload(header, is_short),
                                            is_short ? 1 : header->own.factor};
     }
     am__batch_start(batch, word);

@@ -161,8 +161,10 @@ am_status am__explain_mismatch(const struct am__collective *call)
         if (desc->status != AM_OK)
             return am__fail(desc->status, "on rank %d, %.*s", rank, AM__ERROR_BYTES, desc->error);
     }
+    /* Counts that were given say more than the length that they add up to. */
     for (int field = 0; field < FIELDS; field++)
-        if (explain_field(call, field))
+        if ((field == TENSOR && call->args.parts && explain_field(call, SPLIT)) ||
+            explain_field(call, field))
             return AM_ERR_MISMATCH;
     return am__fail(AM_ERR_MISMATCH, "the ranks passed different splits");
 }

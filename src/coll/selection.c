@@ -138,7 +138,7 @@ static bool fits_inline(const struct am__collective *call)
     }
     bool one_sender = link->teams && call->task->call.kind == AM_BROADCAST;
     /* A ragged call moves nothing until every output is known to have room. */
-    return !args->ragged && !is_too_fine_to_read(call) &&
+    return !args->ragged && !args->has_gaps && !is_too_fine_to_read(call) &&
            args->in.bytes <= (one_sender ? link->team_inline_bytes : link->tuning.inline_bytes);
 }
 
@@ -150,8 +150,8 @@ static bool allows_zero_copy(const struct am__collective *call)
     /* A device can keep a reader in its fence for ever, and a thread that fails waits for its
      * readers. If one rank offers nothing, all of its host copy. */
     bool may_stall = args->has_out && args->out.staging && call->link->one_process;
-    return call->link->desc.local_size > 1 && args->in.dense && !overwrites && !may_stall &&
-           !is_too_fine_to_read(call);
+    return call->link->desc.local_size > 1 && args->in.dense && !args->has_gaps && !overwrites &&
+           !may_stall && !is_too_fine_to_read(call);
 }
 
 bool am__finds_own_counts(const struct am__collective *call)

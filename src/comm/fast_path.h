@@ -1,122 +1,142 @@
-/* The fast path: a contiguous collective on a flat communicator whose input travels inline, with
- * no task, lock, clock or system call. It posts the very header that the engine would, so ranks may
- * mix the two, and it leaves the call to the engine if a peer is late or disagrees. */
+/* The fast path: a blocking small call (coll/small_call.h) with no task, clock or system call. It
+ * leaves the call to the engine if a peer is late or disagrees.
+ *
+ * It needs only that no collective is posted. On a contended communicator it holds the lock from
+ * start to end, and advances posted messages while it polls. */
 #pragma once
 
+#include "coll/small_call.h"
 #include "comm/cross_progress.h"
+#include "comm/last_call.h"
+#include "comm/team_fast_path.h"
 #include "comm/trace_hook.h"
 #include "comm/wait.h"
 #include "os/thread.h"
+#include "util/sized.h"
 
 enum { AM__FAST_POLLS = 512, AM__FAST_YIELDS = 8, AM__FAST_PREFETCH = 2048 };
 
-#define AM__NO_EXCHANGE SIZE_MAX
+/* These are in fast_path.c. The first takes the lock if the communicator is contended, and keeps it
+ * only if it returns true. */
+bool am__fast_lock(am_comm *comm);
+void am__fast_step_messages(am_comm *comm);
+void am__fast_unlock(am_comm *comm);
 
-static inline bool am__may_bypass_engine(const am_comm *comm)
+static inline bool am__is_engine_ready(const am_comm *comm)
 {
-    return !am__is_contended(comm) && comm->forks == am__forks &&
-           !am__has_failed(&comm->link, AM__ANY_CALL) && !am__anyone_left(&comm->link) &&
-           !am__needs_cross_progress(comm);
+    return am__list_empty(&comm->engine.queue) && !am__has_failed(&comm->link, AM__ANY_CALL) &&
+           !am__anyone_left(&comm->link);
 }
 
-static inline bool am__reduces_plainly(am_dtype dtype, am_op op)
+/* With true, the caller has the right to touch the communicator, and the engine is idle. */
+AM__ALWAYS_INLINE bool am__fast_enter(am_comm *comm, bool *locked)
 {
-    return am__can_reduce(dtype, op) && op != AM_SCALED_SUM;
+    *locked = am__is_contended(comm) && am__fast_lock(comm);
+    if (AM__LIKELY(am__is_engine_ready(comm)))
+        return true;
+    if (*locked)
+        am__unlock(comm);
+    return false;
 }
 
-static inline bool am__fits_fast_path(const am_comm *comm, size_t count, am_dtype dtype,
-                                      size_t pieces)
+/* One turn of a loop of polls. False once it has taken long enough. */
+AM__ALWAYS_INLINE bool am__fast_pause(am_comm *comm, bool locked, int *polls)
 {
-    return comm && am__is_numeric(dtype) && count <= comm->link.tuning.inline_bytes &&
-           count * pieces * am__width(dtype) <= comm->link.tuning.inline_bytes &&
-           comm->has_fast_path && am__may_bypass_engine(comm);
-}
-
-/* Whether two buffers are there, and are apart unless the smaller is at `offset` in the larger. */
-static inline bool am__are_disjoint_or_in_place(const void *smaller, size_t smaller_bytes,
-                                                const void *larger, size_t larger_bytes,
-                                                size_t offset)
-{
-    uintptr_t distance = (uintptr_t)smaller - (uintptr_t)larger;
-    return smaller && larger &&
-           (distance == offset || (distance >= larger_bytes && -distance >= smaller_bytes));
-}
-
-static inline uint64_t am__sign_contiguous(am_kind kind, am_op op, int root, am_dtype dtype,
-                                           size_t count)
-{
-    return am__signature_of(am__fold(am__sign(kind, op, root, 0, 0, 1, false, dtype), count));
-}
-
-static inline uint64_t am__sign_barrier(void)
-{
-    return am__signature_of(am__sign(AM_BARRIER, 0, 0, 0, 0, 0, false, 0));
-}
-
-AM__ALWAYS_INLINE void am__fast_post(am_comm *comm, uint64_t signature, const void *in,
-                                     size_t bytes)
-{
-    struct am__header *header = am__reserve(&comm->link, AM__HEADERS, AM__EVERYONE);
-    bool is_short = bytes <= AM__SHORT_BYTES;
-    char *payload = am__inline_payload(header, is_short, 0);
-    if (bytes)
-        memcpy(payload, in, bytes);
-    header->word = signature | AM__INLINED | AM__READABLE | (is_short ? AM__SHORT : 0);
-    am__publish(&comm->link, AM__HEADERS, AM__EVERYONE, (size_t)(payload - (char *)header) + bytes);
-    comm->fast_entered = am__trace_now(comm); /* while the header is on its way */
-}
-
-/* Points the reducer's inputs at the `bytes` from `offset` in each peer's inline payload. False
- * leaves every header unread. */
-AM__ALWAYS_INLINE bool am__fast_exchange(am_comm *comm, uint64_t signature, size_t offset,
-                                         size_t bytes)
-{
-    struct am__link *link = &comm->link;
     bool spins = am__spins(comm);
-    int patience = spins ? AM__FAST_POLLS : AM__FAST_YIELDS;
-    AM__EACH_PEER (peer, &comm->link) {
-        const struct am__header *header;
-        while (!(header = am__peek(link, AM__HEADERS, peer))) {
-            if (patience-- == 0)
-                return false;
-            if (spins)
-                am__pause();
-            else
-                am__yield();
-        }
-        if (AM__UNLIKELY(am__signature_of(header->word) != signature))
-            return false;
-        comm->engine.call.reducer.inputs[peer] =
-            am__inline_payload(header, header->word & AM__SHORT, 0) + offset;
-        /* A kernel that does much with each line would otherwise wait for them in turn. */
-        for (size_t at = AM__LINE; at < am__min(bytes, AM__FAST_PREFETCH); at += AM__LINE)
-            __builtin_prefetch((const char *)comm->engine.call.reducer.inputs[peer] + at);
-    }
-    AM__EACH_PEER (peer, &comm->link)
-        am__release(link, AM__HEADERS, peer);
-    if (AM__UNLIKELY(comm->fast_entered))
-        comm->fast_matched = bytes > AM__WORTH_TIMING ? am__now() : 0;
+    if (++*polls > (spins ? AM__FAST_POLLS : AM__FAST_YIELDS))
+        return false;
+    if (locked && comm->p2p.tasks)
+        am__fast_step_messages(comm);
+    if (spins)
+        am__pause();
+    else
+        am__yield();
     return true;
 }
 
-/* `rows` went to each rank if it was an exchange; otherwise pass AM__NO_EXCHANGE. */
-AM__ALWAYS_INLINE am_status am__fast_finish(am_comm *comm, const char *name, size_t sent,
-                                            size_t received, size_t rows)
+/* While the header is on its way: all that need not wait for the peers. Returns where this thread
+ * keeps its own statistics, or NULL. */
+AM__ALWAYS_INLINE am_stats *am__fast_posted(am_comm *comm, bool locked)
 {
-    uint64_t number = ++comm->engine.started;
+    comm->fast_entered = am__trace_now(comm);
+    if (locked && comm->p2p.tasks)
+        am__fast_step_messages(comm);
+    return locked ? am__thread_stats(comm) : NULL;
+}
+
+/* `own` is from am__fast_posted, and `result` is the caller's or NULL. */
+AM__ALWAYS_INLINE void am__fast_record(am_comm *comm, const am_stats *stats, am_stats *own,
+                                       am_stats *result)
+{
+    comm->engine.started++;
     am__mark_finished(&comm->link, am__next_collective(&comm->link));
-    comm->last = (am_stats){
-        .name = name,
-        .algorithm = "one-shot",
-        .link = "memory",
-        .number = number,
-        .participants = comm->link.size,
-        .peer = -1,
-        .steps = 1,
-        .bytes_sent = sent,
-        .bytes_received = received,
-    };
+    comm->last = *stats;
+    if (own)
+        *own = *stats;
+    if (result && result->struct_size == sizeof *result) {
+        *result = *stats;
+        result->struct_size = sizeof *result;
+    } else if (result) {
+        am__write_sized(result, &comm->last, sizeof *stats, AM__SIZE_THROUGH(am_stats, zero_copy));
+    }
+}
+
+AM__ALWAYS_INLINE void am__fast_leave(am_comm *comm, bool locked)
+{
+    if (locked)
+        am__fast_unlock(comm);
+    if (AM__UNLIKELY(am__needs_cross_progress(comm)))
+        am__cross_progress(comm, am__now(), NULL);
+}
+
+/* Finds this rank's part in each peer's header. False leaves every header unread. */
+AM__ALWAYS_INLINE bool am__fast_exchange(am_comm *comm, const struct am__small_call *call,
+                                         bool locked, const void **parts)
+{
+    struct am__link *link = &comm->link;
+    int polls = 0;
+    AM__EACH_PEER (peer, link) {
+        const struct am__header *header;
+        while (!(header = am__peek(link, AM__HEADERS, peer)))
+            if (!am__fast_pause(comm, locked, &polls))
+                return false;
+        const char *part = parts[peer] = am__small_part(call, link, header);
+        if (!part)
+            return false;
+        /* A kernel that does much with each line would otherwise wait for them in turn. */
+        size_t prefetched =
+            am__small_reads(call, peer) ? am__min(call->bytes, AM__FAST_PREFETCH) : 0;
+        for (size_t at = AM__LINE; at < prefetched; at += AM__LINE)
+            __builtin_prefetch(part + at);
+    }
+    AM__EACH_PEER (peer, link)
+        am__release(link, AM__HEADERS, peer);
+    return true;
+}
+
+/* For a checked handle. `label` and `result` are those of an am_call. */
+AM__ALWAYS_INLINE enum am__fast_outcome
+am__fast_path(am_comm *comm, const struct am__small_call *call, const char *label, am_stats *result)
+{
+    struct am__link *link = &comm->link;
+    bool locked;
+    if (!comm->has_fast_path)
+        return comm->has_team_fast_path ? am__team_fast_path(comm, *call, result) : AM__NOT_BEGUN;
+    if (!am__fits_flat_header(call, link) || !am__fast_enter(comm, &locked))
+        return AM__NOT_BEGUN;
+    am__post_small(call, link);
+    am_stats *own = am__fast_posted(comm, locked);
+    const am_stats stats = am__small_stats(call, link, comm->engine.started + 1);
+    const void **parts = comm->engine.call.reducer.inputs;
+    if (!am__fast_exchange(comm, call, locked, parts))
+        return AM__HEADER_POSTED;
     if (AM__UNLIKELY(comm->fast_entered))
-        am__trace_fast_path(comm, rows != AM__NO_EXCHANGE, rows);
-    return AM_OK;
+        comm->fast_matched = call->bytes > AM__WORTH_TIMING ? am__now() : 0;
+    am__write_small_result(call, link, parts);
+    am__claim_small_parts(call, link, parts);
+    am__fast_record(comm, &stats, own, result);
+    if (AM__UNLIKELY(comm->fast_entered))
+        am__trace_fast_path(comm, label, call->kind, call->root, call->length);
+    am__fast_leave(comm, locked);
+    return AM__SUCCEEDED;
 }

@@ -50,12 +50,18 @@ static struct am__thread_record *take_record(am_comm *comm)
     return record;
 }
 
-void am__set_last_stats(am_comm *comm, const am_stats *stats)
+am_stats *am__thread_stats(am_comm *comm)
 {
     struct am__thread_record *own = take_record(comm);
+    return own ? &own->stats : NULL;
+}
+
+void am__set_last_stats(am_comm *comm, const am_stats *stats)
+{
+    am_stats *own = am__thread_stats(comm);
     comm->last = *stats;
     if (own)
-        own->stats = *stats;
+        *own = *stats;
 }
 
 void am__set_last_error(am_comm *comm)

@@ -8,4 +8,8 @@
 void am__set_last_stats(am_comm *comm, const am_stats *stats);
 void am__set_last_error(am_comm *comm);
 
+/* Needs the same right. Where this thread's statistics are kept besides the communicator's, or
+ * NULL. */
+am_stats *am__thread_stats(am_comm *comm);
+
 void am__free_thread_records(am_comm *comm);

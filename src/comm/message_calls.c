@@ -19,10 +19,17 @@ struct message {
     bool up_to;
 };
 
+static inline bool may_bypass_tasks(const am_comm *comm)
+{
+    return !am__is_contended(comm) && comm->forks == am__forks &&
+           !am__has_failed(&comm->link, AM__ANY_CALL) && !am__anyone_left(&comm->link) &&
+           !am__needs_cross_progress(comm);
+}
+
 /* NULL if the message cannot take the fast path. */
 AM__ALWAYS_INLINE struct am__p2p_peer *fast_peer(const am_comm *comm, const struct message *message)
 {
-    bool may = comm && am__may_bypass_engine(comm) && comm->p2p.peers &&
+    bool may = comm && may_bypass_tasks(comm) && comm->p2p.peers &&
                (unsigned)message->peer < (unsigned)comm->link.size &&
                !am__is_remote(&comm->link, message->peer) && message->tag >= 0 && message->data &&
                am__is_numeric(message->dtype) && message->count <= UINT32_MAX &&
@@ -49,7 +56,8 @@ AM__ALWAYS_INLINE bool send_fast(am_comm *comm, const struct message *send)
     struct am__p2p_peer *peer = fast_peer(comm, send);
     size_t bytes = send->count * am__width(send->dtype);
     if (!peer || am__coarse_now() >= comm->deadlines.next_liveness_check ||
-        !am__send_at_once(&comm->link, peer, send->tag, send->dtype, send->count, send->data, bytes))
+        !am__send_at_once(&comm->link, peer, send->tag, send->dtype, send->count, send->data,
+                          bytes))
         return false;
     finish_fast(comm, "send", send->peer, bytes, 0);
     return true;
@@ -146,7 +154,8 @@ am_status am_recv_up_to(am_comm *comm, void *data, size_t capacity, am_dtype dty
 static size_t bytes_of(const struct message *message)
 {
     size_t block = am_dtype_block(message->dtype), bytes;
-    return !block || __builtin_mul_overflow(message->count / block, am__width(message->dtype), &bytes)
+    return !block ||
+                   __builtin_mul_overflow(message->count / block, am__width(message->dtype), &bytes)
                ? SIZE_MAX
                : bytes;
 }
@@ -155,7 +164,8 @@ static bool overlap(const struct message *one, const struct message *other)
 {
     uintptr_t distance = (uintptr_t)one->data - (uintptr_t)other->data;
     return one->data && one->count && one->peer != AM_NULL_PEER && other->peer != AM_NULL_PEER &&
-           bytes_of(one) <= PTRDIFF_MAX && (distance < bytes_of(other) || -distance < bytes_of(one));
+           bytes_of(one) <= PTRDIFF_MAX &&
+           (distance < bytes_of(other) || -distance < bytes_of(one));
 }
 
 static am_status run_both(am_comm *comm, const struct message *send, const struct message *receive)
@@ -214,7 +224,8 @@ am_status am_recv_message(am_comm *comm, am_message *message, void *data, size_t
     AM__TRY(am__check_handle(comm));
     struct am__task task;
     /* That is what a probe of the null peer claims. */
-    make_task(&task, &(struct message){AM_RECV, data, capacity, dtype, AM_NULL_PEER, 0, NULL, true});
+    make_task(&task,
+              &(struct message){AM_RECV, data, capacity, dtype, AM_NULL_PEER, 0, NULL, true});
     task.call.message = message;
     return am__run(comm, &task);
 }

@@ -8,6 +8,7 @@
 #include "comm/progress.h"
 #include "comm/progress_thread.h"
 #include "comm/run.h"
+#include "comm/small_calls.h"
 #include "comm/trace_hook.h"
 #include "util/sized.h"
 
@@ -116,6 +117,8 @@ void am__end_post(am_request *request)
             am__trace_post(comm, task);
     }
     am__progress(comm);
+    if (comm->threaded && request->count && request->calls->task.header_posted)
+        am__poll_small_call(comm);
     bool has_callbacks = am__has_callbacks(comm);
     if (comm->threaded)
         am__progress_thread_wake(comm);
@@ -141,6 +144,7 @@ static void read_call(struct am__posted_call *posted, const am_call *call)
 am_status am_post(am_comm *comm, const am_call *call, am_request **request)
 {
     AM__TRY(am__begin_post(comm, 1, request));
+    (*request)->calls->task.header_posted = am__post_small_call(comm, call);
     read_call((*request)->calls, call);
     am__end_post(*request);
     return AM_OK;

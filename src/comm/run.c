@@ -7,6 +7,7 @@
 #include "comm/device_submit.h"
 #include "comm/last_call.h"
 #include "comm/progress.h"
+#include "comm/small_calls.h"
 #include "comm/trace_hook.h"
 #include "comm/wait.h"
 #include "util/sized.h"
@@ -72,9 +73,10 @@ am_status am__conclude(am_comm *comm, struct am__task *task, int64_t blocked)
 am_status am__run(am_comm *comm, struct am__task *task)
 {
     /* The callback of a request elsewhere may make a call here, and must find this one. */
-    bool posts_elsewhere = am__needs_cross_progress(comm);
-    if (am__is_contended(comm) || posts_elsewhere) {
-        am__lock(comm);
+    bool posts_elsewhere = am__needs_cross_progress(comm), contended = am__is_contended(comm);
+    if (contended || posts_elsewhere) {
+        if (!(contended && task->header_posted))
+            am__lock(comm);
         am__submit(comm, task);
         if (!task->finished)
             am__wait_until(comm, am__has_finished, task);
@@ -113,8 +115,12 @@ am_status am__run_all(am_comm *comm, struct am__task *tasks, int count)
 am_status am_run(am_comm *comm, const am_call *call)
 {
     AM__TRY(am__check_handle(comm));
+    enum am__fast_outcome outcome = am__run_small(comm, call);
+    if (outcome == AM__SUCCEEDED)
+        return AM_OK;
     struct am__task task;
     am__task_init(&task);
+    task.header_posted = outcome == AM__HEADER_POSTED;
     /* An invalid call still takes its turn, so that the other ranks hear of it. */
     am__task_set_error(&task, am__read_call(call, &task.call));
     return am__run(comm, &task);

@@ -6,7 +6,8 @@
 /* Copies a caller's description. Even after a failure the copy is safe to read. */
 am_status am__read_call(const am_call *given, am_call *call);
 
-/* For a checked handle, and an initialised task with its call filled in. */
+/* For a checked handle, and an initialised task with its call filled in. If the fast path
+ * has posted its header, this takes over the lock of a contended communicator. */
 am_status am__run(am_comm *comm, struct am__task *task);
 
 /* The same for several at once. Returns the first failure. */

@@ -1,21 +1,19 @@
-/* The fast path of a communicator with teams, on one host or several: a small contiguous
- * all-reduce, broadcast or barrier runs the header exchange itself, with no task or lock. In the
- * other calls a rank handles a part for every rank, beside which a task costs little. Like
- * fast_path.h, it leaves the call to the engine if a peer is late or disagrees. */
+/* The fast path of a communicator with teams, on one host or several: a small all-reduce, broadcast
+ * or barrier runs the header exchange itself, with no task. In the other calls a rank handles a
+ * part for every rank, beside which a task costs little. */
 #pragma once
 
+#include "coll/small_call.h"
 #include "comm/comm.h"
 
-/* The arguments of a contiguous call. Counts are in elements; `where` is the root or the peer. */
-struct am__operands {
-    am_kind kind;
-    am_op op;
-    const void *in;
-    void *out;
-    size_t count;
-    am_dtype dtype;
-    int where, tag;
+enum am__fast_outcome {
+    AM__NOT_BEGUN,
+    /* A peer is late or disagrees, so a task must go on with the header. A contended communicator
+     * is still locked, so that no other thread's collective comes between. */
+    AM__HEADER_POSTED,
+    AM__SUCCEEDED
 };
 
-/* Returns whether the call has succeeded. If not, it may have posted the header. */
-bool am__team_fast_path(am_comm *comm, const struct am__operands *call, bool *header_posted);
+/* As am__fast_path in fast_path.h. */
+enum am__fast_outcome am__team_fast_path(am_comm *comm, struct am__small_call call,
+                                         am_stats *result);

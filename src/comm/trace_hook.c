@@ -215,8 +215,9 @@ void am__trace_end(am_comm *comm, struct am__task *task, int64_t blocked)
     am__task_release(task);
 }
 
-void am__trace_fast_path(am_comm *comm, bool is_exchange, size_t rows)
+void am__trace_fast_path(am_comm *comm, const char *label, am_kind kind, int root, size_t rows)
 {
+    bool is_exchange = kind == AM_ALL_TO_ALL;
     const struct am__link *link = &comm->link;
     struct am__call_record record = record_of(comm, &comm->last);
     struct am__call_traffic traffic = {comm->job_ranks, link->size, link->rank, NULL, 0, 0};
@@ -225,7 +226,12 @@ void am__trace_fast_path(am_comm *comm, bool is_exchange, size_t rows)
     record.end = am__now();
     record.entered = record.blocked = comm->fast_entered;
     record.matched = comm->fast_matched ? comm->fast_matched : record.end;
-    if (is_exchange) {
+    if (label)
+        am__copy_name(record.label, sizeof record.label, label);
+    if (am__traits_of(kind)->to_root) {
+        traffic.sent = memset(sent, 0, (size_t)link->size * sizeof *sent);
+        sent[root].bytes = record.bytes_sent;
+    } else if (is_exchange) {
         for (int rank = 0; rank < link->size; rank++)
             sent[rank] = (struct am__sent){rows, record.bytes_sent / peers};
         traffic.sent = sent;

@@ -30,5 +30,5 @@ void am__trace_task(am_comm *comm, struct am__task *task);
 void am__trace_post(am_comm *comm, struct am__task *task);
 void am__trace_end(am_comm *comm, struct am__task *task, int64_t blocked);
 
-/* For the fast path, once it has set the last statistics. */
-void am__trace_fast_path(am_comm *comm, bool is_exchange, size_t rows);
+/* For the fast path, once it has set the last statistics. `rows` are those of a piece. */
+void am__trace_fast_path(am_comm *comm, const char *label, am_kind kind, int root, size_t rows);

@@ -12,12 +12,31 @@ struct am__traits {
     bool to_root;   /* only the root has an output */
 };
 
-/* Of an invalid kind: the name "invalid". */
-const struct am__traits *am__traits_of(am_kind kind);
-
 static inline bool am__is_kind(am_kind kind)
 {
     return kind >= AM_ALL_REDUCE && kind <= AM_EXCHANGE;
+}
+
+/* Of an invalid kind: the name "invalid". Inline, so that the traits of a constant are constants.
+ */
+static inline const struct am__traits *am__traits_of(am_kind kind)
+{
+    static const struct am__traits traits[] = {
+        {.name = "invalid"},
+        [AM_ALL_REDUCE] = {"all_reduce", .reduces = true},
+        [AM_REDUCE] = {"reduce", .reduces = true, .to_root = true},
+        [AM_ALL_GATHER] = {"all_gather", .gathers = true},
+        [AM_GATHER] = {"gather", .gathers = true, .to_root = true},
+        [AM_REDUCE_SCATTER] = {"reduce_scatter", .reduces = true, .scatters = true},
+        [AM_SCATTER] = {"scatter", .scatters = true, .from_root = true},
+        [AM_ALL_TO_ALL] = {"all_to_all", .scatters = true, .gathers = true},
+        [AM_BROADCAST] = {"broadcast", .from_root = true},
+        [AM_BARRIER] = {.name = "barrier"},
+        [AM_SEND] = {.name = "send"},
+        [AM_RECV] = {.name = "recv"},
+        [AM_EXCHANGE] = {"exchange", .scatters = true, .gathers = true},
+    };
+    return &traits[am__is_kind(kind) ? kind : 0];
 }
 
 static inline bool am__is_message(am_kind kind)

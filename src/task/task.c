@@ -7,6 +7,7 @@
 void am__task_init(struct am__task *task)
 {
     task->purpose = NULL;
+    task->parts = NULL;
     task->salt = task->batch = task->whole_bytes = 0;
     task->request = NULL;
     task->p2p.probe = AM__NO_PROBE;

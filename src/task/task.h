@@ -76,7 +76,8 @@ struct am__task {
     uint64_t salt;       /* more for the ranks to agree on */
     size_t batch;        /* how many collectives its batch has, or 0 */
     size_t whole_bytes;  /* if the output is one piece of what nobody reads until the end */
-    bool header_posted;  /* by the fast path, which then gave up waiting */
+    const struct am__given_parts *parts; /* of a call with counts and displacements */
+    bool header_posted;                  /* by the fast path, which then gave up waiting */
     bool finished;
     am_status status; /* before it has finished: an error that was found early */
     char *error;      /* on the heap, and only with a bad status */

@@ -1,14 +1,33 @@
 /* The public functions that describe and slice tensors. am_tensor_copy is in device/staging.c. */
 #include "tensor/layout.h"
 
+/* Field by field, as an initialiser becomes a string instruction that is slow beside a small call.
+ */
+AM__ALWAYS_INLINE am_tensor row_major(const void *data, am_dtype dtype, int ndim, size_t first,
+                                      size_t second)
+{
+    am_tensor tensor;
+    tensor.data = (void *)data;
+    tensor.dtype = dtype;
+    tensor.ndim = ndim;
+    tensor.repeated = false;
+#pragma GCC unroll 8
+    for (int d = 0; d < AM_MAX_DIMS; d++) {
+        tensor.shape[d] = d == 0 ? first : d == 1 ? second : 0;
+        tensor.strides[d] = 0;
+    }
+    tensor.device = (am_device){AM_DEVICE_CPU, 0};
+    return tensor;
+}
+
 am_tensor am_vector(const void *data, size_t count, am_dtype dtype)
 {
-    return (am_tensor){.data = (void *)data, .dtype = dtype, .ndim = 1, .shape = {count}};
+    return row_major(data, dtype, 1, count, 0);
 }
 
 am_tensor am_matrix(const void *data, size_t rows, size_t columns, am_dtype dtype)
 {
-    return (am_tensor){.data = (void *)data, .dtype = dtype, .ndim = 2, .shape = {rows, columns}};
+    return row_major(data, dtype, 2, rows, columns);
 }
 
 size_t am_tensor_bytes(const am_tensor *tensor)

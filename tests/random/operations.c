@@ -1,5 +1,6 @@
 #include "random/operations.h"
 
+#include "support/counted_case.h"
 #include "support/reshard_case.h"
 #include "transfer/transfer_case.h"
 
@@ -36,8 +37,16 @@ static void run_contiguous(struct invocation *invocation)
         spec.arena = gen->arena;
     struct contiguous_case test;
     contiguous_prepare(&test, gen->comm, &spec);
-    (went_well(invocation, contiguous_run(&test)) ? contiguous_verify
-                                                  : contiguous_verify_failed)(&test);
+    test.call.timeout = invocation->timeout;
+    am_status status = one_in(&gen->own, 3) ? run_or_post(gen, &test.call) : contiguous_run(&test);
+    (went_well(invocation, status) ? contiguous_verify : contiguous_verify_failed)(&test);
+}
+
+static void run_counted(struct invocation *invocation)
+{
+    struct counted_case test;
+    counted_prepare(&invocation->gen, &test);
+    (went_well(invocation, counted_run(&test)) ? counted_verify : counted_verify_failed)(&test);
 }
 
 static void run_reshard(struct invocation *invocation)
@@ -118,6 +127,7 @@ static void run_chunked_broadcast(struct invocation *invocation)
 static const struct operation operations[] = {
     {"send and receive", 4, .run = run_messages},
     {"contiguous collective", 5, .run = run_contiguous},
+    {"collective with counts", 3, .run = run_counted},
     {"reshard", 2, .run = run_reshard},
     {"chunked broadcast", 2, .run = run_chunked_broadcast},
     {"reduce", 4, .prepare = generate_reduce},

@@ -80,7 +80,7 @@ static am_status deliver_pieces(struct am__collective *call, struct all_to_all *
     }
     AM__EACH_PEER (peer, call->link)
         if (am__bytes_left(&peers[peer].to) <= state->longest)
-            am__set_range(&peers[peer].to, 0, 0);
+            peers[peer].to.at = peers[peer].to.end;
     return AM_OK;
 }
 
