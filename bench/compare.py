@@ -18,17 +18,8 @@ from tables import Round, headline_ratios, headline_table, table, targets_table
 from two_hosts import TwoHosts, two_hosts
 
 
-def argument_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_folder_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    known = ", ".join([*SCENARIOS, *GROUPS])
-    add("scenarios", nargs="*", metavar="SCENARIO", help=f"{known} (default: processes)")
-    add("-r", "--rounds", type=int, default=9, help="runs of each contender (default: 9)")
-    add("-s", "--sizes", help="as in allmesh bench (default: the scenario's own)")
-    add("-t", "--time", help="for each size in each run (default: the scenario's own)")
-    add("--raw", type=Path, metavar="FILE", help="also write every round's times here, as JSON")
-    add("--chart", type=Path, metavar="FILE", help="also draw the headline ratios here, as SVG")
-    add("--allmesh", type=Path, metavar="PROGRAM", help="use this program instead of building it")
     add(
         "--build",
         type=Path,
@@ -43,6 +34,20 @@ def argument_parser() -> argparse.ArgumentParser:
         metavar="FOLDER",
         help="where the MPI installations are, or are put (default: ~/.cache/allmesh/peers)",
     )
+
+
+def argument_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    known = ", ".join([*SCENARIOS, *GROUPS])
+    add("scenarios", nargs="*", metavar="SCENARIO", help=f"{known} (default: processes)")
+    add("-r", "--rounds", type=int, default=9, help="runs of each contender (default: 9)")
+    add("-s", "--sizes", help="as in allmesh bench (default: the scenario's own)")
+    add("-t", "--time", help="for each size in each run (default: the scenario's own)")
+    add("--raw", type=Path, metavar="FILE", help="also write every round's times here, as JSON")
+    add("--chart", type=Path, metavar="FILE", help="also draw the headline ratios here, as SVG")
+    add("--allmesh", type=Path, metavar="PROGRAM", help="use this program instead of building it")
+    add_folder_options(parser)
     return parser
 
 

@@ -129,11 +129,12 @@ class Programs:
     def allmesh(self) -> Path:
         return self.given_allmesh or self.build / "allmesh/bin/allmesh"
 
-    def prepare(self, libraries: Iterable[Library]) -> None:
+    def prepare(self, libraries: Iterable[Library], stem: str = "bench", *more: str) -> None:
+        """Builds the program STEM_NAME for each MPI installation, and any more targets."""
         names = installations_of(libraries)
         for name in names:
             install(self.peers / name)
-        targets = [f"bench_{name}" for name in names]
+        targets = [*(f"{stem}_{name}" for name in names), *more]
         if not self.given_allmesh:
             targets.append("allmesh_program")
         if targets:
@@ -177,10 +178,12 @@ class Programs:
             "PATH": f"{prefix}/bin:{os.environ['PATH']}",
         }
 
-    def mpi_command(self, library: Library, ranks: int, arguments: Sequence[str]) -> list[str]:
+    def mpi_command(
+        self, library: Library, ranks: int, arguments: Sequence[str], stem: str = "bench"
+    ) -> list[str]:
         name = INSTALLATIONS[library]
         command = [str(self.peers / name / "bin/mpiexec"), *self.mpi_options(library, ranks)]
-        program = [str(self.build / f"bench_{name}"), *arguments]
+        program = [str(self.build / f"{stem}_{name}"), *arguments]
         for cpus in self.cpus_by_rank(ranks):
             command += ["-n", "1", "taskset", "--cpu-list", cpus, *program, ":"]
         return command[:-1]

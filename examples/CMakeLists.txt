@@ -6,5 +6,8 @@ add_library(example STATIC common/example.c)
 target_include_directories(example PUBLIC common)
 target_link_libraries(example PUBLIC allmesh::allmesh PkgConfig::XXHASH m)
 
+add_executable(cg cg.c)
+target_link_libraries(cg PRIVATE allmesh::allmesh)
+
 add_subdirectory(gpt2)
 add_subdirectory(pauli)

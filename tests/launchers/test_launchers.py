@@ -117,6 +117,15 @@ def test_joining_through_mpi_on_two_hosts_needs_no_settings(hosts, mpi, tmp_path
     assert lines_of(job) == [f"rank {r} of 4: the ranks add up to 6" for r in range(4)]
 
 
+def test_the_solver_and_its_mpi_twin_give_the_same_bits(mpi, tmp_path):
+    twin = tmp_path / "twin"
+    build = [tool(f"mpicc.{mpi}"), "-O2", "-ffp-contract=off", ROOT / "bench/cg_mpi.c", "-o", twin]
+    lines_of(start(*build))
+    lines_of(start(*mpirun(mpi), "-n", 2, twin, 15, 1, tmp_path / "theirs"))
+    lines_of(start(*mpirun(mpi), "-n", 2, BUILD / "bin/cg", 15, 1, tmp_path / "ours"))
+    assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes() != b""
+
+
 def test_torchrun_needs_no_settings():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         store = ["--master-addr", "127.0.0.1", "--master-port", probe.getsockname()[1]]
