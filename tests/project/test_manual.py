@@ -5,7 +5,17 @@ import re
 import pytest
 from project import ROOT, STRICT, output
 
-PAGES = ["calls", "devices", "mesh", "parallel", "reductions", "tensors", "trace", "transfer"]
+PAGES = [
+    "calls",
+    "devices",
+    "mesh",
+    "mpi",
+    "parallel",
+    "reductions",
+    "tensors",
+    "trace",
+    "transfer",
+]
 COMPILERS = {"c11": ["cc", "-xc", "-std=c11"], "c++20": ["c++", "-xc++", "-std=c++20"]}
 # An example leaves out fields on purpose, and need not use what it declares.
 FLAGS = [*STRICT, "-Wno-missing-field-initializers", "-Wno-unused", "-fopenmp", f"-I{ROOT}/include"]
@@ -18,9 +28,9 @@ extern am_call call;
 extern am_group *group;
 extern am_mesh mesh;
 extern am_tensor tensor, *tensors;
-extern void *data, *own, *all, *values, *x, *sum, *pointer, *stream, *context;
+extern void *data, *own, *all, *values, *halo, *edge, *x, *sum, *pointer, *stream, *context;
 extern const void **partials;
-extern size_t count, tokens, features, own_features, *counts;
+extern size_t n, count, tokens, features, own_features, *counts;
 extern int local_rank, misses;
 int omp_get_max_threads(void);
 am_rank_function run_rank;
@@ -79,6 +89,14 @@ def test_the_private_names_that_it_uses_exist(page):
     names = set(private.findall(quoted(page)))
     assert names
     assert names - set(private.findall(headers)) == set()
+
+
+def test_the_public_names_that_the_page_for_mpi_users_gives_exist():
+    public = re.compile(r"\b(?:am|AM)_\w+")
+    headers = "".join(path.read_text() for path in (ROOT / "include").rglob("*.h"))
+    names = set(public.findall(quoted("docs/mpi.md")))
+    assert names
+    assert names - set(public.findall(headers)) == set()
 
 
 def anchors(page):
