@@ -1,11 +1,12 @@
 #include "random/config.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "support/hosts.h"
 #include "support/rng.h"
 
-enum { LATEST_FAULT_STEP = 12 };
+enum { LATEST_FAULT_STEP = 12, DEFAULT_BUDGET = 64 << 20 };
 
 static void random_hosts(struct rng *rng, struct job_config *config)
 {
@@ -93,6 +94,8 @@ struct job_config make_config(uint64_t seed, int size, struct abilities abilitie
     static const char *const algorithms[] = {"two-shot", "direct", "halving",
                                              "relay",    "ring",   "hierarchical"};
     static const char *const domain_ranks[] = {"", "", "", "", "2", "2", "3", "4"};
+    /* For each peer. */
+    static const size_t budgets[] = {0, 300, 2000, 20000};
     struct job_config config = {seed, size, .small_bytes = 2000, .large_bytes = 200000};
     struct rng rng = {seed};
     random_placement(&rng, &config);
@@ -112,7 +115,20 @@ struct job_config make_config(uint64_t seed, int size, struct abilities abilitie
     config.parallel_threads = one_in(&rng, 3) ? 2 + random_below(&rng, 4) : 0;
     bool may_differ = config.parallel_threads && config.placement != THREADS;
     config.serial_rank = may_differ && one_in(&rng, 2) ? random_below(&rng, config.size) : -1;
+    config.eager_budget =
+        one_in(&rng, 2) ? DEFAULT_BUDGET
+                        : budgets[random_below(&rng, COUNT(budgets))] * (size_t)(config.size - 1);
     return config;
+}
+
+void export_config(const struct job_config *config)
+{
+    char budget[32] = "";
+    if (config->eager_budget != DEFAULT_BUDGET)
+        snprintf(budget, sizeof budget, "%zu", config->eager_budget);
+    CHECK(setenv("ALLMESH_EAGER_BUDGET", budget, 1) == 0);
+    CHECK(setenv("ALLMESH_ALGORITHM", config->algorithm, 1) == 0);
+    CHECK(setenv("ALLMESH_DOMAIN_RANKS", config->domain_ranks, 1) == 0);
 }
 
 const struct fault *loss_of(const struct job_config *config, int rank)
@@ -148,6 +164,8 @@ void print_config(FILE *file, const struct job_config *config)
         fprintf(file, " over %s", config->ucx ? "UCX" : "TCP");
     if (config->chunk_bytes)
         fprintf(file, ", chunks of %zu B", config->chunk_bytes);
+    if (config->eager_budget != DEFAULT_BUDGET)
+        fprintf(file, ", an eager budget of %zu B", config->eager_budget);
     if (*config->domain_ranks)
         fprintf(file, ", domains of %s", config->domain_ranks);
     if (config->parallel_threads)

@@ -34,7 +34,7 @@ struct job_config {
     enum placement placement;
     int hosts[MOST_JOB_RANKS];
     bool ucx;
-    size_t chunk_bytes;
+    size_t chunk_bytes, eager_budget;
     int small_bytes, large_bytes; /* about the most in a tensor, usually and now and then */
     const char *algorithm;        /* that is forced, or "" */
     const char *domain_ranks;     /* that describe each host, or "" */
@@ -57,6 +57,8 @@ struct abilities {
 
 /* With a size of 0 the seed picks one, of at most 12. */
 struct job_config make_config(uint64_t seed, int size, struct abilities abilities);
+/* Sets the variables of the environment that the config decides, but for tracing. */
+void export_config(const struct job_config *config);
 void print_config(FILE *file, const struct job_config *config);
 
 /* NULL if the rank stays to the end. */

@@ -1,15 +1,22 @@
 #include "random/operations.h"
 
+#include "random/message_forms.h"
+#include "random/request_forms.h"
 #include "support/counted_case.h"
 #include "support/reshard_case.h"
 #include "transfer/transfer_case.h"
 
-enum { GUARD_ROOM = 512, MOST_MESSAGES = 3, TAGS = 1 << 30 };
+enum { GUARD_ROOM = 512, MOST_MESSAGES = 3 };
 
-static bool went_well(struct invocation *invocation, am_status status)
+bool went_well(struct invocation *invocation, am_status status)
 {
     invocation->state->results += status == AM_OK;
     return succeeded(invocation->state, invocation->group, status);
+}
+
+bool has_sure_senders(const struct invocation *invocation)
+{
+    return !invocation->state->loss || invocation->group == &invocation->state->groups[WORLD];
 }
 
 void finish_case(struct invocation *invocation, struct general_case *test, am_status status)
@@ -68,17 +75,14 @@ static void prepare_message(struct invocation *invocation, struct general_case *
     am_op op;
     struct shape shape = generate_shape(gen, AM_SEND, 0, &op);
     uint64_t seed = random_bits(&gen->all);
-    int hops = random_below(&gen->all, gen->size), tag = random_below(&gen->all, TAGS);
+    int hops = random_below(&gen->all, gen->size), tag = random_below(&gen->all, RANDOM_TAGS);
     int source = (gen->rank + gen->size - hops) % gen->size;
     *send = (struct general_case){
         .call = *CALL(AM_SEND, .peer = (gen->rank + hops) % gen->size, .tag = tag)};
     *receive = (struct general_case){.call = *CALL(AM_RECV, .peer = source, .tag = tag)};
     general_case_input(gen, send, array_input(shape, op, seed, gen->rank));
     general_case_output(gen, receive, array_input(shape, op, seed, source));
-    /* A split can fail on the sender alone, and a receive from any source would outwait that. */
-    bool has_sender =
-        !invocation->state->loss || invocation->group == &invocation->state->groups[WORLD];
-    if (has_sender && one_in(&gen->own, 3))
+    if (has_sure_senders(invocation) && one_in(&gen->own, 3))
         receive->call.peer = AM_ANY_SOURCE;
 }
 
@@ -125,7 +129,13 @@ static void run_chunked_broadcast(struct invocation *invocation)
 }
 
 static const struct operation operations[] = {
-    {"send and receive", 4, .run = run_messages},
+    {"send and receive", 3, .run = run_messages, .only_messages = true},
+    {"forms of receives", 3, .run = run_receive_forms, .only_messages = true},
+    {"send and receive at once", 1, .run = run_send_recv, .only_messages = true},
+    {"callbacks that post", 2, .run = run_callback_chains, .only_messages = true},
+    {"released send", 1, .run = run_released_send, .only_messages = true},
+    {"burst", 2, .run = run_burst},
+    {"batch", 2, .run = run_batch},
     {"contiguous collective", 5, .run = run_contiguous},
     {"collective with counts", 3, .run = run_counted},
     {"reshard", 2, .run = run_reshard},
@@ -142,8 +152,6 @@ static const struct operation operations[] = {
     {"barrier", 1, .prepare = prepare_barrier},
 };
 
-const struct operation *const messages = &operations[0];
-
 const struct operation *random_operation(struct rng *rng)
 {
     const struct operation *chosen = operations;
@@ -159,6 +167,15 @@ const struct operation *random_general_call(struct rng *rng)
     do
         operation = random_operation(rng);
     while (!operation->prepare);
+    return operation;
+}
+
+const struct operation *random_messages(struct rng *rng)
+{
+    const struct operation *operation;
+    do
+        operation = random_operation(rng);
+    while (!operation->only_messages);
     return operation;
 }
 

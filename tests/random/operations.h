@@ -10,13 +10,17 @@ struct operation {
     int weight; /* how often it is chosen */
     void (*prepare)(struct generator *gen, struct general_case *test);
     void (*run)(struct invocation *invocation);
+    bool only_messages; /* it makes no collective call */
 };
 
 const struct operation *random_operation(struct rng *rng);
 const struct operation *random_general_call(struct rng *rng);
-/* The one operation that makes no collective call. */
-extern const struct operation *const messages;
+const struct operation *random_messages(struct rng *rng);
 
 void run_operation(struct invocation *invocation, const struct operation *operation);
+/* As `succeeded`, and counts a result. */
+bool went_well(struct invocation *invocation, am_status status);
+/* A split can fail on a sender alone, and a receive from any source would outwait that. */
+bool has_sure_senders(const struct invocation *invocation);
 /* Checks and frees a general call that has ended with this status. */
 void finish_case(struct invocation *invocation, struct general_case *test, am_status status);

@@ -143,8 +143,7 @@ static _Noreturn void run_child(int rank)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     check_as_rank(rank, NULL, NULL, 0);
     CHECK(setenv("UCX_TLS", "tcp", 1) == 0);
-    CHECK(setenv("ALLMESH_ALGORITHM", config->algorithm, 1) == 0);
-    CHECK(setenv("ALLMESH_DOMAIN_RANKS", config->domain_ranks, 1) == 0);
+    export_config(config);
     CHECK(setenv("ALLMESH_TRACE", job->trace_file, 1) == 0);
     struct usage before = usage_at_start();
     struct pool pool;

@@ -7,6 +7,7 @@
 
 #include "random/groups.h"
 #include "random/operations.h"
+#include "random/request_forms.h"
 #include "random/steps.h"
 #include "support/message.h"
 
@@ -150,6 +151,7 @@ static bool shrink(struct state *state)
     destroy_groups(state);
     am_comm_destroy(world->comm);
     *world = survivors;
+    state->standing.request = NULL;
     state->shrinks++;
     state->failed = false;
     state->loss = next_loss(state);
@@ -158,17 +160,33 @@ static bool shrink(struct state *state)
     return true;
 }
 
+/* An overflow block stays mapped until a send finds its ring free again, and has been received. The
+ * first round empties the rings. */
+static void leave_overflow_blocks(struct state *state)
+{
+    const struct group *world = &state->groups[WORLD];
+    int rank = am_rank(world->comm), size = world->size;
+    for (int round = 0; round < 2 && barrier(state, 0); round++)
+        for (int hops = 0; hops < size; hops++)
+            succeeded(state, world,
+                      am_send_recv(world->comm, NULL, 0, (rank + hops) % size, 0, NULL, 0,
+                                   (rank + size - hops) % size, 0, AM_U8, NULL));
+}
+
 static void measure_memory(struct state *state)
 {
     note(state, "measuring memory", WORLD);
+    if (state->driver->measure_memory && state->step) /* not at the start */
+        leave_overflow_blocks(state);
     if (!barrier(state, 0))
         return;
-    state->driver->measure_memory();
+    if (state->driver->measure_memory)
+        state->driver->measure_memory();
     barrier(state, 0);
 }
 
 /* All ranks but one send to that one and end, and it comes late for their messages. Returns whether
- * this rank has sent. */
+ * this rank has sent. Some release their sends, and so leave the waiting to the destroy. */
 static bool send_last_messages(struct state *state)
 {
     const struct group *world = &state->groups[WORLD];
@@ -181,6 +199,7 @@ static bool send_last_messages(struct state *state)
     for (int sender = 0; sender < world->size; sender++) {
         int count = sender == receiver ? 0 : 1 + random_below(&rng, 24),
             longest = 16 << random_below(&rng, 12);
+        bool releases = one_in(&rng, 3);
         for (int i = 0; i < count; i++) {
             size_t bytes = (size_t)random_below(&rng, longest);
             uint64_t seed = random_bits(&rng);
@@ -188,6 +207,10 @@ static bool send_last_messages(struct state *state)
                 continue;
             struct message message = rank == sender ? message_to(receiver, 0, bytes, seed)
                                                     : message_from(sender, 0, bytes, seed);
+            if (rank == sender && releases) {
+                send_and_forget(world->comm, message);
+                continue;
+            }
             succeeded(state, world, am_run(world->comm, &message.call));
             message_verify(message);
             state->results += rank == receiver;

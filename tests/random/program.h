@@ -17,7 +17,7 @@ struct driver {
     void (*sleep)(double seconds);
     /* Says where the rank is, for the report of a failure or a hang. */
     void (*note)(int rank, const char *where);
-    /* Called at the start and near the end, while no rank holds more than one communicator. */
+    /* Unless NULL, called at the start and near the end, while each rank has one communicator. */
     void (*measure_memory)(void);
 };
 

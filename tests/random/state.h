@@ -9,6 +9,8 @@
 /* Groups lie in slots. All ranks fill and empty the same slots in the same steps. */
 enum { WORLD, TP, PP, DP, FIRST_SPLIT, SLOTS = FIRST_SPLIT + 4 };
 
+enum { RANDOM_TAGS = 1 << 30 }; /* an operation's tags lie below, and a standing receive's not */
+
 struct group {
     bool used;     /* alike on all ranks */
     am_comm *comm; /* NULL if this rank is in no group of the slot */
@@ -26,6 +28,11 @@ struct state {
     const struct fault *loss; /* the first whose rank is still in the world, or NULL */
     bool is_victim;           /* this rank's own loss is under way */
     int shrinks, step;
+    bool threads_share_groups; /* in the step at hand */
+    struct standing_receive {
+        am_request *request; /* on the world, or NULL */
+        int tag, value;
+    } standing;
     atomic_int results;
     atomic_bool failed; /* some call has, since the last shrink */
 };

@@ -1,7 +1,9 @@
 #include "random/steps.h"
 
 #include "random/groups.h"
+#include "random/message_forms.h"
 #include "random/operations.h"
+#include "random/request_forms.h"
 
 static void run_on(struct state *state, int slot, const struct operation *operation, uint64_t seed,
                    int number)
@@ -73,7 +75,7 @@ static void run_caller(void *argument)
     struct caller *caller = argument;
     for (int left = 1 + random_below(&caller->rng, 3); left > 0 && !caller->state->failed; left--) {
         const struct operation *operation =
-            caller->only_messages ? messages : random_operation(&caller->rng);
+            (caller->only_messages ? random_messages : random_operation)(&caller->rng);
         run_on(caller->state, caller->slot, operation, random_bits(&caller->rng), caller->number);
     }
 }
@@ -92,10 +94,12 @@ static void step_threads(struct state *state, struct rng *rng)
         note(state, "threads, the last", slot);
         callers[count] = (struct caller){state, slot, count, taken[slot], {random_bits(rng)}};
         arguments[count] = &callers[count];
+        state->threads_share_groups |= taken[slot];
         taken[slot] = true;
         count++;
     }
     state->driver->run_threads(state->rank, run_caller, arguments, count);
+    state->threads_share_groups = false;
 }
 
 static void check_layer(const struct state *state, const am_trace *trace, int calls)
@@ -135,8 +139,11 @@ static const struct {
     int weight;
     void (*take)(struct state *state, struct rng *rng);
 } steps[] = {
-    {16, step_operation}, {4, step_posted}, {3, step_threads},  {2, step_layer},
-    {1, step_mesh},       {3, step_split},  {2, step_allocate}, {1, step_destroy},
+    {16, step_operation}, {4, step_posted},
+    {3, step_threads},    {2, step_layer},
+    {1, step_mesh},       {3, step_split},
+    {2, step_allocate},   {1, step_destroy},
+    {2, step_wait_any},   {2, step_standing_receive},
 };
 
 void take_step(struct state *state)

@@ -4,7 +4,7 @@ include(CheckFunctionExists)
 check_function_exists(makecontext HAVE_MAKECONTEXT)
 
 file(GLOB_RECURSE simulator_sources CONFIGURE_DEPENDS sim/*.c)
-foreach(part config groups operations program state steps)
+foreach(part config groups message_forms message_pair operations program request_forms state steps)
   list(APPEND simulator_sources random/${part}.c)
 endforeach()
 add_executable(simulator EXCLUDE_FROM_ALL ${simulator_sources})

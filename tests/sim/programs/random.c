@@ -1,6 +1,4 @@
 /* The driver that runs the programs of tests/random/ on simulated processes. */
-#include <stdlib.h>
-
 #include "random/program.h"
 #include "sim/job.h"
 #include "sim/programs/programs.h"
@@ -52,15 +50,11 @@ static void sleep_seconds(double seconds)
     sleep_for(am__duration(seconds));
 }
 
-/* Simulated hosts do not count their pages. */
-static void measure_no_memory(void)
-{
-}
-
 static void run_rank(int rank, am_comm *world)
 {
+    /* Simulated hosts do not count their pages. */
     static const struct driver driver = {inject,        resume,     run_threads,
-                                         sleep_seconds, note_place, measure_no_memory};
+                                         sleep_seconds, note_place, NULL};
     struct outcome outcome = run_program(&config, &driver, world);
     sim.report->results += outcome.results;
     sim.report->shrinks = later(sim.report->shrinks, outcome.shrinks);
@@ -113,8 +107,7 @@ static void start(void)
     sim.options.parallel_context = &sim_rng;
     if (config.serial_rank >= 0)
         sim.ranks[config.serial_rank].lacks_parallel_for = true;
-    CHECK(setenv("ALLMESH_ALGORITHM", config.algorithm, 1) == 0);
-    CHECK(setenv("ALLMESH_DOMAIN_RANKS", config.domain_ranks, 1) == 0);
+    export_config(&config);
     if (config.placement == THREADS) {
         start_process(0, run_ranks_as_threads, NULL);
         return;
