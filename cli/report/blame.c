@@ -62,6 +62,13 @@ static void match_within(const struct records *records, struct call **calls, siz
     }
 }
 
+/* One from any source has no peer until it is matched. */
+static bool is_message(const struct call *call)
+{
+    return call->peer != NOBODY || !strcmp(call->name, "send") || !strcmp(call->name, "recv") ||
+           !strcmp(call->name, "probe");
+}
+
 static void find_awaited(struct records *records)
 {
     struct call **calls = NULL;
@@ -69,7 +76,7 @@ static void find_awaited(struct records *records)
     for (struct rank *rank = records->ranks; rank < records->ranks + records->size; rank++) {
         for (size_t i = 0; i < rank->call_count; i++) {
             struct call *call = &rank->calls[i];
-            if (!strcmp(call->name, "send") || !strcmp(call->name, "recv") || call->peer != NOBODY)
+            if (is_message(call))
                 call->awaited = call->peer;
             else
                 *APPEND(calls, count) = call; /* NOLINT(*-sizeof-*): of pointers */

@@ -70,10 +70,10 @@ typedef struct am_call {
     double timeout;            /* seconds without progress; default: the communicator's */
     const char *label;         /* optional, for messages; not compared between ranks */
     void *stream;              /* of the tensors' device; NULL on the CPU */
-    const char *refusal; /* for bindings: why the arguments are bad; the call fails with that */
-    am_stats *stats;     /* optional: filled in on success */
+    const char *refusal;   /* for bindings: why the arguments are bad; the call fails with that */
+    am_stats *stats;       /* optional: filled in on success */
     am_envelope *envelope; /* send and receive, optional: filled in on success */
-    am_message *message; /* receive, optional: this one, whatever peer and tag say */
+    am_message *message;   /* receive, optional: this one, whatever peer and tag say */
     bool up_to; /* receive: out is a capacity, and a shorter message fills its first elements */
 } am_call;
 
@@ -115,7 +115,8 @@ AM_API void am_request_release(am_request *request);
 
 /* Has `callback` called once, when the request has finished and its results are written: at once,
  * or by the thread that advances it then. A wait or a test reports the request only after that.
- * `error` is "" on success, and valid during the callback, which may call the library. */
+ * `error` is "" on success, and valid during the callback. That may call the library, but not wait
+ * for its own request or destroy its own communicator. */
 typedef void am_callback(void *context, am_status status, const char *error);
 AM_API am_status am_on_finish(am_request *request, am_callback *callback, void *context);
 

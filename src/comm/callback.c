@@ -1,11 +1,10 @@
 #include "comm/callback.h"
 
+#include "comm/cross_progress.h"
 #include "comm/progress_thread.h"
 #include "comm/request.h"
 #include "comm/wait.h"
 #include "os/thread.h"
-
-static _Thread_local int callback_depth;
 
 void am__schedule_callback(am_request *request)
 {
@@ -37,15 +36,18 @@ static void discard(am_request *request)
 
 void am__run_callbacks(am_comm *comm)
 {
-    callback_depth++;
+    struct am__callback_frame frame;
+    am__enter_callbacks(comm, &frame);
     am__lock(comm);
     while (am__has_callbacks(comm)) {
         am_request *request = AM__ITEM(comm->callbacks.next, am_request, due);
         am_callback *callback = request->callback;
+        int64_t blocked =
+            request->waiter ? atomic_exchange(&request->waiter->blocked, 0) : request->blocked;
         am__list_remove(&request->due);
         comm->callback_runners++;
         am__unlock(comm);
-        am__conclude_request(request, 0);
+        am__conclude_request(request, blocked);
         if (callback)
             callback(request->context, request->status,
                      request->status == AM_OK ? "" : am__request_error(request));
@@ -59,12 +61,12 @@ void am__run_callbacks(am_comm *comm)
         am__doorbell_wake(&comm->link.doorbells[comm->link.rank]);
     }
     am__unlock(comm);
-    callback_depth--;
+    am__leave_callbacks(&frame);
 }
 
 void am__run_callbacks_unless_nested(am_comm *comm)
 {
-    if (!callback_depth)
+    if (!am__innermost_callbacks())
         am__run_callbacks(comm);
 }
 
@@ -77,8 +79,10 @@ static void end_if_finished(am_request *request)
         request->finished = false;
         am__list_append(&comm->callbacks, &request->due);
     }
-    if (finished && callback_depth)
+    if (finished && am__innermost_callbacks()) {
         am__progress_thread_wake(comm);
+        am__doorbell_wake(&comm->link.doorbells[comm->link.rank]); /* if that sleeps on it */
+    }
     am__unlock(comm);
     if (finished)
         am__run_callbacks_unless_nested(comm);
@@ -105,7 +109,7 @@ void am_request_release(am_request *request)
         return;
     am_comm *comm = request->comm;
     am__lock(comm);
-    request->released = comm->has_released = true;
+    request->released = true;
     if (request->finished && request->concluded) {
         discard(request);
         am__unlock(comm);
@@ -114,9 +118,19 @@ void am_request_release(am_request *request)
     }
 }
 
+bool am__is_in_callback_of(const am_comm *comm)
+{
+    const struct am__callback_frame *frame = am__innermost_callbacks();
+    while (frame && frame->comm != comm)
+        frame = frame->outer;
+    return frame;
+}
+
 static bool none_is_relied_on(const void *subject)
 {
     am_comm *comm = (am_comm *)subject;
+    if (am__has_callbacks(comm) || comm->callback_runners) /* which may release more */
+        return false;
     AM__EACH (node, &comm->unfinished) {
         struct am__task *task = AM__ITEM(node, struct am__task, unfinished);
         if (task->request && task->request->released && !am__is_unmatched(task)) {
@@ -130,7 +144,7 @@ static bool none_is_relied_on(const void *subject)
 void am__await_released(am_comm *comm)
 {
     am__lock(comm);
-    if (comm->has_released)
+    if (!none_is_relied_on(comm))
         am__wait_until(comm, none_is_relied_on, comm);
     am__unlock(comm);
 }

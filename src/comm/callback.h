@@ -18,6 +18,8 @@ static inline bool am__has_callbacks(const am_comm *comm)
 void am__run_callbacks(am_comm *comm);
 void am__run_callbacks_unless_nested(am_comm *comm);
 
+bool am__is_in_callback_of(const am_comm *comm);
+
 /* At a destroy. The first waits for released calls that other ranks rely on, and the second for
  * other threads to return from callbacks. */
 void am__await_released(am_comm *comm);

@@ -169,6 +169,10 @@ void am_comm_destroy(am_comm *comm)
     /* A forked child's copy may have been caught in any state, and is left as it is. */
     if (!comm || comm->forks != am__forks)
         return;
+    if (am__is_in_callback_of(comm)) { /* whose caller still needs it */
+        am_comm_abort(comm, "it tried to destroy a communicator in one of its own callbacks");
+        return;
+    }
     am__await_released(comm);
     am__abort_group_remove(comm);
     am__deadlines_release(comm);

@@ -37,7 +37,7 @@ struct am_comm {
     size_t spare_count;
     struct am__node callbacks; /* requests whose callbacks are due */
     int callback_runners;      /* threads that run one, or are about to, without the lock */
-    bool has_released;         /* a request, ever */
+    bool is_closed;            /* to posts, by its destroy */
     struct am__node allocations;
     struct am__engine engine;
     struct am__p2p p2p;
@@ -102,7 +102,7 @@ static inline void am__lock(am_comm *comm)
 static inline void am__unlock(am_comm *comm)
 {
     bool contended = comm->threaded || !am__list_empty(&comm->unfinished) ||
- !am__list_empty(&comm->callbacks) || comm->callback_runners;
+                     !am__list_empty(&comm->callbacks) || comm->callback_runners;
     atomic_store_explicit(&comm->contended, contended, memory_order_release);
     pthread_mutex_unlock(&comm->lock);
 }

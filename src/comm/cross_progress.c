@@ -22,6 +22,7 @@ static _Atomic bool writer_waits; /* relaxed: only a hint, as `lock` alone guard
 static _Thread_local struct {
     const am_comm *latest; /* only compared */
     bool several;
+    const struct am__callback_frame *callbacks;
 } self;
 
 static void reset_state(void)
@@ -86,10 +87,32 @@ void am__unregister_posters(am_comm *comm)
     pthread_rwlock_unlock(&lock);
 }
 
+void am__enter_callbacks(am_comm *comm, struct am__callback_frame *frame)
+{
+    *frame = (struct am__callback_frame){comm, self.callbacks};
+    self.callbacks = frame;
+    if (!atomic_load_explicit(&am__anyone_posted, memory_order_relaxed))
+        atomic_store_explicit(&am__anyone_posted, true, memory_order_relaxed);
+}
+
+void am__leave_callbacks(const struct am__callback_frame *frame)
+{
+    self.callbacks = frame->outer;
+}
+
+const struct am__callback_frame *am__innermost_callbacks(void)
+{
+    return self.callbacks;
+}
+
 /* Callbacks may post, and so cannot run under the list's lock. The first communicator that has some
  * goes in `*calls_back`, and cannot be destroyed until run_callbacks. */
-static bool progress_other(am_comm *comm, int64_t now, bool before_sleep, am_comm **calls_back)
+static bool progress_other(am_comm *comm, int64_t now, struct am__doorbell_set *doorbells,
+                           am_comm **calls_back)
 {
+    /* Should another thread destroy it before the sleep, the kernel refuses the address. */
+    if (doorbells)
+        am__doorbell_arm(doorbells, &comm->link.doorbells[comm->link.rank]);
     pthread_mutex_lock(&comm->lock);
     /* Asked again: once it is false, the communicator's user goes on without the lock. */
     if (!am__is_contended(comm)) {
@@ -101,7 +124,7 @@ static bool progress_other(am_comm *comm, int64_t now, bool before_sleep, am_com
         comm->callback_runners++;
         *calls_back = comm;
     }
-    if (before_sleep && !moved && comm->link.remote)
+    if (doorbells && !moved && comm->link.remote)
         am__arm_connections(&comm->link);
     am__unlock(comm);
     if (moved)
@@ -114,12 +137,13 @@ static void run_callbacks(am_comm *comm)
     am__run_callbacks(comm);
     am__lock(comm);
     comm->callback_runners--;
+    am__doorbell_wake(&comm->link.doorbells[comm->link.rank]); /* a destroy may wait for that */
     am__unlock(comm);
 }
 
 bool am__thread_posts_elsewhere(const am_comm *except)
 {
-    return self.several || (self.latest && self.latest != except);
+    return self.several || self.callbacks || (self.latest && self.latest != except);
 }
 
 bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_set *doorbells)
@@ -136,12 +160,12 @@ bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_
             (poster != am__thread_id() && poster != EVERY_POSTER))
             continue;
         any = true;
-        /* Should another thread destroy it before the sleep, the kernel refuses the address. */
-        if (doorbells)
-            am__doorbell_arm(doorbells, &comm->link.doorbells[comm->link.rank]);
         moved |= progress_other(comm, now, doorbells, &calls_back);
     }
     pthread_rwlock_unlock(&lock);
+    for (const struct am__callback_frame *frame = self.callbacks; frame; frame = frame->outer)
+        if (frame->comm != except)
+            moved |= progress_other(frame->comm, now, doorbells, &calls_back);
     if (!any) {
         self.latest = except;
         self.several = false;

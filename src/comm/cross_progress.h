@@ -9,6 +9,17 @@
 void am__register_poster(am_comm *comm);
 void am__unregister_posters(am_comm *comm);
 
+/* A thread that runs a communicator's callbacks may be the one that should advance it. So a call
+ * that blocks in a callback advances that communicator too. Frames lie on the thread's stack. */
+struct am__callback_frame {
+    am_comm *comm;
+    const struct am__callback_frame *outer;
+};
+
+void am__enter_callbacks(am_comm *comm, struct am__callback_frame *frame);
+void am__leave_callbacks(const struct am__callback_frame *frame);
+const struct am__callback_frame *am__innermost_callbacks(void); /* or NULL */
+
 extern _Atomic bool am__anyone_posted; /* spares other programs a look at thread-local state */
 bool am__thread_posts_elsewhere(const am_comm *except);
 

@@ -254,6 +254,8 @@ am_status am_probe(am_comm *comm, int peer, int tag, am_envelope *envelope, am_m
     struct am__task probe;
     make_probe(&probe, peer, tag, envelope, message);
     AM__TRY(am__check_handle(comm));
+    if (am__is_tracing(comm->tracer) && peer != AM_NULL_PEER) /* as it waits; a try only polls */
+        am__trace_task(comm, &probe);
     AM__TRY(am__run(comm, &probe));
     return answer(&probe, message);
 }

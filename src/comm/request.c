@@ -88,6 +88,11 @@ am_status am__begin_post(am_comm *comm, size_t count, am_request **result)
                                           count, LARGEST_BATCH));
     am__register_poster(comm);
     am__lock(comm);
+    if (AM__UNLIKELY(comm->is_closed)) { /* only a callback gets here */
+        am__unlock(comm);
+        return am__record_error(comm,
+                                am__fail(AM_ERR_CLOSED, "the communicator is being destroyed"));
+    }
     am_request *request = *result = allocate(comm, count);
     if (!request) {
         am__unlock(comm);
@@ -201,9 +206,12 @@ am_status am_cancel(am_request *request)
 
 void am__conclude_request(am_request *request, int64_t blocked)
 {
+    const struct am__task *awaited = &request->calls->task;
+    for (size_t i = 1; i < request->count && blocked; i++)
+        awaited = am__matched_later(awaited, &request->calls[i].task);
     for (size_t i = 0; i < request->count && !request->concluded; i++) {
         struct am__task *task = &request->calls[i].task;
-        am_status status = am__conclude(request->comm, task, i ? 0 : blocked);
+        am_status status = am__conclude(request->comm, task, task == awaited ? blocked : 0);
         if (status == AM_OK) {
             am__write_results(task);
         } else if (request->status == AM_OK) {
@@ -216,6 +224,7 @@ void am__conclude_request(am_request *request, int64_t blocked)
 
 void am__close_requests(am_comm *comm)
 {
+    comm->is_closed = true;
     am__set_error("its communicator was destroyed");
     AM__EACH (node, &comm->requests)
         cancel(AM__ITEM(node, am_request, node), AM_ERR_CLOSED);

@@ -11,6 +11,7 @@ struct am__backend;
 struct am__any_waiter {
     _Atomic bool woken;
     am__doorbell *doorbell;
+    _Atomic int64_t blocked; /* for a trace; the first request to be concluded takes it */
 };
 
 struct am_request {
@@ -24,6 +25,7 @@ struct am_request {
     am_callback *callback;
     void *context;
     struct am__any_waiter *waiter;
+    int64_t blocked;  /* for a trace: since when a thread has waited for it alone, or 0 */
     am_status status; /* once concluded */
     char *error;      /* on the heap, or NULL */
     struct am__posted_call {

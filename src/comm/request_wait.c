@@ -102,9 +102,11 @@ am_status am_wait_for(am_request *request, double seconds, bool *finished)
     AM__CHECK_ARG(!isnan(seconds), "seconds is not a number");
     int64_t blocked = am__trace_now(request->comm);
     am__lock(request->comm);
+    request->blocked = blocked;
     if (!is_finished_when_tested(request))
         am__wait_until(request->comm, is_finished_or_late,
                        &(struct bounded_wait){request, am__now() + am__duration(seconds)});
+    request->blocked = 0;
     return retire_if_finished(request, blocked, finished);
 }
 
@@ -113,6 +115,7 @@ am_status am_wait(am_request *request)
     AM__TRY(am__check_request(request));
     int64_t blocked = am__trace_now(request->comm);
     am__lock(request->comm);
+    request->blocked = blocked;
     if (!request->finished)
         am__wait_until(request->comm, is_finished_when_awaited, request);
     return retire(request, blocked);
@@ -199,7 +202,7 @@ static am_status take_any(am_request **requests, size_t count, size_t *index, bo
     if (!wait.first)
         return AM_OK;
     am_comm *comm = wait.first->comm;
-    int64_t blocked = blocks ? am__trace_now(comm) : 0;
+    atomic_init(&wait.waiter.blocked, blocks ? am__trace_now(comm) : 0);
     wait.waiter.doorbell = &comm->link.doorbells[comm->link.rank];
     if (set_waiter(requests, count, &wait) == count) {
         am__lock(comm);
@@ -214,7 +217,7 @@ static am_status take_any(am_request **requests, size_t count, size_t *index, bo
     am_request *request = requests[*index];
     requests[*index] = NULL;
     am__lock(request->comm);
-    return retire(request, blocked);
+    return retire(request, atomic_load(&wait.waiter.blocked));
 }
 
 am_status am_wait_any(am_request **requests, size_t count, size_t *index)

@@ -105,8 +105,12 @@ am_status am__run_all(am_comm *comm, struct am__task *tasks, int count)
         record_success(comm, &tasks[i]);
     }
     am__unlock(comm);
+    const struct am__task *awaited = tasks;
+    for (int i = 1; i < count; i++)
+        awaited = am__matched_later(awaited, &tasks[i]);
     while (count--) { /* last to first, which leaves the first failure's message */
-        am_status status = am__conclude(comm, &tasks[count], count ? 0 : tasks->trace.entered);
+        am_status status = am__conclude(comm, &tasks[count],
+                                        &tasks[count] == awaited ? awaited->trace.entered : 0);
         first = am__record_error(comm, status) != AM_OK ? status : first;
     }
     return first;

@@ -149,6 +149,19 @@ void am__trace_post(am_comm *comm, struct am__task *task)
     task->trace.counted = true;
 }
 
+/* One that failed unmatched was waited for to the end. */
+static int64_t end_of_waiting(const struct am__task *task)
+{
+    return !task->trace.entered || task->status == AM_ERR_CANCELLED ? 0
+           : task->trace.matched > 0                                ? task->trace.matched
+                                                                    : INT64_MAX;
+}
+
+const struct am__task *am__matched_later(const struct am__task *one, const struct am__task *other)
+{
+    return end_of_waiting(other) > end_of_waiting(one) ? other : one;
+}
+
 static struct am__call_record record_of(const am_comm *comm, const am_stats *stats)
 {
     return (struct am__call_record){
@@ -163,18 +176,27 @@ static struct am__call_record record_of(const am_comm *comm, const am_stats *sta
     };
 }
 
+/* A receive's tensor may be a capacity. A row that the message fills in part counts too. */
+static uint64_t rows_filled(const am_tensor *tensor, size_t count)
+{
+    uint64_t rows = tensor->ndim ? tensor->shape[0] : 1, width = 1;
+    for (int dim = 1; dim < tensor->ndim; dim++)
+        width *= tensor->shape[dim];
+    return width ? (count + width - 1) / width : rows;
+}
+
 static void count_message(const struct am__task *task, struct am__call_record *record,
                           struct am__call_traffic *traffic)
 {
     bool sends = task->call.kind == AM_SEND;
     const am_tensor *tensor = sends ? &task->call.in : &task->call.out;
-    uint64_t rows = tensor->ndim ? tensor->shape[0] : 1;
+    uint64_t rows = rows_filled(tensor, task->p2p.count);
     if (sends) {
         record->rows_sent = rows;
     } else if (task->stats.peer != traffic->own) {
         traffic->rows_received = rows;
         traffic->chunks_received =
-            task->stats.steps > 1 ? task->stats.steps - 1 : task->p2p.data.view.bytes > 0;
+            task->stats.steps > 1 ? task->stats.steps - 1 : task->stats.bytes_received > 0;
     }
 }
 
@@ -208,6 +230,8 @@ void am__trace_end(am_comm *comm, struct am__task *task, int64_t blocked)
         am__copy_name(record.label, sizeof record.label, task->call.label);
     if (task->status == AM_OK && class_of(task) == AM__MESSAGE_CALL)
         count_message(task, &record, &traffic);
+    else if (am__is_unmatched(task))
+        record.bytes_received = 0; /* which was its capacity */
     for (int rank = 0; trace->sent && rank < comm->link.size; rank++)
         record.rows_sent += rank == comm->link.rank ? 0 : trace->sent[rank].rows;
     am__record_call(comm->tracer, trace->counted ? AM__INNER_CALL : class_of(task), &record,

@@ -30,5 +30,8 @@ void am__trace_task(am_comm *comm, struct am__task *task);
 void am__trace_post(am_comm *comm, struct am__task *task);
 void am__trace_end(am_comm *comm, struct am__task *task, int64_t blocked);
 
+/* Of two finished tasks that were waited for together, the one to which the waiting is counted. */
+const struct am__task *am__matched_later(const struct am__task *one, const struct am__task *other);
+
 /* For the fast path, once it has set the last statistics. `rows` are those of a piece. */
 void am__trace_fast_path(am_comm *comm, const char *label, am_kind kind, int root, size_t rows);

@@ -52,6 +52,14 @@ def test_a_planted_delay_is_blamed_on_its_rank_and_layer(path, form, link, rank,
     assert os.listdir(path.parent) == [path.name]
 
 
+def test_a_probe_passes_blame_on_and_a_cancelled_receive_has_no_bytes(path):
+    check_blame(json_output("report", trace(path, "probing", 0, 1)), 0, 1, "spent")
+    events = json.loads(path.read_text())["traceEvents"]
+    receives = [event["args"] for event in events if event["name"] == "recv"]
+    outcomes = {(args.get("status"), args["bytes_received"]) for args in receives}
+    assert outcomes == {(None, 20), ("AM_ERR_CANCELLED", 0)}
+
+
 def test_without_marks_each_call_stands_as_a_layer(path):
     report = json_output("report", trace(path, "unmarked", 2, 3))
     check_blame(report, 2, 3)

@@ -4,6 +4,7 @@
  *     unmarked   the same calls
  *     threads    as marked, on three threads
  *     pipeline   each rank has two layers, and passes its output on
+ *     probing    the same, by probes and batches, with a receive that is cancelled
  *     killed     as marked, but RANK is killed there; with "stopped", stopped
  *     busy       as killed, while rank 0 computes until the launcher ends it
  *     uneven     as marked, after a layer that only rank 0 has
@@ -66,11 +67,25 @@ static void run_layers(am_comm *comm)
     }
 }
 
+static void receive_by_probe(am_comm *comm, am_tensor rows)
+{
+    am_call calls[] = {{sizeof *calls, AM_SEND, .in = rows, .peer = AM_NULL_PEER},
+                       {sizeof *calls, AM_RECV, .out = rows, .peer = AM_ANY_SOURCE, .tag = 1}};
+    am_request *request;
+    check(am_post(comm, &calls[1], &request), comm);
+    check(am_probe(comm, AM_ANY_SOURCE, AM_ANY_TAG, NULL, &calls[1].message), comm);
+    check(am_run_batch(comm, calls, 2), comm);
+    check(am_cancel(request), comm);
+    am_request_release(request);
+}
+
 static void run_stage(am_comm *comm)
 {
     float rows[ROWS] = {0};
     int stage = am_rank(comm);
-    if (stage > 0)
+    if (stage > 0 && is_word(form, "probing"))
+        receive_by_probe(comm, am_vector(rows, ROWS, AM_F32));
+    else if (stage > 0)
         check(am_recv(comm, rows, ROWS, AM_F32, stage - 1, 0), comm);
     for (int layer = 2 * stage; layer < 2 * stage + 2; layer++) {
         begin(comm, layer);
@@ -128,7 +143,7 @@ int main(int argc, char **argv)
         check(am_layer_begin(comm, "load", 0, 0), comm);
         end(comm, 0);
     }
-    (is_word(form, "pipeline") ? run_stage : run_layers)(comm);
+    (is_word(form, "pipeline") || is_word(form, "probing") ? run_stage : run_layers)(comm);
     am_comm_destroy(comm);
     return EXIT_SUCCESS;
 }

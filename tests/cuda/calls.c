@@ -141,6 +141,63 @@ static void messages_cross_and_match_by_tag(struct rank *self)
     }
 }
 
+static void count_callback(void *calls, am_status status, const char *error)
+{
+    (void)error;
+    CHECK_OK(status);
+    ++*(_Atomic int *)calls;
+}
+
+/* The message is as long as the receive's capacity, shorter, or empty. */
+static void the_other_forms_of_messages_work_on_the_gpu(struct rank *self)
+{
+    enum { CAPACITY = 5000 };
+    static const size_t counts[] = {CAPACITY, 1234, 0};
+    am_device device = bind_gpu(self);
+    int next = (self->index + 1) % self->size,
+        previous = (self->index + self->size - 1) % self->size;
+    am_tensor sent = filled(device, CAPACITY, (float)self->index);
+    _Atomic int callbacks = 0;
+    for (int i = 0; i < COUNT(counts); i++) {
+        am_tensor room = filled(device, CAPACITY, -1), sum = filled(device, 10, 1);
+        am_envelope envelope;
+        am_call send = *CALL(AM_SEND, .in = sent, .peer = next, .tag = i);
+        am_call calls[] = {*CALL(AM_RECV, .out = room, .peer = previous, .tag = AM_ANY_TAG,
+                                 .envelope = &envelope, .up_to = true),
+                           *CALL(AM_SEND, .in = sent, .peer = AM_NULL_PEER),
+                           *CALL(AM_ALL_REDUCE, AM_SUM, sum, sum)};
+        am_request *request = post(self->comm, calls);
+        CHECK_OK(am_cancel(request));
+        CHECK_STATUS(am_wait(request), AM_ERR_CANCELLED);
+        harness_barrier(self);
+
+        send.in.shape[0] = counts[i];
+        request = post(self->comm, &send);
+        CHECK_OK(am_on_finish(request, count_callback, &callbacks));
+        am_request_release(request);
+        if (i != 1)
+            CHECK_OK(am_probe(self->comm, previous, i, NULL, &calls->message));
+        CHECK_OK(am_run_batch(self->comm, calls, COUNT(calls)));
+        CHECK(envelope.peer == previous && envelope.tag == i && envelope.count == counts[i]);
+        float values[CAPACITY];
+        am_tensor host = am_vector(values, CAPACITY, AM_F32);
+        CHECK_OK(am_tensor_copy(&room, &host));
+        for (size_t at = 0; at < CAPACITY; at++)
+            CHECK(values[at] == (at < counts[i] ? (float)previous : -1));
+        CHECK_CUDA(cudaFree(room.data));
+        check_and_free(sum, (float)self->size);
+    }
+    while (callbacks < COUNT(counts))
+        pause_for(1e-3);
+    check_and_free(sent, (float)self->index);
+}
+
+static void have_no_eager_budget(struct rank *self)
+{
+    (void)self;
+    CHECK(setenv("ALLMESH_EAGER_BUDGET", "0", 1) == 0);
+}
+
 static void a_mismatch_never_reaches_the_gpu(struct rank *self)
 {
     float on_host[4] = {0};
@@ -260,6 +317,9 @@ int main(void)
         ON_BOTH(calls_may_be_longer_than_the_scratch, .sizes = {2}),
         ON_BOTH(calls_wait_for_no_gpu_and_keep_the_streams_order, .sizes = {3}),
         ON_BOTH(messages_cross_and_match_by_tag, .sizes = {2, 3}),
+        ON_THREADS(the_other_forms_of_messages_work_on_the_gpu, .sizes = {3}),
+        ON_PROCESSES(the_other_forms_of_messages_work_on_the_gpu, .sizes = {2},
+                     .configure = have_no_eager_budget),
         ON_BOTH(a_mismatch_never_reaches_the_gpu, .sizes = {3}, .rounds = 2),
         ON_BOTH(a_later_check_finds_the_mismatch_and_frees_the_gpu, .sizes = {2},
                 .options.device_mode = "check-later"),

@@ -62,6 +62,31 @@ static void a_failing_sender_sends_nothing(struct rank *self)
     release(&data);
 }
 
+/* The receive has every other float of its buffer, and the message ends within a row. */
+static void a_shorter_message_leaves_the_rest_alone(struct rank *self)
+{
+    size_t count = self->round ? LONG / 8 : 7, columns = 5, rows = count / columns + 3;
+    size_t floats = 2 * rows * columns;
+    float *values = allocate(floats * sizeof *values);
+    for (size_t i = 0; i < floats; i++)
+        values[i] = self->index ? (float)i : -1;
+    am_tensor there = on_device(self->index, floats, AM_F32);
+    am_tensor host = am_vector(values, floats, AM_F32), in = there;
+    CHECK_OK(am_tensor_copy(&host, &there));
+    in.shape[0] = count;
+    am_tensor out = am_matrix(there.data, rows, columns, AM_F32);
+    out.device = there.device;
+    out.strides[0] = 2 * (ptrdiff_t)columns;
+    out.strides[1] = 2;
+    CHECK_OK(am_run(self->comm, CALL(self->index ? AM_SEND : AM_RECV, .in = in, .out = out,
+                                     .peer = !self->index, .up_to = true)));
+    CHECK_OK(am_tensor_copy(&there, &host));
+    for (size_t i = 0; i < floats && self->index == 0; i++)
+        CHECK_EQUAL(values[i], i % 2 || i / 2 >= count ? -1 : (long long)i / 2);
+    release(&there);
+    free(values);
+}
+
 static am_comm *_Atomic owner;
 static _Atomic bool owner_returned;
 
@@ -198,6 +223,7 @@ int main(void)
         ON_BOTH(long_calls_mix_devices_and_hosts, .sizes = {3}),
         ON_BOTH(a_failing_device_is_named, .sizes = {3}, .rounds = 6, .options.chunk_bytes = 4096),
         ON_BOTH(a_failing_sender_sends_nothing, .sizes = {2}, .rounds = 2),
+        ON_BOTH(a_shorter_message_leaves_the_rest_alone, .sizes = {2}, .rounds = 2),
         ON_THREADS(a_stalled_device_holds_up_no_other_thread, .sizes = {2}, .rounds = 2,
                    .options.chunk_bytes = 4096),
         ON_BOTH(weights_are_reported_once_on_the_device, .sizes = {2}),

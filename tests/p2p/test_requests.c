@@ -187,6 +187,124 @@ static void callbacks_may_post(struct rank *self)
     am_comm_destroy(other);
 }
 
+struct relay {
+    am_comm *comm;
+    struct message messages[3];
+    int sent;
+};
+
+static void send_next(void *context, am_status status, const char *error)
+{
+    struct relay *relay = context;
+    (void)error;
+    CHECK_OK(status);
+    if (relay->sent == COUNT(relay->messages))
+        return;
+    am_request *request = post(relay->comm, &relay->messages[relay->sent++].call);
+    CHECK_OK(am_on_finish(request, send_next, relay));
+    am_request_release(request);
+}
+
+static void destroy_finishes_what_callbacks_release(struct rank *self)
+{
+    struct relay relay = {.comm = self->comm};
+    for (int i = 0; i < COUNT(relay.messages) && self->index == 0; i++)
+        relay.messages[i] = message_to(1, 0, LONG, i);
+    if (self->index == 0) {
+        send_next(&relay, AM_OK, "");
+        leave(self);
+    }
+    for (int i = 0; i < COUNT(relay.messages) && self->index <= 1; i++) {
+        if (self->index == 0) {
+            message_verify(relay.messages[i]);
+        } else {
+            pause_for(0.02);
+            message_run(self->comm, message_from(0, 0, LONG, i));
+        }
+    }
+}
+
+struct attempt {
+    am_comm *comm;
+    _Atomic am_status status;
+    _Atomic bool over;
+};
+
+static void post_again(void *context, am_status status, const char *error)
+{
+    struct attempt *attempt = context;
+    am_request *request;
+    (void)status, (void)error;
+    attempt->status = am_post_recv(attempt->comm, NULL, 0, AM_U8, 0, 0, NULL, &request);
+}
+
+/* Nothing would ever finish it. */
+static void a_post_during_destroy_is_refused(struct rank *self)
+{
+    struct attempt attempt = {.comm = self->comm};
+    CHECK_OK(am_on_finish(post_int(self->comm, AM_RECV, &(int32_t){0}, self->index, 0), post_again,
+                          &attempt));
+    leave(self);
+    CHECK_STATUS(attempt.status, AM_ERR_CLOSED);
+}
+
+static void destroy_own(void *context, am_status status, const char *error)
+{
+    (void)status, (void)error;
+    am_comm_destroy(context);
+}
+
+static void a_callback_that_destroys_its_communicator_fails_it(struct rank *self)
+{
+    am_request *request = post_int(self->comm, AM_SEND, &(int32_t){0}, AM_NULL_PEER, 0);
+    if (self->index == 0)
+        CHECK_OK(am_on_finish(request, destroy_own, self->comm));
+    am_wait(request); /* which fails if rank 0 came first */
+    CHECK_STATUS(am_barrier(self->comm), AM_ERR_ABORTED);
+    CHECK_SAYS(self->comm, "in one of its own callbacks");
+}
+
+static void receive_elsewhere(void *context, am_status status, const char *error)
+{
+    struct attempt *attempt = context;
+    (void)error;
+    CHECK_OK(status);
+    CHECK_OK(am_send(attempt->comm, NULL, 0, AM_U8, 1, 0));
+    attempt->status = am_run(
+        attempt->comm, CALL(AM_RECV, .out = am_vector(NULL, 0, AM_U8), .peer = 1, .timeout = 20));
+    attempt->over = true;
+}
+
+/* The callback holds up the thread that advances its communicator: in round 0 a waiting one, and in
+ * round 1 the progress thread. Rank 1 answers only once it has the long message. */
+static void calls_go_on_while_a_callback_blocks(struct rank *self)
+{
+    struct attempt attempt = {.comm = split(self->comm, 0, 0)};
+    if (self->index == 0) {
+        struct message message = message_to(1, 0, LONG, 1);
+        int32_t value;
+        am_request *send = post(self->comm, &message.call);
+        am_request *receive = post_int(self->comm, AM_RECV, &value, 1, 0);
+        CHECK_OK(am_on_finish(receive, receive_elsewhere, &attempt));
+        harness_barrier(self);
+        while (self->round && !attempt.over)
+            pause_for(1e-3);
+        CHECK_OK(am_wait(receive));
+        CHECK_OK(attempt.status);
+        CHECK_OK(am_wait(send));
+        message_verify(message);
+    } else {
+        harness_barrier(self);
+    }
+    if (self->index == 1) {
+        CHECK_OK(am_send(self->comm, &(int32_t){0}, 1, AM_I32, 0, 0));
+        CHECK_OK(am_recv(attempt.comm, NULL, 0, AM_U8, 0, 0));
+        message_run(self->comm, message_from(0, 0, LONG, 1));
+        CHECK_OK(am_send(attempt.comm, NULL, 0, AM_U8, 0, 0));
+    }
+    am_comm_destroy(attempt.comm);
+}
+
 static void a_batch_is_one_request(struct rank *self)
 {
     int32_t sum = self->index, root = self->index + 10;
@@ -233,6 +351,13 @@ int main(void)
         ON_PROCESSES(a_callback_runs_once_with_the_result, .sizes = {2}, WITH_PROGRESS_THREAD),
         ON_PROCESSES(callbacks_may_post, .sizes = {2}, .rounds = 2),
         ON_THREADS(callbacks_may_post, .sizes = {2}, .rounds = 2, WITH_PROGRESS_THREAD),
+        ON_PROCESSES(destroy_finishes_what_callbacks_release, .sizes = {2}),
+        ON_BOTH(destroy_finishes_what_callbacks_release, .sizes = {2}, WITH_PROGRESS_THREAD),
+        ON_THREADS(a_post_during_destroy_is_refused, .sizes = {1}),
+        ON_PROCESSES(calls_go_on_while_a_callback_blocks, .sizes = {2}),
+        ON_PROCESSES(calls_go_on_while_a_callback_blocks, .sizes = {2}, .rounds = 2,
+                     WITH_PROGRESS_THREAD),
+        ON_PROCESSES(a_callback_that_destroys_its_communicator_fails_it, .sizes = {2}),
         ON_BOTH(a_batch_is_one_request, .sizes = {1, 3}),
         ON_PROCESSES(a_batch_is_checked_as_one, .sizes = {3}, .rounds = 4),
     };

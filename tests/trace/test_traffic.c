@@ -163,6 +163,83 @@ static void the_others_wait_where_a_rank_is_late(struct rank *self)
     am_trace_destroy(trace);
 }
 
+static size_t rows_of_short_messages(int from, int to)
+{
+    return from == 1 && to == 0 ? 3 + 1000 : 0;
+}
+
+static void messages_count_what_came_and_not_the_capacity(struct rank *self)
+{
+    static const size_t rows[] = {3, 0, 1000};
+    char *in, *out;
+    am_call calls[COUNT(rows)];
+    start(self, &in, &out);
+    for (int i = 0; i < COUNT(rows); i++)
+        calls[i] = *CALL(self->index ? AM_SEND : AM_RECV, .peer = !self->index,
+                         .in = am_matrix(in, rows[i], ROW_BYTES, AM_U8),
+                         .out = am_matrix(out + i * 2000 * ROW_BYTES, 2000, ROW_BYTES, AM_U8),
+                         .tag = self->index ? i : AM_ANY_TAG, .up_to = true);
+    am_request *cancelled = post(self->comm, CALL(AM_RECV, .out = calls->out, .peer = self->index));
+    CHECK_OK(am_cancel(cancelled));
+    CHECK_STATUS(am_wait(cancelled), AM_ERR_CANCELLED);
+    am_request_release(post(self->comm, calls));
+    CHECK_OK(am_run_batch(self->comm, calls + 1, 1));
+    CHECK_EQUAL(last_stats(self->comm).bytes_received, 0);
+    CHECK_OK(am_run_batch(self->comm, calls + 2, 1));
+    size_t steps = last_stats(self->comm).steps;
+    end(self->comm);
+    am_trace *trace = take(self->comm, 1);
+    check_matrices(trace, rows_of_short_messages, ROW_BYTES);
+    if (self->index == 0)
+        CHECK_EQUAL(am_trace_get_row(trace, 0, 0)->chunks_received,
+                    1 + (steps > 1 ? steps - 1 : 1));
+    am_trace_destroy(trace);
+}
+
+static void do_nothing(void *context, am_status status, const char *error)
+{
+    (void)context, (void)status, (void)error;
+}
+
+enum { SEND_RECV, BATCH, PROBE, WAIT_WITH_CALLBACK, WAIT_ANY_WITH_CALLBACK, WAYS };
+
+static void trade_messages(am_comm *comm, int peer, int way)
+{
+    am_tensor nothing = am_vector(NULL, 0, AM_U8);
+    const am_call calls[] = {*CALL(AM_SEND, .in = nothing, .peer = peer),
+                             *CALL(AM_RECV, .out = nothing, .peer = peer)};
+    size_t index;
+    if (way == SEND_RECV) {
+        CHECK_OK(am_send_recv(comm, NULL, 0, peer, 0, NULL, 0, peer, 0, AM_U8, NULL));
+    } else if (way == BATCH) {
+        CHECK_OK(am_run_batch(comm, calls, 2));
+    } else if (way == PROBE) {
+        CHECK_OK(am_probe(comm, peer, 0, NULL, NULL));
+        CHECK_OK(am_run_batch(comm, calls, 2));
+    } else {
+        am_request *request = post(comm, &calls[1]);
+        CHECK_OK(am_on_finish(request, do_nothing, NULL));
+        CHECK_OK(way == WAIT_WITH_CALLBACK ? am_wait(request) : am_wait_any(&request, 1, &index));
+        CHECK_OK(am_run(comm, calls));
+    }
+}
+
+/* Rank 1 is late, once rank 0 has begun its layer. */
+static void every_way_to_block_counts_as_waiting(struct rank *self)
+{
+    const double delay = 0.2;
+    CHECK_OK(am_trace_start(self->comm, 0));
+    begin(self->comm, 0);
+    harness_barrier(self);
+    pause_for(self->index ? delay : 0);
+    trade_messages(self->comm, !self->index, self->index ? SEND_RECV : self->round);
+    end(self->comm);
+    am_trace *trace = take(self->comm, 1);
+    const am_trace_row *row = am_trace_get_row(trace, 0, 0);
+    CHECK(row->waiting_seconds > delay / 4 && row->waiting_seconds <= row->seconds);
+    am_trace_destroy(trace);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -173,6 +250,8 @@ int main(void)
         ON_BOTH(collectives_send_bytes_and_no_rows, .sizes = {2, 5}),
         ON_HOSTS(collectives_send_bytes_and_no_rows, "00011"),
         ON_THREADS(a_short_gather_sends_only_to_its_root, .sizes = {3}),
+        ON_BOTH(messages_count_what_came_and_not_the_capacity, .sizes = {2}),
+        ON_THREADS(every_way_to_block_counts_as_waiting, .sizes = {2}, .rounds = WAYS),
         ON_BOTH(the_others_wait_where_a_rank_is_late, .sizes = {3}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
