@@ -4,14 +4,11 @@
 #include "coll/args.h"
 #include "coll/header_exchange.h"
 #include "coll/reducer.h"
-#include "coll/small_call.h"
 
 struct am__collective {
     struct am__link *link;
     struct am__task *task; /* NULL between collectives */
     uint64_t number;       /* as the link counts, which is one more if joining took a barrier */
-    bool is_small;         /* see small_task.h */
-    struct am__small_call small;
     struct am__coll_args args;
     struct am__header_exchange exchange;
     unsigned flags; /* of this rank's header; after the exchange, those that all ranks set */

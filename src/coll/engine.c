@@ -5,7 +5,6 @@
 #include "coll/header_post.h"
 #include "coll/mismatch.h"
 #include "coll/selection.h"
-#include "coll/small_task.h"
 #include "coll/variable_counts.h"
 #include "fault/deadline.h"
 #include "fault/detector.h"
@@ -59,7 +58,6 @@ static void end(struct am__engine *engine, am_status status)
     am__task_posted(call->task);
     am__task_finish(call->task, status);
     call->task = NULL;
-    call->is_small = false;
     engine->phase = AM__IDLE;
 }
 
@@ -101,8 +99,9 @@ static void await_headers(struct am__engine *engine, enum am__phase phase)
 }
 
 /* A call with a bad argument posts a header too, so that the other ranks hear of it. */
-static void begin(struct am__collective *call)
+static void begin(struct am__engine *engine)
 {
+    struct am__collective *call = &engine->call;
     struct am__task *task = call->task;
     if (task->status == AM_OK)
         am__task_set_error(task, am__check_args(&call->args, task));
@@ -117,6 +116,7 @@ static void begin(struct am__collective *call)
         am__post_bare_header(call, AM__INVALID_CALL);
     }
     am__task_posted(task);
+    await_headers(engine, AM__CHECKING);
 }
 
 static am_status start_algorithm(struct am__engine *engine)
@@ -168,12 +168,6 @@ static void check_headers(struct am__engine *engine)
 {
     struct am__collective *call = &engine->call;
     struct am__task_trace *trace = &call->task->trace;
-    if (call->is_small && am__finish_small_task(call)) {
-        end_in_step(engine, AM_OK);
-        return;
-    }
-    if (call->is_small)
-        begin(call); /* which posts nothing now */
     bool agree = am__signature_of(call->exchange.word) == call->args.signature;
     call->flags &= (unsigned)call->exchange.word;
     if (AM__UNLIKELY(trace->entered)) {
@@ -248,10 +242,8 @@ static bool step(struct am__engine *engine)
     if (end_if_failed(engine))
         return true;
     bool moved = engine->phase == AM__IDLE;
-    if (moved && !call->is_small)
-        begin(call);
     if (moved)
-        await_headers(engine, AM__CHECKING);
+        begin(engine);
     else if (call->link->remote)
         moved = am__flush_channel(call->link, AM__COLL_DATA) +
                 am__flush_channel(call->link, AM__RESULTS);

@@ -58,52 +58,55 @@ AM__ALWAYS_INLINE am_status run_collective(am_comm *comm, struct operands given)
     return run(comm, &copy, outcome == AM__HEADER_POSTED);
 }
 
-am_status am_all_reduce(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
-                        am_op op)
+AM__FLATTEN am_status am_all_reduce(am_comm *comm, const void *in, void *out, size_t count,
+                                    am_dtype dtype, am_op op)
 {
     return run_collective(comm, (struct operands){AM_ALL_REDUCE, op, in, out, count, dtype, 0});
 }
 
-am_status am_reduce(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
-                    am_op op, int root)
+AM__FLATTEN am_status am_reduce(am_comm *comm, const void *in, void *out, size_t count,
+                                am_dtype dtype, am_op op, int root)
 {
     return run_collective(comm, (struct operands){AM_REDUCE, op, in, out, count, dtype, root});
 }
 
-am_status am_all_gather(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype)
+AM__FLATTEN am_status am_all_gather(am_comm *comm, const void *in, void *out, size_t count,
+                                    am_dtype dtype)
 {
     return run_collective(comm, (struct operands){AM_ALL_GATHER, 0, in, out, count, dtype, 0});
 }
 
-am_status am_gather(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
-                    int root)
+AM__FLATTEN am_status am_gather(am_comm *comm, const void *in, void *out, size_t count,
+                                am_dtype dtype, int root)
 {
     return run_collective(comm, (struct operands){AM_GATHER, 0, in, out, count, dtype, root});
 }
 
-am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
-                            am_op op)
+AM__FLATTEN am_status am_reduce_scatter(am_comm *comm, const void *in, void *out, size_t count,
+                                        am_dtype dtype, am_op op)
 {
     return run_collective(comm, (struct operands){AM_REDUCE_SCATTER, op, in, out, count, dtype, 0});
 }
 
-am_status am_scatter(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
-                     int root)
+AM__FLATTEN am_status am_scatter(am_comm *comm, const void *in, void *out, size_t count,
+                                 am_dtype dtype, int root)
 {
     return run_collective(comm, (struct operands){AM_SCATTER, 0, in, out, count, dtype, root});
 }
 
-am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype)
+AM__FLATTEN am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t count,
+                                    am_dtype dtype)
 {
     return run_collective(comm, (struct operands){AM_ALL_TO_ALL, 0, in, out, count, dtype, 0});
 }
 
-am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, int root)
+AM__FLATTEN am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype,
+                                   int root)
 {
     return run_collective(comm, (struct operands){AM_BROADCAST, 0, data, data, count, dtype, root});
 }
 
-am_status am_barrier(am_comm *comm)
+AM__FLATTEN am_status am_barrier(am_comm *comm)
 {
     return run_collective(comm, (struct operands){.kind = AM_BARRIER});
 }

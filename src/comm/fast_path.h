@@ -16,38 +16,41 @@
 
 enum { AM__FAST_POLLS = 512, AM__FAST_YIELDS = 8, AM__FAST_PREFETCH = 2048 };
 
+/* For the functions that hold a fast path. With so many copies, a compiler stops inlining. */
+#define AM__FLATTEN __attribute__((flatten))
+
 /* These are in fast_path.c. The first takes the lock if the communicator is contended, and keeps it
  * only if it returns true. */
 bool am__fast_lock(am_comm *comm);
 void am__fast_step_messages(am_comm *comm);
 void am__fast_unlock(am_comm *comm);
 
-static inline bool am__is_engine_ready(const am_comm *comm)
-{
-    return am__list_empty(&comm->engine.queue) && !am__has_failed(&comm->link, AM__ANY_CALL) &&
-           !am__anyone_left(&comm->link);
-}
-
 /* With true, the caller has the right to touch the communicator, and the engine is idle. */
 AM__ALWAYS_INLINE bool am__fast_enter(am_comm *comm, bool *locked)
 {
     *locked = am__is_contended(comm) && am__fast_lock(comm);
-    if (AM__LIKELY(am__is_engine_ready(comm)))
+    if (AM__LIKELY(am__list_empty(&comm->engine.queue) &&
+                   !am__has_failed(&comm->link, AM__ANY_CALL) && !am__anyone_left(&comm->link)))
         return true;
     if (*locked)
         am__unlock(comm);
     return false;
 }
 
-/* One turn of a loop of polls. False once it has taken long enough. */
+static inline int am__fast_patience(const am_comm *comm)
+{
+    return am__spins(comm) ? AM__FAST_POLLS : AM__FAST_YIELDS;
+}
+
+/* One turn of a loop of polls. False once none is left. */
 AM__ALWAYS_INLINE bool am__fast_pause(am_comm *comm, bool locked, int *polls)
 {
-    bool spins = am__spins(comm);
-    if (++*polls > (spins ? AM__FAST_POLLS : AM__FAST_YIELDS))
+    enum { POLLS_PER_STEP = 16 };
+    if (!*polls)
         return false;
-    if (locked && comm->p2p.tasks)
+    if (--*polls % POLLS_PER_STEP == 0 && locked && comm->p2p.tasks)
         am__fast_step_messages(comm);
-    if (spins)
+    if (am__spins(comm))
         am__pause();
     else
         am__yield();
@@ -64,12 +67,17 @@ AM__ALWAYS_INLINE am_stats *am__fast_posted(am_comm *comm, bool locked)
     return locked ? am__thread_stats(comm) : NULL;
 }
 
+AM__ALWAYS_INLINE void am__fast_count(am_comm *comm)
+{
+    comm->engine.started++;
+    am__mark_finished(&comm->link, am__next_collective(&comm->link));
+}
+
 /* `own` is from am__fast_posted, and `result` is the caller's or NULL. */
 AM__ALWAYS_INLINE void am__fast_record(am_comm *comm, const am_stats *stats, am_stats *own,
                                        am_stats *result)
 {
-    comm->engine.started++;
-    am__mark_finished(&comm->link, am__next_collective(&comm->link));
+    am__fast_count(comm);
     comm->last = *stats;
     if (own)
         *own = *stats;
@@ -91,10 +99,9 @@ AM__ALWAYS_INLINE void am__fast_leave(am_comm *comm, bool locked)
 
 /* Finds this rank's part in each peer's header. False leaves every header unread. */
 AM__ALWAYS_INLINE bool am__fast_exchange(am_comm *comm, const struct am__small_call *call,
-                                         bool locked, const void **parts)
+                                         bool locked, int polls, const void **parts)
 {
     struct am__link *link = &comm->link;
-    int polls = 0;
     AM__EACH_PEER (peer, link) {
         const struct am__header *header;
         while (!(header = am__peek(link, AM__HEADERS, peer)))
@@ -128,7 +135,11 @@ am__fast_path(am_comm *comm, const struct am__small_call *call, const char *labe
     am_stats *own = am__fast_posted(comm, locked);
     const am_stats stats = am__small_stats(call, link, comm->engine.started + 1);
     const void **parts = comm->engine.call.reducer.inputs;
-    if (!am__fast_exchange(comm, call, locked, parts))
+    /* Or a core that runs ahead polls for the headers of the next call, and so takes their lines
+     * from peers that are about to write them. A lock holds it back too. */
+    if (!locked)
+        am__pause();
+    if (!am__fast_exchange(comm, call, locked, am__fast_patience(comm), parts))
         return AM__HEADER_POSTED;
     if (AM__UNLIKELY(comm->fast_entered))
         comm->fast_matched = call->bytes > AM__WORTH_TIMING ? am__now() : 0;

@@ -76,6 +76,22 @@ static am_status refuse_post(am_comm *comm, am_status status)
     return status;
 }
 
+am_request *am__add_request(am_comm *comm, size_t count)
+{
+    am_request *request = allocate(comm, count);
+    if (!request)
+        return NULL;
+    *request = (am_request){.comm = comm, .count = count, .unfinished = count, .finished = !count};
+    am__list_append(&comm->requests, &request->node);
+    for (size_t i = 0; i < count; i++) {
+        struct am__task *task = &request->calls[i].task;
+        am__task_init(task);
+        task->request = request;
+        task->on_finish = count_finished_call;
+    }
+    return request;
+}
+
 am_status am__begin_post(am_comm *comm, size_t count, am_request **result)
 {
     if (result)
@@ -93,20 +109,10 @@ am_status am__begin_post(am_comm *comm, size_t count, am_request **result)
         return am__record_error(comm,
                                 am__fail(AM_ERR_CLOSED, "the communicator is being destroyed"));
     }
-    am_request *request = *result = allocate(comm, count);
-    if (!request) {
-        am__unlock(comm);
-        return refuse_post(comm, am__fail_memory());
-    }
-    *request = (am_request){.comm = comm, .count = count, .unfinished = count, .finished = !count};
-    am__list_append(&comm->requests, &request->node);
-    for (size_t i = 0; i < count; i++) {
-        struct am__task *task = &request->calls[i].task;
-        am__task_init(task);
-        task->request = request;
-        task->on_finish = count_finished_call;
-    }
-    return AM_OK;
+    if ((*result = am__add_request(comm, count)))
+        return AM_OK;
+    am__unlock(comm);
+    return refuse_post(comm, am__fail_memory());
 }
 
 void am__end_post(am_request *request)
@@ -122,8 +128,6 @@ void am__end_post(am_request *request)
             am__trace_post(comm, task);
     }
     am__progress(comm);
-    if (comm->threaded && request->count && request->calls->task.header_posted)
-        am__poll_small_call(comm);
     bool has_callbacks = am__has_callbacks(comm);
     if (comm->threaded)
         am__progress_thread_wake(comm);
@@ -148,8 +152,13 @@ static void read_call(struct am__posted_call *posted, const am_call *call)
 
 am_status am_post(am_comm *comm, const am_call *call, am_request **request)
 {
-    AM__TRY(am__begin_post(comm, 1, request));
-    (*request)->calls->task.header_posted = am__post_small_call(comm, call);
+    enum am__fast_outcome outcome = comm && comm->forks == am__forks && request
+                                        ? am__post_small_call(comm, call, request)
+                                        : AM__NOT_BEGUN;
+    if (outcome == AM__SUCCEEDED)
+        return AM_OK;
+    if (outcome == AM__NOT_BEGUN)
+        AM__TRY(am__begin_post(comm, 1, request));
     read_call((*request)->calls, call);
     am__end_post(*request);
     return AM_OK;

@@ -34,6 +34,9 @@ struct am_request {
     } calls[];
 };
 
+/* Needs the right to touch the communicator. NULL if memory is short. */
+am_request *am__add_request(am_comm *comm, size_t count);
+
 /* Posting, in two halves. If the first succeeds it holds the lock, and the caller fills in the call
  * of each task. The second submits them, and drops the lock. */
 am_status am__begin_post(am_comm *comm, size_t count, am_request **result);

@@ -113,6 +113,12 @@ am_status am_wait_for(am_request *request, double seconds, bool *finished)
 am_status am_wait(am_request *request)
 {
     AM__TRY(am__check_request(request));
+    if (!am__is_contended(request->comm) && request->finished && ends_plainly(request)) {
+        am__write_results(&request->calls->task);
+        am__set_last_stats(request->comm, &request->calls->task.stats);
+        am__free_request(request);
+        return AM_OK;
+    }
     int64_t blocked = am__trace_now(request->comm);
     am__lock(request->comm);
     request->blocked = blocked;

@@ -1,8 +1,11 @@
 #include "comm/small_calls.h"
 
-#include "coll/small_task.h"
 #include "coll/small_tensors.h"
 #include "comm/fast_path.h"
+#include "comm/request.h"
+
+/* Long enough for ranks that post at the same time. The last rank to post never waits. */
+enum { POLLS_IN_A_POST = 16 };
 
 AM__ALWAYS_INLINE enum am__fast_outcome run_as(am_comm *comm, const am_call *given, am_kind kind)
 {
@@ -12,8 +15,59 @@ AM__ALWAYS_INLINE enum am__fast_outcome run_as(am_comm *comm, const am_call *giv
                : AM__NOT_BEGUN;
 }
 
+/* Nothing may fail once the header is out: neither a request's memory nor a thread's start. */
+static bool enter_to_post(am_comm *comm, bool *locked)
+{
+    if (am__is_contended(comm))
+        am__register_poster(comm);
+    if (!am__fast_enter(comm, locked))
+        return false;
+    if (comm->spare_count && comm->threaded == comm->progress.started && !comm->is_closed)
+        return true;
+    if (*locked)
+        am__unlock(comm);
+    return false;
+}
+
+AM__ALWAYS_INLINE enum am__fast_outcome post_as(am_comm *comm, const am_call *given, am_kind kind,
+                                                am_request **result)
+{
+    struct am__link *link = &comm->link;
+    struct am__small_call call;
+    bool locked;
+    if (!am__read_small(&call, link, given, kind) || !am__fits_flat_header(&call, link) ||
+        !enter_to_post(comm, &locked))
+        return AM__NOT_BEGUN;
+    am__post_small(&call, link);
+    comm->fast_entered = 0;
+    if (locked && comm->p2p.tasks)
+        am__fast_step_messages(comm);
+    am_request *request = *result = am__add_request(comm, 1);
+    struct am__task *task = &request->calls->task;
+    task->header_posted = true;
+    task->stats = am__small_stats(&call, link, comm->engine.started + 1);
+    task->call.kind = kind;
+    task->call.stats = given->stats;
+    task->call.envelope = NULL;
+    const void **parts = comm->engine.call.reducer.inputs;
+    if (!am__fast_exchange(comm, &call, locked, am__spins(comm) ? POLLS_IN_A_POST : 0, parts)) {
+        if (!locked) {
+            am__register_poster(comm);
+            am__lock(comm);
+        }
+        return AM__HEADER_POSTED;
+    }
+    am__write_small_result(&call, link, parts);
+    am__claim_small_parts(&call, link, parts);
+    am__fast_count(comm);
+    task->finished = request->finished = true;
+    request->unfinished = 0;
+    am__fast_leave(comm, locked);
+    return AM__SUCCEEDED;
+}
+
 /* Each kind gets code of its own, as a call takes only some hundreds of instructions. */
-enum am__fast_outcome am__run_small(am_comm *comm, const am_call *call)
+AM__FLATTEN enum am__fast_outcome am__run_small(am_comm *comm, const am_call *call)
 {
     if (!am__is_readable(call))
         return AM__NOT_BEGUN;
@@ -28,20 +82,19 @@ enum am__fast_outcome am__run_small(am_comm *comm, const am_call *call)
     }
 }
 
-/* The first post starts the progress thread, which may fail the call. */
-bool am__post_small_call(am_comm *comm, const am_call *call)
+/* A trace tells the post of a call from its wait, and so needs the task. */
+AM__FLATTEN enum am__fast_outcome am__post_small_call(am_comm *comm, const am_call *call,
+                                                      am_request **request)
 {
-    if (!comm->has_fast_path || (comm->threaded && !comm->progress.started) ||
-        !am__is_engine_ready(comm) || !am__post_small_task(&comm->engine.call, call))
-        return false;
-    comm->fast_entered = am__trace_now(comm);
-    return true;
-}
-
-void am__poll_small_call(am_comm *comm)
-{
-    enum { POLLS = 32 };
-    for (int polls = am__spins(comm) ? POLLS : 0; polls && comm->engine.call.is_small; polls--)
-        if (!am__engine_step(&comm->engine))
-            am__pause();
+    if (!am__is_readable(call) || !comm->has_fast_path || am__is_tracing(comm->tracer))
+        return AM__NOT_BEGUN;
+    switch (call->kind) {
+#define CASE(kind) \
+    case kind:     \
+        return post_as(comm, call, kind, request);
+        AM__EACH_SMALL_KIND(CASE)
+#undef CASE
+    default:
+        return AM__NOT_BEGUN;
+    }
 }

@@ -7,9 +7,6 @@
 /* For a checked handle, and any call at all. */
 enum am__fast_outcome am__run_small(am_comm *comm, const am_call *call);
 
-/* With the lock. With true it has posted the header, and the call's task must be submitted next. */
-bool am__post_small_call(am_comm *comm, const am_call *call);
-
-/* With the lock, once that task is submitted. Polls for less time than it takes to wake a thread.
- */
-void am__poll_small_call(am_comm *comm);
+/* The same for am_post, which polls only briefly. Unless it has not begun, it gives a request. If
+ * only the header is posted, that is as am__begin_post leaves it, and the lock is held. */
+enum am__fast_outcome am__post_small_call(am_comm *comm, const am_call *call, am_request **request);

@@ -34,7 +34,7 @@ static bool complete_exchange(am_comm *comm, bool locked)
 {
     struct am__header_exchange *exchange = &comm->engine.call.exchange;
     struct am__link *link = &comm->link;
-    int polls = 0;
+    int polls = am__fast_patience(comm);
     do {
         am__exchange_step(exchange);
         /* What a connection did not take at once is for the engine to send. */
