@@ -89,6 +89,9 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
 
     tuning->remote_chunk =
         fit(fit(2 * BULK_BUDGET / ranks, 32 * KIB, (ranks <= 4 ? 512 : 256) * KIB), 0, limit);
+    /* It needs no buffer of the sender's, and each further write slows TCP. With its frame, the
+     * longest fills no more than 16 of the kernel's packets of just under 64 KiB. */
+    tuning->message_chunk = fit(2 * tuning->remote_chunk, 0, am__min(limit, 1023 * (size_t)KIB));
     /* A rendezvous costs a round trip. The buffers of a connection grow to its longest message. */
     tuning->remote_eager =
         am__max(fit(fit(2 * BULK_BUDGET / ranks, 0, 128 * KIB), 0, limit), tuning->eager);

@@ -65,13 +65,14 @@ struct am__tuning {
     size_t zero_copy_chunk;       /* read in place between looks at the failure flag */
     size_t least_piece;           /* of a chunk, for one of the program's threads */
     size_t eager;                 /* the largest send that does not wait for its receive */
-    size_t credit_window; /* the cost of eager messages by which a sender may be ahead */
-    size_t credit_batch; /* and after which their receiver tells it */
+    size_t credit_window;         /* the cost of eager messages by which a sender may be ahead */
+    size_t credit_batch;          /* and after which their receiver tells it */
     size_t inline_bytes;          /* the largest input that travels in its header */
     size_t uncached;              /* the smallest output that gets non-temporal stores */
     size_t uncached_chunk;        /* likewise, of chunks to a reader that may have another cache */
     size_t least_buffer;          /* that a slot is given for a chunk; it grows from there */
     size_t remote_chunk;          /* in a frame to another host */
+    size_t message_chunk;         /* likewise, of a contiguous message */
     size_t remote_eager;          /* as `eager`, to another host; never less than that */
     size_t routed_part;           /* the longest part of an all-to-all that is gathered by teams */
     size_t all_tables;            /* the most bytes of tables of counts that every rank reads */

@@ -7,12 +7,15 @@ bool am__send_chunk(struct am__link *link, enum am__channel channel, int peer,
                     struct am__chunk_transfer *transfer, size_t most)
 {
     const struct am__view *view = &transfer->view;
-    size_t room = channel == AM__MULTICAST ? link->tuning.chunk : am__chunk_to(link, peer);
+    struct am__connection *conn = am__writer_to(link, channel, peer)->ring.conn;
+    bool is_unbuffered = conn && view->ndim == 0;
+    size_t room = channel == AM__MULTICAST                   ? link->tuning.chunk
+                  : is_unbuffered && channel == AM__P2P_DATA ? link->tuning.message_chunk
+                                                             : am__chunk_to(link, peer);
     size_t bytes = am__min(am__bytes_left(transfer), am__min(most, room));
     if (!bytes)
         return false;
-    struct am__connection *conn = am__writer_to(link, channel, peer)->ring.conn;
-    if (view->ndim == 0 && conn) {
+    if (is_unbuffered) {
         /* An unfinished frame keeps its length, though `most` may have grown. */
         if (!(bytes = am__frame_send(conn, view->base + transfer->at, bytes)))
             return false;

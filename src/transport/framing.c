@@ -37,7 +37,8 @@ static size_t capacity(const struct am__connection *conn)
     const struct am__tuning *tuning = &conn->link->tuning;
     return conn->channel == AM__ENVELOPES
                ? am__max(tuning->slot_bytes[AM__ENVELOPES], AM__LINE + tuning->remote_eager)
-               : tuning->remote_chunk;
+           : conn->channel == AM__P2P_DATA ? tuning->message_chunk
+                                           : tuning->remote_chunk;
 }
 
 static void open_on_first_use(struct am__connection *conn)

@@ -3,17 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Both ends know when they need the connections of a collective or a matched message, so those
- * carry both directions, and the lower rank opens them. Envelopes come unannounced: each writer
- * opens its own, which comes last. */
-enum { OUTGOING_ENVELOPES = AM__PAIR_CHANNELS, CONNECTIONS_PER_PEER };
+/* Both ends know when they need the connections of a collective, so those carry both directions,
+ * and the lower rank opens them. For messages each writer opens its own, which come last. Envelopes
+ * are unannounced, and long messages that cross would contend for one socket's lock in the kernel.
+ */
+enum { ONE_WAY_CHANNELS = AM__CHANNELS - AM__ENVELOPES };
+enum { CONNECTIONS_PER_PEER = AM__PAIR_CHANNELS + ONE_WAY_CHANNELS };
 
 struct am__connection *am__connection_of(const struct am__link *link, enum am__channel channel,
                                          int peer, enum am__direction direction)
 {
     struct am__connection *conns = link->remote ? atomic_load(&link->remote->conns[peer]) : NULL;
-    bool is_last = channel == AM__ENVELOPES && direction == AM__OUTGOING;
-    return conns ? &conns[is_last ? OUTGOING_ENVELOPES : channel - AM__COLL_DATA] : NULL;
+    bool is_own = channel >= AM__ENVELOPES && direction == AM__OUTGOING;
+    return conns ? &conns[channel - AM__COLL_DATA + (is_own ? ONE_WAY_CHANNELS : 0)] : NULL;
 }
 
 struct am__connection *am__make_connection(struct am__link *link, enum am__channel channel,
@@ -24,8 +26,9 @@ struct am__connection *am__make_connection(struct am__link *link, enum am__chann
                                                      ? NULL
                                                      : calloc(CONNECTIONS_PER_PEER, sizeof *conns);
     for (int i = 0; conns && i < CONNECTIONS_PER_PEER; i++) {
-        enum am__channel its = i == OUTGOING_ENVELOPES ? AM__ENVELOPES : AM__COLL_DATA + i;
-        bool dials = its == AM__ENVELOPES ? i == OUTGOING_ENVELOPES : link->rank < peer;
+        bool is_own = i >= AM__PAIR_CHANNELS;
+        enum am__channel its = AM__COLL_DATA + i - (is_own ? ONE_WAY_CHANNELS : 0);
+        bool dials = its >= AM__ENVELOPES ? is_own : link->rank < peer;
         conns[i] =
             (struct am__connection){.link = link, .peer = peer, .channel = its, .dials = dials};
     }
