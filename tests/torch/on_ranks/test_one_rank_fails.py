@@ -46,6 +46,12 @@ def test_a_bad_later_tensor(rank, size, group, call):
         call(group, [torch.ones(size)])
 
 
+@pytest.mark.parametrize("call", [gather_coalesced, scatter_coalesced])
+def test_a_missing_tensor(rank, size, group, call):
+    with pytest.raises(dist.DistBackendError, match="rank 1"):
+        call(group, [torch.ones(size) for _ in range(2 + (rank != 1))])
+
+
 def test_an_output_that_cannot_be_written(rank, group):
     tensor = torch.ones(1).expand(2) if rank == 1 else torch.ones(2)
     with pytest.raises(dist.DistBackendError, match="single memory location"):

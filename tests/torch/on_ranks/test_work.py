@@ -1,8 +1,10 @@
 """Messages, futures, groups and failures."""
 
 import gc
+import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -66,6 +68,71 @@ def test_futures_complete_unattended(rank, size):
     dist.send(torch.tensor([rank]), (rank + 1) % size)
     assert [unattended(each)[0].item() for each in futures] == [size * step for step in range(50)]
     assert unattended(receive)[0] == (rank - 1) % size
+
+
+def test_futures_of_messages_share_a_few_threads(rank, size, group):
+    before = len(os.listdir("/proc/self/task"))
+    futures = [
+        dist.irecv(torch.zeros(1), (rank - 1) % size, group, tag).get_future() for tag in range(200)
+    ]
+    started = len(os.listdir("/proc/self/task")) - before
+    dist.barrier()
+    for tag in range(200):
+        dist.send(torch.tensor([1.0 * tag]), (rank + 1) % size, group, tag)
+    assert [unattended(each)[0].item() for each in futures] == list(range(200))
+    assert started <= 2
+
+
+def test_a_receive_is_written_back_unattended(rank, size):
+    out = torch.zeros(2, 3).T
+    dist.irecv(out, (rank - 1) % size)
+    dist.send(torch.ones(6), (rank + 1) % size)
+    deadline = time.monotonic() + 30
+    while not out.all():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def test_unwaited_collectives_keep_their_order(rank, size):
+    """Some work on copies, and some make several calls. None waits for rank 0 as it is issued."""
+    dense, sparse, out = torch.ones(size, size), torch.ones(3).to_sparse(), torch.zeros(size, size)
+    if rank == 0:
+        for source in range(1, size):
+            dist.recv(torch.zeros(1), source)
+    for tensor in (dense, dense, dense.T, dense, sparse, sparse, dense.T, dense.T):
+        dist.all_reduce(tensor, async_op=True)
+    dist.all_to_all_single(out, dense, async_op=True)
+    dist.all_reduce(out, async_op=True)
+    dist.all_reduce(out.T, async_op=True)
+    if rank:
+        dist.send(torch.zeros(1), 0)
+    dist.barrier()
+    assert (out == size**8).all()
+    assert (sparse.to_dense() == size**2).all()
+
+
+def test_threads_may_wait_for_one_work(rank, size):
+    works = [dist.irecv(torch.zeros(1), (rank - 1) % size)]
+    if rank:
+        works.append(dist.barrier(async_op=True))
+    with ThreadPoolExecutor(6) as threads:
+        waits = [threads.submit(work.wait) for work in works * 3]
+        time.sleep(0.2)
+        if rank == 0:
+            dist.barrier()
+        dist.send(torch.ones(1), (rank + 1) % size)
+        assert all(wait.result() for wait in waits)
+
+
+def test_a_callback_may_destroy_its_group(rank):
+    made = dist.new_group()
+    if rank:
+        dist.barrier()
+    future = dist.barrier(made, async_op=True).get_future()
+    destroyed = future.then(lambda _: dist.destroy_process_group(made))
+    if rank == 0:
+        dist.barrier()
+    unattended(destroyed)
 
 
 def test_callbacks_may_wait_for_later_collectives(size):
@@ -139,14 +206,17 @@ def test_what_all_ranks_get_wrong_leaves_the_group_usable(rank, size):
     assert one == size
 
 
-@pytest.mark.parametrize("wait", ["barrier", "recv"])
+@pytest.mark.parametrize("wait", ["barrier", "recv", "future"])
 def test_a_timeout_names_the_absent_rank(rank, group, wait):
     group.set_timeout(SOON)
+    waits = {
+        "barrier": lambda: dist.monitored_barrier(group, SOON),
+        "recv": lambda: dist.recv(torch.ones(1), 1, group),
+        "future": lambda: unattended(dist.irecv(torch.ones(1), 1, group).get_future()),
+    }
     if rank != 1:
         with pytest.raises(RuntimeError, match=r"waited 0\.3 s for rank 1"):
-            dist.monitored_barrier(group, SOON) if wait == "barrier" else dist.recv(
-                torch.ones(1), 1, group
-            )
+            waits[wait]()
 
 
 def test_abort_releases_the_others(rank, group):

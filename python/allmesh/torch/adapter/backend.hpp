@@ -5,7 +5,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "bootstrap.hpp"
-#include "group.hpp"
+#include "message.hpp"
 #include "sparse.hpp"
 
 namespace allmesh
@@ -21,7 +21,8 @@ class Backend : public c10d::Backend
 
   public:
     Backend(const Store &store, int rank, int size, Milliseconds timeout)
-        : c10d::Backend(rank, size), group(StoreBootstrap(*store, rank, size, timeout).join()),
+        : c10d::Backend(rank, size),
+          group(Group::create(StoreBootstrap(*store, rank, size, timeout).join())),
           options(c10::make_intrusive<Options>("allmesh", timeout)), seconds(to_seconds(timeout))
     {
         init();
@@ -33,7 +34,7 @@ class Backend : public c10d::Backend
         std::optional<pybind11::gil_scoped_release> unlocked;
         if (Py_IsInitialized() && PyGILState_Check())
             unlocked.emplace();
-        group.close(Group::grace);
+        group->close(Group::grace);
     }
 
     const std::string getBackendName() const override
@@ -64,11 +65,11 @@ class Backend : public c10d::Backend
 
     void abort()
     {
-        group.handle->abort("its process group was aborted");
+        group->handle.abort("its process group was aborted");
     }
     void shutdown()
     {
-        group.close(seconds);
+        group->close(seconds);
     }
 
     c10::intrusive_ptr<c10d::Backend> split(const Store &store, const std::vector<int> &ranks,
@@ -84,18 +85,18 @@ class Backend : public c10d::Backend
     Work broadcast(Tensors &tensors, const c10d::BroadcastOptions &given) override
     {
         return next().issue(
-            AM_BROADCAST, Type::BROADCAST, "allmesh:broadcast", given, tensors, tensors,
-            [=](CCalls &calls) { allmesh::broadcast(calls, only(tensors), given.rootRank); });
+            AM_BROADCAST, Type::BROADCAST, given, tensors, tensors,
+            [=](Batch &batch) { allmesh::broadcast(batch, only(tensors), given.rootRank); });
     }
 
     Work allreduce(Tensors &tensors, const c10d::AllreduceOptions &given) override
     {
-        return next().issue(AM_ALL_REDUCE, Type::ALLREDUCE, "allmesh:all_reduce", given, tensors,
-                            tensors, [tensors, op = given.reduceOp](CCalls &calls) {
+        return next().issue(AM_ALL_REDUCE, Type::ALLREDUCE, given, tensors, tensors,
+                            [tensors, op = given.reduceOp](Batch &batch) {
                                 if (only(tensors).is_sparse())
-                                    all_reduce_sparse(calls, tensors[0], op);
+                                    all_reduce_sparse(batch, tensors[0], op);
                                 else
-                                    allmesh::reduce(calls, AM_ALL_REDUCE, tensors, op);
+                                    allmesh::reduce(batch, AM_ALL_REDUCE, tensors, op);
                             });
     }
 
@@ -108,60 +109,54 @@ class Backend : public c10d::Backend
                              const c10d::AllreduceCoalescedOptions &given) override
     {
         return next().issue(
-            AM_ALL_REDUCE, Type::ALLREDUCE_COALESCED, "allmesh:all_reduce", given, tensors, tensors,
-            [=](CCalls &calls) { all_reduce_together(calls, tensors, given.reduceOp); });
+            AM_ALL_REDUCE, Type::ALLREDUCE_COALESCED, given, tensors, tensors,
+            [=](Batch &batch) { all_reduce_together(batch, tensors, given.reduceOp); });
     }
 
     Work reduce(Tensors &tensors, const c10d::ReduceOptions &given) override
     {
-        return next().issue(
-            AM_REDUCE, Type::REDUCE, "allmesh:reduce", given, tensors, tensors, [=](CCalls &calls) {
-                allmesh::reduce(calls, AM_REDUCE, only(tensors), given.reduceOp, given.rootRank);
-            });
+        return next().issue(AM_REDUCE, Type::REDUCE, given, tensors, tensors, [=](Batch &batch) {
+            allmesh::reduce(batch, AM_REDUCE, only(tensors), given.reduceOp, given.rootRank);
+        });
     }
 
     Work allgather(Lists &outputs, Tensors &inputs, const c10d::AllgatherOptions &given) override
     {
-        return next().issue(AM_ALL_GATHER, Type::ALLGATHER, "allmesh:all_gather", given, inputs,
-                            joined(outputs), [=](CCalls &calls) {
-                                run_with_shares(calls, {.kind = AM_ALL_GATHER}, only(inputs),
-                                                only(outputs), true);
-                            });
+        return next().issue(
+            AM_ALL_GATHER, Type::ALLGATHER, given, inputs, joined(outputs), [=](Batch &batch) {
+                add_with_shares(batch, {.kind = AM_ALL_GATHER}, only(inputs), only(outputs), true);
+            });
     }
 
     Work _allgather_base(at::Tensor &output, at::Tensor &input,
                          const c10d::AllgatherOptions &given) override
     {
-        return next().issue(AM_ALL_GATHER, Type::_ALLGATHER_BASE, "allmesh:all_gather", given,
-                            {input}, {output}, [=](CCalls &calls) {
-                                run_with_shares(calls, {.kind = AM_ALL_GATHER}, input, output,
-                                                false);
-                            });
+        return next().issue(
+            AM_ALL_GATHER, Type::_ALLGATHER_BASE, given, {input}, {output}, [=](Batch &batch) {
+                add_with_shares(batch, {.kind = AM_ALL_GATHER}, input, output, false);
+            });
     }
 
     Work allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
                                          const c10d::AllgatherOptions &given) override
     {
-        return next().issue(AM_ALL_GATHER, Type::_ALLGATHER_BASE, "allmesh:all_gather", given,
-                            inputs, outputs, [=](CCalls &calls) {
-                                for (size_t i = 0; i < pairs(outputs, inputs); i++) {
-                                    calls.begin_part();
-                                    run_with_shares(calls, {.kind = AM_ALL_GATHER}, inputs[i],
-                                                    outputs[i], false);
-                                }
-                            });
+        return next().issue(
+            AM_ALL_GATHER, Type::_ALLGATHER_BASE, given, inputs, outputs, [=](Batch &batch) {
+                for (size_t i = 0; i < pairs(outputs, inputs); i++)
+                    add_with_shares(batch, {.kind = AM_ALL_GATHER}, inputs[i], outputs[i], false);
+            });
     }
 
     Work allgather_coalesced(Lists &outputs, Tensors &inputs,
                              const c10d::AllgatherOptions &given) override
     {
-        return next().issue(AM_ALL_GATHER, Type::ALLGATHER_COALESCED, "allmesh:all_gather", given,
-                            inputs, joined(outputs), [=](CCalls &calls) {
+        return next().issue(AM_ALL_GATHER, Type::ALLGATHER_COALESCED, given, inputs,
+                            joined(outputs), [=](Batch &batch) {
                                 for (const Tensors &list : outputs)
                                     for (size_t i = 0; i < pairs(list, inputs); i++)
                                         TORCH_CHECK(list[i].numel() == inputs[i].numel(), "output ",
                                                     i, " differs in size from its input");
-                                run_with_shares(calls, {.kind = AM_ALL_GATHER}, inputs,
+                                add_with_shares(batch, {.kind = AM_ALL_GATHER}, inputs,
                                                 joined(outputs), false);
                             });
     }
@@ -169,34 +164,28 @@ class Backend : public c10d::Backend
     Work gather(Lists &outputs, Tensors &inputs, const c10d::GatherOptions &given) override
     {
         return next().issue(
-            AM_GATHER, Type::GATHER, "allmesh:gather", given, inputs, joined(outputs),
-            [=](CCalls &calls) {
-                run_with_shares(
-                    calls, {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
-                    only(inputs), calls.rank == given.rootRank ? only(outputs) : Tensors(), true);
+            AM_GATHER, Type::GATHER, given, inputs, joined(outputs), [=](Batch &batch) {
+                add_with_shares(batch, rooted(AM_GATHER, given), only(inputs),
+                                batch.rank == given.rootRank ? only(outputs) : Tensors(), true);
             });
     }
 
     Work gather_single(at::Tensor &output, at::Tensor &input, const c10d::GatherOptions &given)
     {
         size_t outputs = rank_ == given.rootRank;
-        return next().issue(AM_GATHER, Type::GATHER, "allmesh:gather", given, {input},
-                            Tensors(outputs, output), [=](CCalls &calls) {
-                                run_with_shares(
-                                    calls,
-                                    {.kind = AM_GATHER, .root = static_cast<int>(given.rootRank)},
-                                    input, at::TensorList(&output, outputs), false);
+        return next().issue(AM_GATHER, Type::GATHER, given, {input}, Tensors(outputs, output),
+                            [=](Batch &batch) {
+                                add_with_shares(batch, rooted(AM_GATHER, given), input,
+                                                at::TensorList(&output, outputs), false);
                             });
     }
 
     Work scatter(Tensors &outputs, Lists &inputs, const c10d::ScatterOptions &given) override
     {
         return next().issue(
-            AM_SCATTER, Type::SCATTER, "allmesh:scatter", given, joined(inputs), outputs,
-            [=](CCalls &calls) {
-                run_with_shares(
-                    calls, {.kind = AM_SCATTER, .root = static_cast<int>(given.rootRank)},
-                    only(outputs), calls.rank == given.rootRank ? only(inputs) : Tensors(), true);
+            AM_SCATTER, Type::SCATTER, given, joined(inputs), outputs, [=](Batch &batch) {
+                add_with_shares(batch, rooted(AM_SCATTER, given), only(outputs),
+                                batch.rank == given.rootRank ? only(inputs) : Tensors(), true);
             });
     }
 
@@ -204,9 +193,9 @@ class Backend : public c10d::Backend
                         const c10d::ReduceScatterOptions &given) override
     {
         return next().issue(
-            AM_REDUCE_SCATTER, Type::REDUCE_SCATTER, "allmesh:reduce_scatter", given,
-            joined(inputs), outputs, [=](CCalls &calls) {
-                run_with_shares(calls, reduction(AM_REDUCE_SCATTER, given.reduceOp, only(outputs)),
+            AM_REDUCE_SCATTER, Type::REDUCE_SCATTER, given, joined(inputs), outputs,
+            [=](Batch &batch) {
+                add_with_shares(batch, reduction(AM_REDUCE_SCATTER, given.reduceOp, only(outputs)),
                                 outputs, only(inputs), true);
             });
     }
@@ -214,9 +203,9 @@ class Backend : public c10d::Backend
     Work _reduce_scatter_base(at::Tensor &output, at::Tensor &input,
                               const c10d::ReduceScatterOptions &given) override
     {
-        return next().issue(AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, "allmesh:reduce_scatter",
-                            given, {input}, {output}, [=](CCalls &calls) {
-                                run_with_shares(calls,
+        return next().issue(AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, given, {input}, {output},
+                            [=](Batch &batch) {
+                                add_with_shares(batch,
                                                 reduction(AM_REDUCE_SCATTER, given.reduceOp, input),
                                                 output, input, false);
                             });
@@ -226,13 +215,11 @@ class Backend : public c10d::Backend
                                          const c10d::ReduceScatterOptions &given) override
     {
         return next().issue(
-            AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, "allmesh:reduce_scatter", given, inputs,
-            outputs, [=](CCalls &calls) {
-                for (size_t i = 0; i < pairs(outputs, inputs); i++) {
-                    calls.begin_part();
-                    run_with_shares(calls, reduction(AM_REDUCE_SCATTER, given.reduceOp, inputs[i]),
+            AM_REDUCE_SCATTER, Type::_REDUCE_SCATTER_BASE, given, inputs, outputs,
+            [=](Batch &batch) {
+                for (size_t i = 0; i < pairs(outputs, inputs); i++)
+                    add_with_shares(batch, reduction(AM_REDUCE_SCATTER, given.reduceOp, inputs[i]),
                                     outputs[i], inputs[i], false);
-                }
             });
     }
 
@@ -240,20 +227,20 @@ class Backend : public c10d::Backend
                        std::vector<int64_t> &rows_in, const c10d::AllToAllOptions &given) override
     {
         return next().issue(
-            AM_ALL_TO_ALL, Type::ALLTOALL_BASE, "allmesh:all_to_all", given, {input}, {output},
-            [=](CCalls &calls) { all_to_all(calls, output, rows_out, input, rows_in); });
+            AM_ALL_TO_ALL, Type::ALLTOALL_BASE, given, {input}, {output},
+            [=](Batch &batch) { all_to_all(batch, output, rows_out, input, rows_in); });
     }
 
     Work alltoall(Tensors &outputs, Tensors &inputs, const c10d::AllToAllOptions &given) override
     {
-        return next().issue(AM_ALL_TO_ALL, Type::ALLTOALL, "allmesh:all_to_all", given, inputs,
-                            outputs, [=](CCalls &calls) { all_to_all(calls, outputs, inputs); });
+        return next().issue(AM_ALL_TO_ALL, Type::ALLTOALL, given, inputs, outputs,
+                            [=](Batch &batch) { all_to_all(batch, outputs, inputs); });
     }
 
     Work barrier(const c10d::BarrierOptions &given) override
     {
-        return next().issue(AM_BARRIER, Type::BARRIER, "allmesh:barrier", given, {}, {},
-                            [](CCalls &calls) { calls.run({.kind = AM_BARRIER}); });
+        return next().issue(AM_BARRIER, Type::BARRIER, given, {}, {},
+                            [](Batch &batch) { batch.add({.kind = AM_BARRIER}); });
     }
 
     // Every barrier names the ranks that it waits for in vain.
@@ -265,21 +252,21 @@ class Backend : public c10d::Backend
 
     Work send(Tensors &tensors, int peer, int tag) override
     {
-        return post(Type::SEND, "allmesh:send", tensors, peer, tag);
+        return post(AM_SEND, Type::SEND, tensors, peer, tag);
     }
 
     Work recv(Tensors &tensors, int peer, int tag) override
     {
-        return post(Type::RECV, "allmesh:recv", tensors, peer, tag);
+        return post(AM_RECV, Type::RECV, tensors, peer, tag);
     }
 
     Work recvAnysource(Tensors &tensors, int tag) override
     {
-        return post(Type::RECVANYSOURCE, "allmesh:recvAnySource", tensors, AM_ANY_SOURCE, tag);
+        return post(AM_RECV, Type::RECVANYSOURCE, tensors, AM_ANY_SOURCE, tag);
     }
 
   private:
-    const Group group;
+    const std::shared_ptr<Group> group;
     const c10::intrusive_ptr<Options> options;
     std::atomic<double> seconds;
     std::atomic<uint64_t> issued = 0;
@@ -292,6 +279,11 @@ class Backend : public c10d::Backend
         return all;
     }
 
+    static am_call rooted(am_kind kind, const auto &given)
+    {
+        return {.kind = kind, .root = static_cast<int>(given.rootRank)};
+    }
+
     static size_t pairs(const Tensors &outputs, const Tensors &inputs)
     {
         TORCH_CHECK(outputs.size() == inputs.size(), "there are ", outputs.size(), " outputs for ",
@@ -301,40 +293,41 @@ class Backend : public c10d::Backend
 
     void count_issue()
     {
-        group.handle->refuse_if_inherited();
+        group->handle.refuse_if_inherited();
         issued++;
     }
 
-    // This rank's next collective. Unless it gets into the queue, the group is aborted, as the
+    // This rank's next collective. Unless the group gets it, the group is aborted, as the
     // other ranks would match a later one instead. In `next().issue(...)` that covers the arguments
     // too.
     struct Next {
         Backend &backend;
-        bool queued = false;
+        bool added = false;
 
         ~Next()
         {
-            if (!queued)
-                backend.group.handle->abort("an exception kept it from starting a collective");
+            if (!added)
+                backend.group->handle.abort("an exception kept it from starting a collective");
         }
 
-        Work issue(am_kind kind, Type type, const char *title, const auto &given,
-                   const Tensors &inputs, Tensors outputs, std::function<void(CCalls &)> run)
+        Work issue(am_kind kind, Type type, const auto &given, const Tensors &inputs,
+                   Tensors outputs, std::function<void(Batch &)> plan)
         {
-            std::optional<c10::Stream> gpu = current_stream(inputs.empty() ? outputs : inputs);
             double timeout = given.timeout == c10d::kUnsetTimeout ? backend.seconds.load()
                                                                   : to_seconds(given.timeout);
-            auto collective = c10::make_intrusive<Collective>(
-                backend.group.queue, Operation{kind, timeout, std::move(run)}, backend.rank_, type,
-                title, inputs, std::move(outputs), gpu);
+            auto collective = c10::make_intrusive<allmesh::Work>(backend.group, kind, type, inputs,
+                                                                 std::move(outputs), timeout);
+            collective->batch.then = std::move(plan);
             bool in_background = true;
             if constexpr (requires { given.asyncOp; })
                 in_background = given.asyncOp;
+            backend.group->add(collective);
+            added = true;
             // A call on a GPU only enqueues, which must be done before the stream gets later work.
-            backend.group.queue->add(collective, in_background && !gpu);
-            queued = true;
-            if (!in_background || gpu)
-                collective->wait();
+            if (!in_background || collective->stream)
+                collective->run();
+            else
+                collective->advance({});
             if (in_background)
                 return collective;
             // Newer versions take none for a blocking call, which spares Python wrapping it and
@@ -349,18 +342,22 @@ class Backend : public c10d::Backend
         return {*this};
     }
 
-    Work post(Type type, const char *title, const Tensors &tensors, int peer, int tag)
+    Work post(am_kind kind, Type type, const Tensors &tensors, int peer, int tag)
     {
         count_issue();
-        return group.handle->abort_if_throws([&] {
+        try {
             TORCH_CHECK(peer >= 0 || type != Type::RECV, "there is no rank ", peer);
             only(tensors);
-            group.pending->reap();
-            auto message = c10::make_intrusive<Message>(group.pending, type, title, tensors, peer,
-                                                        seconds.load());
-            message->post(tag);
+            auto message =
+                c10::make_intrusive<Message>(group, kind, type, tensors, peer, tag, seconds.load());
+            group->add(message);
+            message->advance({});
             return message;
-        });
+        } catch (...) {
+            // If it were just dropped, its peer would match the next instead.
+            group->handle.abort(current_error());
+            throw;
+        }
     }
 };
 

@@ -43,59 +43,6 @@ inline double to_seconds(std::chrono::milliseconds timeout)
     return timeout.count() > 0 ? std::chrono::duration<double>(timeout).count() : AM_FOREVER;
 }
 
-// Makes the library's calls for one of PyTorch's collectives, and keeps the ranks in step when an
-// exception ends it early.
-class CCalls
-{
-  public:
-    const int rank, size;
-    void *stream = nullptr;
-
-    CCalls(am_comm *comm, double timeout)
-        : rank(am_rank(comm)), size(am_size(comm)), comm(comm), timeout(timeout)
-    {
-    }
-
-    void run(am_call call)
-    {
-        call.struct_size = sizeof call;
-        call.timeout = timeout;
-        call.stream = stream;
-        state = Started;
-        if (am_run(comm, &call) != AM_OK)
-            fail_on_all_ranks(am_error(nullptr));
-    }
-
-    // In a coalesced collective, before each part: the other ranks are due to make another call.
-    void begin_part()
-    {
-        state = Preparing;
-    }
-
-    // Only for a failure that every rank finds at this same point.
-    [[noreturn]] void fail_on_all_ranks(const std::string &message)
-    {
-        state = FailedOnAllRanks;
-        fail(message);
-    }
-
-    // From a handler. A rank that just left would have its next collective taken for the rest of
-    // this one, so it refuses the call that is due, or else aborts the communicator.
-    [[noreturn]] void report_and_rethrow(am_kind kind)
-    {
-        if (state == Preparing)
-            run({.kind = kind, .refusal = current_error()});
-        if (state != FailedOnAllRanks)
-            am_comm_abort(comm, current_error());
-        throw;
-    }
-
-  private:
-    am_comm *const comm;
-    const double timeout;
-    enum { Preparing, Started, FailedOnAllRanks } state = Preparing;
-};
-
 inline am_call reduction(am_kind kind, const c10d::ReduceOp &op, const at::Tensor &tensor)
 {
     using Op = c10d::ReduceOp;

@@ -1,16 +1,14 @@
-// PyTorch's collectives in the library's calls. An exception before the first call is a bad
-// argument, and a later one aborts the communicator: see CCalls.
+// PyTorch's collectives as batches of the library's calls. An exception before the first call is a
+// bad argument, and a later one aborts the communicator.
 #pragma once
 
 #include <numeric>
 
-#include "c_calls.hpp"
-#include "flat_tensors.hpp"
+#include "batch.hpp"
 
 namespace allmesh
 {
 
-using Tensors = std::vector<at::Tensor>;
 using Counts = std::vector<size_t>;
 
 template <class Item> const Item &only(const std::vector<Item> &list)
@@ -19,112 +17,109 @@ template <class Item> const Item &only(const std::vector<Item> &list)
     return list[0];
 }
 
-inline void broadcast(CCalls &calls, const at::Tensor &tensor, int root)
+inline void broadcast(Batch &batch, const at::Tensor &tensor, int root)
 {
-    Flat data(tensor, calls.rank == root ? Flat::Read : Flat::Written);
-    calls.run({.kind = AM_BROADCAST, .in = data.view, .out = data.view, .root = root});
-    if (calls.rank != root)
-        data.write_back();
+    am_tensor data = batch.flat(tensor, batch.rank == root ? Flat::Read : Flat::Written).view;
+    batch.add({.kind = AM_BROADCAST, .in = data, .out = data, .root = root});
 }
 
-inline void reduce(CCalls &calls, am_kind kind, at::TensorList tensors, const c10d::ReduceOp &op,
+inline void reduce(Batch &batch, am_kind kind, at::TensorList tensors, const c10d::ReduceOp &op,
                    int root = 0)
 {
-    Flat data(tensors, Flat::Both);
+    bool gets_result = kind == AM_ALL_REDUCE || batch.rank == root;
+    am_tensor data = batch.flat(tensors, gets_result ? Flat::Both : Flat::Read).view;
     am_call call = reduction(kind, op, tensors[0]);
-    call.in = call.out = data.view;
+    call.in = call.out = data;
     call.root = root;
-    calls.run(call);
-    if (kind == AM_ALL_REDUCE || calls.rank == root)
-        data.write_back();
+    batch.add(call);
 }
 
 // One call for each run of one type.
-inline void all_reduce_together(CCalls &calls, at::TensorList tensors, const c10d::ReduceOp &op)
+inline void all_reduce_together(Batch &batch, at::TensorList tensors, const c10d::ReduceOp &op)
 {
     for (size_t start = 0, end = 0; start < tensors.size(); start = end) {
         while (end < tensors.size() && tensors[end].dtype() == tensors[start].dtype())
             end++;
-        calls.begin_part();
-        reduce(calls, AM_ALL_REDUCE, tensors.slice(start, end - start), op);
+        reduce(batch, AM_ALL_REDUCE, tensors.slice(start, end - start), op);
     }
 }
 
 // Between this rank's share and the whole, which is one tensor of equal shares, or a list of any.
 // The whole is empty on a rank that has none.
-inline void run_with_shares(CCalls &calls, am_call call, at::TensorList share_tensors,
+inline void add_with_shares(Batch &batch, am_call call, at::TensorList share_tensors,
                             at::TensorList whole_tensors, bool is_list)
 {
     bool gathers = call.kind == AM_ALL_GATHER || call.kind == AM_GATHER;
-    Flat share(share_tensors, gathers ? Flat::Read : Flat::Written);
-    std::optional<Flat> whole;
-    Counts counts;
+    Flat &share = batch.flat(share_tensors, gathers ? Flat::Read : Flat::Written);
     if (!whole_tensors.empty()) {
-        whole.emplace(whole_tensors, gathers ? Flat::Written : Flat::Read);
-        counts = is_list ? whole->counts(calls.size) : Counts(calls.size, share.view.shape[0]);
-        TORCH_CHECK(is_list || whole->view.shape[0] == counts[0] * counts.size(), "the ",
-                    gathers ? "output" : "input", " has ", whole->view.shape[0], " elements, not ",
-                    calls.size, " times ", counts[0]);
-        if (!share.lies_in(*whole, std::reduce(&counts[0], &counts[calls.rank])))
-            share.move_away_from(*whole);
-        (gathers ? call.out : call.in) = whole->view;
+        Flat &whole = batch.flat(whole_tensors, gathers ? Flat::Written : Flat::Read);
+        Counts &counts = batch.keep(is_list ? whole.counts(batch.size)
+                                            : Counts(batch.size, share.view.shape[0]));
+        TORCH_CHECK(is_list || whole.view.shape[0] == counts[0] * counts.size(), "the ",
+                    gathers ? "output" : "input", " has ", whole.view.shape[0], " elements, not ",
+                    batch.size, " times ", counts[0]);
+        if (!share.lies_in(whole, std::reduce(&counts[0], &counts[batch.rank])))
+            share.move_away_from(whole);
+        (gathers ? call.out : call.in) = whole.view;
         call.split.counts = counts.data();
     }
     (gathers ? call.in : call.out) = share.view;
-    calls.run(call);
-    if (!gathers)
-        share.write_back();
-    else if (whole)
-        whole->write_back();
+    batch.add(call);
+}
+
+// For an all-to-all whose ranks disagree.
+inline void explain_counts(Batch &batch, const Counts &sent, const Counts &expected)
+{
+    size_t ranks = sent.size();
+    Counts &row = batch.keep(sent), &table = batch.keep(Counts(2 * ranks * ranks));
+    row.insert(row.end(), expected.begin(), expected.end());
+    batch.add({.kind = AM_ALL_GATHER,
+               .in = am_vector(row.data(), row.size(), AM_U64),
+               .out = am_vector(table.data(), table.size(), AM_U64)});
+    batch.then = [ranks, &table](Batch &batch) {
+        for (size_t from = 0; from < ranks; from++)
+            for (size_t to = 0; to < ranks; to++)
+                if (size_t is = table[2 * from * ranks + to],
+                    due = table[(2 * to + 1) * ranks + from];
+                    is != due)
+                    batch.fail_on_all_ranks(c10::str("all_to_all: rank ", from, " sends ", is,
+                                                     " elements to rank ", to, ", which expects ",
+                                                     due));
+        batch.fail_on_all_ranks("all_to_all: ranks disagree about the call");
+    };
 }
 
 // A receiver alone would know that it got less than it expected. So first all ranks add up a mark
 // for each count that they send, and take off one for each that they expect.
-inline void compare_counts(CCalls &calls, const Counts &sent, const Counts &expected)
+inline void exchange(Batch &batch, Flat &out, const Counts &expected, Flat &in, const Counts &sent)
 {
     auto mark = [](size_t from, size_t to, size_t count) {
         return c10::twang_mix64(c10::twang_mix64(from * AM_MAX_RANKS + to) + count);
     };
-    size_t ranks = sent.size(), own = calls.rank;
-    uint64_t balance = 0;
-    for (size_t peer = 0; peer < ranks; peer++)
-        balance += mark(own, peer, sent[peer]) - mark(peer, own, expected[peer]);
+    in.move_away_from(out);
+    uint64_t &balance = batch.keep(uint64_t{0});
+    for (int peer = 0; peer < batch.size; peer++)
+        balance += mark(batch.rank, peer, sent[peer]) - mark(peer, batch.rank, expected[peer]);
     am_tensor total = am_vector(&balance, 1, AM_U64);
-    calls.run({.kind = AM_ALL_REDUCE,
+    batch.add({.kind = AM_ALL_REDUCE,
                .op = AM_SUM,
                .in = total,
                .out = total,
                .label = "all_to_all's counts"});
-    if (!balance)
-        return;
-
-    Counts row = sent, table(2 * ranks * ranks);
-    row.insert(row.end(), expected.begin(), expected.end());
-    calls.run({.kind = AM_ALL_GATHER,
-               .in = am_vector(row.data(), row.size(), AM_U64),
-               .out = am_vector(table.data(), table.size(), AM_U64)});
-    for (size_t from = 0; from < ranks; from++)
-        for (size_t to = 0; to < ranks; to++)
-            if (size_t is = table[2 * from * ranks + to], due = table[(2 * to + 1) * ranks + from];
-                is != due)
-                calls.fail_on_all_ranks(c10::str("all_to_all: rank ", from, " sends ", is,
-                                                 " elements to rank ", to, ", which expects ",
-                                                 due));
-    calls.fail_on_all_ranks("all_to_all: ranks disagree about the call");
+    batch.then = [&balance, &in, &out, sent, expected](Batch &batch) {
+        if (balance)
+            return explain_counts(batch, sent, expected);
+        batch.add({.kind = AM_EXCHANGE,
+                   .in = in.view,
+                   .out = out.view,
+                   .send_counts = batch.keep(sent).data()});
+    };
 }
 
-inline void exchange(CCalls &calls, Flat &out, const Counts &expected, Flat &in, const Counts &sent)
+inline void all_to_all(Batch &batch, const Tensors &outputs, const Tensors &inputs)
 {
-    in.move_away_from(out);
-    compare_counts(calls, sent, expected);
-    calls.run({.kind = AM_EXCHANGE, .in = in.view, .out = out.view, .send_counts = sent.data()});
-    out.write_back();
-}
-
-inline void all_to_all(CCalls &calls, const Tensors &outputs, const Tensors &inputs)
-{
-    Flat in(inputs, Flat::Read), out(outputs, Flat::Written);
-    exchange(calls, out, out.counts(calls.size), in, in.counts(calls.size));
+    Flat &in = batch.flat(inputs, Flat::Read), &out = batch.flat(outputs, Flat::Written);
+    exchange(batch, out, out.counts(batch.size), in, in.counts(batch.size));
 }
 
 inline Counts counts_of_rows(const Flat &flat, const at::Tensor &tensor, std::vector<int64_t> rows,
@@ -142,13 +137,12 @@ inline Counts counts_of_rows(const Flat &flat, const at::Tensor &tensor, std::ve
     return counts;
 }
 
-inline void all_to_all(CCalls &calls, const at::Tensor &output,
-                       const std::vector<int64_t> &rows_out, const at::Tensor &input,
-                       const std::vector<int64_t> &rows_in)
+inline void all_to_all(Batch &batch, const at::Tensor &output, const std::vector<int64_t> &rows_out,
+                       const at::Tensor &input, const std::vector<int64_t> &rows_in)
 {
-    Flat in(input, Flat::Read), out(output, Flat::Written);
-    exchange(calls, out, counts_of_rows(out, output, rows_out, calls.size), in,
-             counts_of_rows(in, input, rows_in, calls.size));
+    Flat &in = batch.flat(input, Flat::Read), &out = batch.flat(output, Flat::Written);
+    exchange(batch, out, counts_of_rows(out, output, rows_out, batch.size), in,
+             counts_of_rows(in, input, rows_in, batch.size));
 }
 
 } // namespace allmesh

@@ -20,12 +20,17 @@ inline Clock::time_point in_seconds(double seconds)
                               seconds < 0 || seconds > years ? years : seconds));
 }
 
+inline double seconds_until(Clock::time_point time)
+{
+    return std::max(0.0, std::chrono::duration<double>(time - Clock::now()).count());
+}
+
 class CommHandle
 {
   public:
-    const int rank;
+    const int rank, size;
 
-    explicit CommHandle(am_comm *comm) : rank(am_rank(comm)), comm(comm)
+    explicit CommHandle(am_comm *comm) : rank(am_rank(comm)), size(am_size(comm)), comm(comm)
     {
     }
 
@@ -45,17 +50,6 @@ class CommHandle
     {
         std::shared_lock lock(users);
         am_comm_abort(comm, reason);
-    }
-
-    // For work on a send or receive. If one were dropped, its peer would match the next instead.
-    template <class Function> auto abort_if_throws(Function function)
-    {
-        try {
-            return function();
-        } catch (...) {
-            abort(current_error());
-            throw;
-        }
     }
 
     // Waits for the users, whose calls must be about to end.

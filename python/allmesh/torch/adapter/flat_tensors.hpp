@@ -8,6 +8,8 @@
 namespace allmesh
 {
 
+using Tensors = std::vector<at::Tensor>;
+
 inline am_dtype dtype_of(at::ScalarType type)
 {
     static const std::map<at::ScalarType, am_dtype> numbers = {{at::kHalf, AM_F16},
@@ -38,8 +40,7 @@ class Flat
 
     am_tensor view = {};
 
-    // The tensors must outlive it.
-    Flat(at::TensorList tensors, Use use) : tensors(tensors), use(use)
+    Flat(at::TensorList tensors, Use use) : tensors(tensors.begin(), tensors.end()), use(use)
     {
         TORCH_CHECK(!tensors.empty(), "a list of tensors is empty");
         const at::Tensor &first = tensors[0];
@@ -91,9 +92,27 @@ class Flat
             stage();
     }
 
+    bool must_fill() const
+    {
+        return copy.defined() && use != Written && !filled;
+    }
+
+    bool must_write_back() const
+    {
+        return copy.defined() && use != Read;
+    }
+
+    void fill()
+    {
+        if (must_fill())
+            each_piece(
+                [](const at::Tensor &tensor, const at::Tensor &piece) { piece.copy_(tensor); });
+        filled = true;
+    }
+
     void write_back() const
     {
-        if (!copy.defined())
+        if (!must_write_back())
             return;
         each_piece([&](at::Tensor tensor, at::Tensor piece) {
             // Elements that were one before a reduction in place are equal after it.
@@ -108,10 +127,11 @@ class Flat
     }
 
   private:
-    at::TensorList tensors;
+    const c10::SmallVector<at::Tensor, 1> tensors;
     Use use;
     int64_t elements = 0;
     at::Tensor copy;
+    bool filled = false;
     c10::SmallVector<c10::Storage, 1> storages; // as a tensor's `data` may be replaced meanwhile
 
     uintptr_t begin() const
@@ -148,15 +168,10 @@ class Flat
         copy = at::empty({elements}, tensors[0].options());
         view.data = copy.data_ptr();
         view.strides[0] = 0;
-        if (use != Written)
-            each_piece(
-                [](const at::Tensor &tensor, const at::Tensor &piece) { piece.copy_(tensor); });
     }
 
     void each_piece(const auto &visit) const
     {
-        // Parameters and inference tensors are written too, from any thread.
-        at::AutoDispatchBelowADInplaceOrView unrecorded;
         int64_t start = 0;
         for (const at::Tensor &tensor : tensors) {
             visit(tensor, copy.narrow(0, start, tensor.numel()).view(tensor.sizes()));

@@ -1,67 +1,165 @@
-// One process group: its communicator, its queue of collectives, its pending messages, and their
-// shutdown.
+// One process group: its communicator, its unfinished operations, and their shutdown.
+//
+// The library orders the collectives that are posted. Only one with something left to do after its
+// calls holds back later ones, which could otherwise get between its calls, or read its tensors
+// before they are written back.
 #pragma once
 
+#include <list>
 #include <ranges>
 
-#include "p2p.hpp"
-#include "queue.hpp"
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
+#include "workers.hpp"
 
 namespace allmesh
 {
 
+// What a group needs of an operation.
+class Operation : public c10d::Work
+{
+  public:
+    using List = std::list<c10::intrusive_ptr<Operation>>;
+    using c10d::Work::Work;
+
+    // Takes it as far as it gets by then, and tells whether it has its result.
+    virtual bool advance(Clock::time_point deadline) = 0;
+    // Has it advanced soon, on another thread.
+    virtual void wake() = 0;
+
+    bool is_message() const
+    {
+        return c10d::isP2POp(opType_);
+    }
+
+  private:
+    friend class Group; // whose mutex guards these
+    List::iterator place;
+    bool holds_back = true, is_held = false;
+};
+
 class Group
 {
   public:
-    const std::shared_ptr<CommHandle> handle;
-    const std::shared_ptr<Queue> queue = std::make_shared<Queue>(handle);
-    const std::shared_ptr<PendingMessages> pending =
-        std::shared_ptr<PendingMessages>(new PendingMessages{handle});
+    CommHandle handle;
+    const std::shared_ptr<Workers> workers = std::make_shared<Workers>();
+    bool bound = false; // to a GPU, by its first collective there
 
-    explicit Group(am_comm *comm) : handle(std::make_shared<CommHandle>(comm))
+    explicit Group(am_comm *comm) : handle(comm)
     {
-        std::lock_guard lock(all().mutex);
-        all().groups.push_back(*this);
     }
 
-    // Lets what is under way end, for up to `patience` seconds, and then aborts it.
-    void close(double max_wait) const
+    static std::shared_ptr<Group> create(am_comm *comm)
     {
-        if (handle->is_inherited())
-            return;
-        // A send that nobody waits for may never be received.
-        Clock::time_point deadline = in_seconds(max_wait);
-        if (!queue->drain(deadline) ||
-            !pending->flush_sends(std::min(deadline, in_seconds(grace)))) {
-            handle->abort("its process group ended with calls unfinished");
-            queue->drain(in_seconds(grace));
-        }
-        handle->close();
-        queue->stop_workers();
-        pending->fail_all();
         std::lock_guard lock(all().mutex);
-        all().groups.remove_if([&](const Group &group) { return group.handle == handle; });
+        return all().groups.emplace_back(std::make_shared<Group>(comm));
+    }
+
+    // Keeps it, and so its tensors, even if the program lets go.
+    void add(const c10::intrusive_ptr<Operation> &operation)
+    {
+        std::lock_guard lock(mutex);
+        Operation::List &list = operation->is_message() ? messages : collectives;
+        operation->place = list.insert(list.end(), operation);
+    }
+
+    // Whether no earlier collective holds it back, or with `alone`, is unfinished. If one is, the
+    // operation is woken when that may have changed.
+    bool admits(Operation &operation, bool alone)
+    {
+        std::lock_guard lock(mutex);
+        operation.is_held = !operation.is_message() && operation.place != collectives.begin() &&
+                            (alone || (*std::prev(operation.place))->holds_back);
+        return !operation.is_held;
+    }
+
+    void let_pass(Operation &operation)
+    {
+        std::lock_guard lock(mutex);
+        operation.holds_back = false;
+        wake_next(operation);
+    }
+
+    // The caller must have a reference too.
+    void remove(Operation &operation)
+    {
+        std::lock_guard lock(mutex);
+        wake_next(operation);
+        (operation.is_message() ? messages : collectives).erase(operation.place);
+    }
+
+    // Lets what is under way end, for up to `max_wait` seconds, and then aborts it.
+    void close(double max_wait)
+    {
+        if (handle.is_inherited())
+            return;
+        if (!drain(in_seconds(max_wait))) {
+            handle.abort("its process group ended with calls unfinished");
+            drain(in_seconds(grace));
+        }
+        handle.close();
+        drain(in_seconds(1)); // the receives, which have just failed
+        workers->stop();
+        std::lock_guard lock(all().mutex);
+        all().groups.remove_if([&](const auto &group) { return group.get() == this; });
     }
 
     // So that a script that just ends is not taken for dead, and no worker outlives Python.
     static void close_all()
     {
         std::unique_lock lock(all().mutex);
-        std::list<Group> groups = all().groups;
+        auto groups = all().groups;
         lock.unlock();
         Clock::time_point deadline = in_seconds(grace);
-        for (const Group &group : groups | std::views::reverse)
-            group.close(
-                std::max(0.0, std::chrono::duration<double>(deadline - Clock::now()).count()));
+        for (const auto &group : groups | std::views::reverse)
+            group->close(seconds_until(deadline));
     }
 
     // For an end that the program has not asked for, and so may be a crash.
     static constexpr double grace = 10;
 
   private:
+    std::mutex mutex;
+    Operation::List collectives, messages;
+
+    void wake_next(const Operation &operation)
+    {
+        auto next = std::next(operation.place);
+        if (!operation.is_message() && next != collectives.end() &&
+            std::exchange((*next)->is_held, false))
+            (*next)->wake();
+    }
+
+    Operation::List copy_of(const Operation::List &list)
+    {
+        std::lock_guard lock(mutex);
+        return list;
+    }
+
+    // Whether the collectives, the sends, the receives that have arrived, and their callbacks have
+    // ended by then.
+    bool drain(Clock::time_point deadline)
+    {
+        do {
+            for (const auto &collective : copy_of(collectives))
+                if (!collective->advance(deadline))
+                    return false;
+            if (!workers->drain(deadline))
+                return false;
+        } while (!copy_of(collectives).empty()); // callbacks may have issued more
+        // A send that nobody waits for may never be received.
+        Clock::time_point soon = std::min(deadline, in_seconds(grace));
+        for (const auto &message : copy_of(messages))
+            if (message->retrieveOpType() != c10d::OpType::SEND)
+                message->advance({});
+            else if (!message->advance(soon))
+                return false;
+        return workers->drain(deadline);
+    }
+
     struct Registry {
         std::mutex mutex;
-        std::list<Group> groups;
+        std::list<std::shared_ptr<Group>> groups;
     };
 
     // Never freed, and in a forked child empty.

@@ -1,100 +1,285 @@
-// The c10d::Work that collectives, sends and receives derive from: outputs, and a future on demand.
+// The c10d::Work of a collective, send or receive: it posts a batch and takes its result. A thread
+// that waits does that itself, so a blocking call wakes nobody. Otherwise the library's callback
+// has a worker do it.
 #pragma once
 
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
-#include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include "batch.hpp"
+#include "group.hpp"
+#include "parallel_for.hpp"
 #include "streams.hpp"
 
 namespace allmesh
 {
 
-using Future = c10::intrusive_ptr<c10::ivalue::Future>;
-
-class WorkBase : public c10d::Work
+class Work : public Operation
 {
   public:
-    // The title and the inputs are for the profiler.
-    WorkBase(int rank, c10d::OpType type, const char *title, const std::vector<at::Tensor> &inputs,
-             std::vector<at::Tensor> outputs, std::optional<c10::Stream> stream)
-        : Work(rank, type, at::hasCallbacks() ? title : nullptr,
-               at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
-          outputs(std::move(outputs)), stream(stream)
+    // The inputs are for the profiler. With bad arguments it fails as `kind`.
+    Work(std::shared_ptr<Group> group, am_kind kind, c10d::OpType type, const Tensors &inputs,
+         Tensors outputs, double timeout)
+        : Operation(group->handle.rank, type,
+                    at::hasCallbacks() ? title(kind, type).c_str() : nullptr,
+                    at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
+          batch(group->handle.rank, group->handle.size),
+          stream(current_stream(inputs.empty() ? outputs : inputs)), group(std::move(group)),
+          timeout(timeout), kind(kind), outputs(std::move(outputs))
     {
     }
 
-    std::vector<at::Tensor> result() override
+    Batch batch;                             // filled in before its group gets it
+    const std::optional<c10::Stream> stream; // that was current at the call, if it is on a GPU
+
+    // For a new one: makes blocking calls, so that the library's progress thread sleeps on.
+    void run()
+    {
+        Foreground foreground;
+        blocks = true;
+        advance(in_seconds(AM_FOREVER));
+        Operation::wait();
+    }
+
+    bool advance(Clock::time_point deadline) override
+    {
+        std::unique_lock lock(mutex_);
+        if (!cv_.wait_until(lock, deadline, [&] { return has_result || !attended; }) || has_result)
+            return has_result;
+        attended = true;
+        std::exception_ptr error;
+        for (bool ended = false; !ended;) {
+            if (request || cv_.wait_until(lock, deadline, [&] { return woken; })) {
+                bool was_woken = std::exchange(woken, false);
+                lock.unlock();
+                try {
+                    ended = (!request || take_result(was_woken, deadline)) && go_on();
+                } catch (...) {
+                    ended = true;
+                    error = std::current_exception();
+                }
+                lock.lock();
+            }
+            if (!ended && !woken && Clock::now() >= deadline) {
+                attended = false;
+                cv_.notify_all();
+                return false;
+            }
+        }
+        lock.unlock();
+        end(error);
+        return true;
+    }
+
+    void wake() override
+    {
+        std::lock_guard lock(mutex_);
+        woken = true;
+        cv_.notify_all();
+        if (!attended)
+            group->workers->add([work = self()] { work->advance({}); });
+    }
+
+    bool isCompleted() override
+    {
+        return advance({}) && Operation::isCompleted();
+    }
+
+    bool wait(std::chrono::milliseconds max_wait) override
+    {
+        using namespace std::chrono;
+        group->handle.refuse_if_inherited();
+        Foreground foreground;
+        Clock::time_point deadline = in_seconds(to_seconds(max_wait));
+        advance(deadline);
+        return Operation::wait(max_wait == kNoTimeout
+                                   ? kNoTimeout
+                                   : std::max(ceil<milliseconds>(deadline - Clock::now()), 1ms));
+    }
+
+    // Waiting calls this, and the stream may by then be another.
+    void synchronize() override
+    {
+        if (event)
+            event->block(c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(stream->device()));
+    }
+
+    void abort() override
+    {
+        group->handle.abort("Work.abort");
+    }
+
+    Tensors result() override
     {
         std::lock_guard lock(mutex_);
         TORCH_CHECK(has_result, "wait for the work before asking for its result");
         return outputs;
     }
 
-    Future getFuture() override
+    c10::intrusive_ptr<c10::ivalue::Future> getFuture() override
     {
-        std::unique_lock lock(mutex_);
+        std::lock_guard lock(mutex_);
         if (future)
             return future;
         future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(),
                                                           stream ? std::vector{stream->device()}
                                                                  : std::vector<c10::Device>());
-        if (has_result) {
+        if (has_result)
             complete_future(); // it has no callbacks yet, so the lock does no harm
-        } else {
-            lock.unlock();
-            watch();
-        }
+        else
+            timer = start_timer();
         return future;
     }
 
-    // Waiting calls this, and the stream may by then be another.
-    void synchronize() override
-    {
-        if (ended)
-            ended->block(c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(stream->device()));
-    }
-
-    // Ending takes two steps, as the future's callbacks may block. The first fixes the result, and
-    // tells whether there may be any.
-    bool set_result(std::exception_ptr error)
-    {
-        std::lock_guard lock(mutex_);
-        has_result = true;
-        failure = std::move(error);
-        return owes_future = future.defined();
-    }
-
-    void notify_completion()
-    {
-        if (owes_future)
-            complete_future();
-        finish(failure);
-    }
-
   protected:
-    const std::vector<at::Tensor> outputs;
-    const std::optional<c10::Stream> stream; // that was current at the call, if it is on a GPU
+    const std::shared_ptr<Group> group;
+    const double timeout;
 
-    // Runs `function` with that stream current, and notes how far the stream has then come.
-    template <class Function> void on_stream(Function function)
+    // For a timeout that runs from when the future is asked for.
+    virtual std::optional<Workers::Key> start_timer()
     {
-        c10::OptionalStreamGuard guard(stream);
-        function();
-        if (stream)
-            ended.emplace(c10::kCUDA).record(*stream);
-    }
-
-    // From now on it must end in the background.
-    virtual void watch()
-    {
+        return {};
     }
 
   private:
-    std::optional<c10::Event> ended;
-    Future future;
+    const am_kind kind;
+    const Tensors outputs;
+    // Under the mutex. One thread at a time attends to it.
+    bool attended = false, woken = true, has_result = false;
     std::exception_ptr failure;
-    bool has_result = false, owes_future = false;
+    c10::intrusive_ptr<c10::ivalue::Future> future;
+    std::optional<Workers::Key> timer;
+    // Of that thread.
+    bool blocks = false, has_called = false;
+    am_request *request = nullptr;
+    std::optional<c10::Event> event; // how far the stream had come at the end
+
+    static std::string title(am_kind kind, c10d::OpType type)
+    {
+        return c10::str("allmesh:",
+                        type == c10d::OpType::RECVANYSOURCE ? "recvAnySource" : am_kind_name(kind));
+    }
+
+    c10::intrusive_ptr<Work> self()
+    {
+        return c10::intrusive_ptr<Work>::reclaim_copy(this);
+    }
+
+    // It waits in slices, between which the group can close.
+    bool take_result(bool has_finished, Clock::time_point deadline)
+    {
+        double slice = std::min(seconds_until(deadline), 0.1);
+        group->handle.use([&](am_comm *) {
+            check(has_finished ? am_wait(request)
+                  : slice > 0  ? am_wait_for(request, slice, &has_finished)
+                               : am_test(request, &has_finished));
+        });
+        if (!has_finished)
+            return false;
+        request = nullptr;
+        batch.calls.clear();
+        std::lock_guard lock(mutex_);
+        woken = false; // by that request
+        return true;
+    }
+
+    // Goes on until it has ended, which it tells, or needs to be woken.
+    bool go_on()
+    {
+        c10::OptionalStreamGuard guard(stream);
+        if (!has_called && !group->admits(*this, false))
+            return false;
+        if (stream && !is_message() && !std::exchange(group->bound, true))
+            group->handle.use([&](am_comm *comm) {
+                check(am_comm_bind(comm, {AM_DEVICE_CUDA, stream->device_index()}));
+            });
+        for (;; batch.calls.clear()) {
+            if (!prepare())
+                return false;
+            if (batch.calls.empty())
+                return true;
+            has_called = true;
+            if (!blocks)
+                break;
+            group->handle.use([&](am_comm *comm) {
+                check(batch.calls.size() == 1
+                          ? am_run(comm, batch.calls.data()) // posts nothing
+                          : am_run_batch(comm, batch.calls.data(), batch.calls.size()));
+            });
+        }
+        group->handle.use([&](am_comm *comm) {
+            check(am_post_batch(comm, batch.calls.data(), batch.calls.size(), &request));
+            check(am_on_finish(request, on_finish, this));
+        });
+        if (batch.ends_with_its_calls())
+            group->let_pass(*this);
+        return false;
+    }
+
+    static void on_finish(void *work, am_status, const char *) noexcept
+    {
+        static_cast<Work *>(work)->wake();
+    }
+
+    // All of PyTorch's part before, between or after the calls. False if it needs to be woken.
+    bool prepare()
+    {
+        // Parameters and inference tensors are written too, from any thread.
+        at::AutoDispatchBelowADInplaceOrView unrecorded;
+        void *native_stream = nullptr;
+        try {
+            native_stream = handle_of(stream);
+            if (batch.calls.empty() && batch.then)
+                std::exchange(batch.then, nullptr)(batch);
+            if (batch.has_copies_to_fill() && !group->admits(*this, true))
+                return false;
+            batch.fill_copies();
+            if (batch.calls.empty())
+                batch.write_back();
+            if (batch.calls.empty() && stream)
+                event.emplace(c10::kCUDA).record(*stream);
+            if (!blocks)
+                group->workers->start();
+        } catch (...) {
+            // A rank that just left would have its next call taken for this one. So it refuses the
+            // first call of a collective, or else aborts the communicator.
+            if (has_called || is_message()) {
+                if (!batch.failed_on_all_ranks)
+                    group->handle.abort(current_error());
+                throw;
+            }
+            batch.refuse(kind, current_error());
+        }
+        for (am_call &call : batch.calls) {
+            call.struct_size = sizeof call;
+            call.timeout = is_message() ? AM_FOREVER : timeout;
+            call.stream = native_stream;
+        }
+        return true;
+    }
+
+    void end(std::exception_ptr error)
+    {
+        batch.clear();
+        std::unique_lock lock(mutex_);
+        has_result = true;
+        failure = error;
+        bool owes_future = future.defined();
+        if (timer)
+            group->workers->remove(*timer);
+        if (owes_future) {
+            auto complete = [work = self()] {
+                work->complete_future();
+                work->finish(work->failure);
+            };
+            group->workers->add(complete, true);
+        }
+        cv_.notify_all();
+        lock.unlock();
+        group->remove(*this);
+        if (!owes_future)
+            finish(error);
+    }
 
     void complete_future()
     {
