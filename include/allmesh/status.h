@@ -20,7 +20,7 @@
     X(AM_ERR_CLOSED, 12, "the handle is closed, or belongs to the parent of a fork") \
     X(AM_ERR_UNREACHABLE, 13, "the network does not reach a rank")                   \
     X(AM_ERR_EXCLUDED, 14, "this rank is not among the survivors")                   \
-    X(AM_ERR_DEVICE, 15, "a device is missing, or has failed") \
+    X(AM_ERR_DEVICE, 15, "a device is missing, or has failed")                       \
     X(AM_ERR_CANCELLED, 16, "the receive was cancelled")
 
 #define AM_STATUS_ENUMERATOR(name, value, text) name = (value),

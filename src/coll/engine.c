@@ -111,9 +111,12 @@ static void begin(struct am__engine *engine)
             am__task_set_error(task, AM_ERR_DEVICE);
     }
     if (task->status != AM_OK) {
-        call->args.signature = AM__INVALID_CALL;
+        /* Ranks stay in step after a bad call on all of them only if their batches agree. */
+        call->args.signature = task->batch > 1
+                                   ? am__signature_of(am__fold(AM__INVALID_CALL, task->batch))
+                                   : AM__INVALID_CALL;
         call->flags = AM__INLINED;
-        am__post_bare_header(call, AM__INVALID_CALL);
+        am__post_bare_header(call, call->args.signature);
     }
     am__task_posted(task);
     await_headers(engine, AM__CHECKING);

@@ -36,8 +36,6 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
         .settings = *settings,
     };
     comm->link.always_copy = settings->always_copy;
-    comm->link.claims_lines =
-        am__claiming_pays() && !link->oversubscribed && link->desc.params.threads <= 1;
     comm->link.parallel = settings->parallel;
     comm->link.parallel.least_piece = link->tuning.least_piece;
     enum am__algorithm_name forced = link->desc.params.algorithm;

@@ -8,7 +8,7 @@
 
 #define CHECK_INTERVAL (5 * AM__MILLISECOND)
 #define LIVENESS_INTERVAL (100 * AM__MILLISECOND)
-#define LONGEST_SILENCE AM__SECOND /* of a rank that polls: several of its longest sleeps */
+#define LONGEST_SILENCE AM__SECOND         /* of a rank that polls: several of its longest sleeps */
 #define FIRST_LEVEL (16 * AM__MILLISECOND) /* each later one reaches 4 times as far */
 
 static pthread_mutex_t relatives_lock;
@@ -128,7 +128,8 @@ static int64_t deadline_of_task(const am_comm *comm, struct am__task *task, int6
     int64_t moved_at = !task->deadline.quiet_since       ? now
                        : am__is_message(task->call.kind) ? am__p2p_moved_at(&comm->p2p, task)
                                                          : deadlines->collectives.at;
-    return deadline_of(&task->deadline, moved_at > deadlines->resumed ? moved_at : deadlines->resumed,
+    return deadline_of(&task->deadline,
+                       moved_at > deadlines->resumed ? moved_at : deadlines->resumed,
                        deadlines->last_gap, am__timeout_of(comm, task));
 }
 

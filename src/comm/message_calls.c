@@ -97,11 +97,14 @@ AM__ALWAYS_INLINE bool receive_fast(am_comm *comm, const struct message *receive
 
 static void describe(am_call *call, const struct message *message)
 {
-    *call = (am_call){.kind = message->kind,
-                      .peer = message->peer,
-                      .tag = message->tag,
-                      .envelope = message->envelope,
-                      .up_to = message->up_to};
+    size_t bytes = sizeof *call;
+    __asm__("" : "+r"(bytes)); /* for a known length GCC emits `rep stos`, which is slow to start */
+    memset(call, 0, bytes);
+    call->kind = message->kind;
+    call->peer = message->peer;
+    call->tag = message->tag;
+    call->envelope = message->envelope;
+    call->up_to = message->up_to;
     am_tensor *tensor = message->kind == AM_SEND ? &call->in : &call->out;
     tensor->data = (void *)message->data;
     tensor->dtype = message->dtype;

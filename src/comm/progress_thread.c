@@ -7,7 +7,8 @@
 static bool is_idle(const void *subject)
 {
     const am_comm *comm = subject;
-    return comm->progress.stopping || comm->progress.waiters || (am__list_empty(&comm->unfinished) && !am__has_callbacks(comm));
+    return comm->progress.stopping || comm->progress.waiters ||
+           (am__list_empty(&comm->unfinished) && !am__has_callbacks(comm));
 }
 
 static void *serve(void *subject)

@@ -115,6 +115,16 @@ am_status am__begin_post(am_comm *comm, size_t count, am_request **result)
     return refuse_post(comm, am__fail_memory());
 }
 
+/* A short message has gone already, or needs no answer. Looking for it now would only take the
+ * slot's cache line from a sender that is about to fill it. */
+static bool needs_a_step(const am_request *request)
+{
+    const struct am__task *task = &request->calls->task;
+    return request->count != 1 ||
+           !(task->finished ||
+             (am__is_unmatched(task) && task->p2p.data.end <= request->comm->link.tuning.eager));
+}
+
 void am__end_post(am_request *request)
 {
     am_comm *comm = request->comm;
@@ -127,7 +137,8 @@ void am__end_post(am_request *request)
         if (task->trace.entered)
             am__trace_post(comm, task);
     }
-    am__progress(comm);
+    if (needs_a_step(request))
+        am__progress(comm);
     bool has_callbacks = am__has_callbacks(comm);
     if (comm->threaded)
         am__progress_thread_wake(comm);

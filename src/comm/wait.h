@@ -7,7 +7,7 @@
  * `locks`, the lock must not be held on entry, and is not on return. */
 void am__progress_until(am_comm *comm, bool locks, bool (*over)(const void *), const void *subject);
 
-/* The same for a caller that holds the lock, as it does on return. It relieves the progress thread. */
+/* The same for a caller that holds the lock, as on return. It relieves the progress thread. */
 void am__wait_until(am_comm *comm, bool (*over)(const void *), const void *subject);
 
 /* Advances what can advance now. Takes the lock. */

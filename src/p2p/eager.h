@@ -1,6 +1,6 @@
 /* Eager messages, and the credit that limits them. Each costs its bytes and an allowance for what
  * its receiver keeps beside them. A sender may be ahead of its receiver by a window of such costs;
- * past that it uses the rendezvous protocol, and so waits. The receiver returns credit in batches. */
+ * past that it uses the rendezvous protocol, and so waits. Credit comes back in batches. */
 #pragma once
 
 #include "p2p/p2p.h"

@@ -9,7 +9,7 @@ enum am__envelope_kind {
     AM__RTS,       /* request to send a large one */
     AM__CTS,       /* clear to send its chunks */
     AM__FIN,       /* finished: it has been read in place */
-    AM__CREDIT /* `count` is the cost of all eager messages that have been received */
+    AM__CREDIT     /* `count` is the cost of all eager messages that have been received */
 };
 
 enum { AM__SHORT_MESSAGE = 32 };
@@ -22,7 +22,8 @@ struct am__envelope {
         char short_payload[AM__SHORT_MESSAGE];
         struct {
             uint64_t send_id;   /* the send's number */
-            uint64_t on_device; /* in RTS and CTS: it is for the devices' backend */
+            uint32_t on_device; /* in RTS and CTS: it is for the devices' backend */
+            uint32_t ahead; /* in RTS: chunks that follow at once. In CTS: whether they were kept */
             union {
                 struct am__token token; /* in RTS: of its buffer, if that is exported */
                 int64_t matched;        /* in FIN: when the reading began, for a trace; or 0 */

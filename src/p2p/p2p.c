@@ -114,7 +114,8 @@ static am_status prepare(struct am__p2p *p2p, struct am__task *task)
     task->stats.algorithm = "rendezvous";
     *(sends ? &task->stats.bytes_sent : &task->stats.bytes_received) = task->p2p.data.end;
     if (AM__UNLIKELY(!p2p->peers))
-        AM__CHECK_ALLOC(p2p->peers = calloc((size_t)p2p->link->size, sizeof(struct am__p2p_peer *)));
+        AM__CHECK_ALLOC(p2p->peers =
+                            calloc((size_t)p2p->link->size, sizeof(struct am__p2p_peer *)));
     AM__CHECK_ALLOC(call->peer < 0 || p2p->peers[call->peer] || add_peer(p2p, call->peer));
     return AM_OK;
 }
@@ -192,6 +193,7 @@ void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_fai
     /* A probe goes by the number of the receive that may follow it. */
     task->stats.number = task->p2p.probe ? p2p->started + 1 : am__count_up(&p2p->started);
     task->p2p.state = AM__UNMATCHED;
+    task->p2p.ahead = 0;
     task->p2p.unflushed = task->p2p.is_kept = false;
     task->p2p.is_over_budget = task->p2p.is_explained = false;
     despite_failure &= task->call.kind == AM_RECV && !p2p->dropped;

@@ -17,7 +17,9 @@ struct am__p2p_peer {
     struct am__node reading;   /* receives by zero copy */
     struct am__node active;
     int rank;
-    bool watched; /* by the failure detector */
+    bool watched;      /* by the failure detector */
+    size_t unanswered; /* RTSs to it */
+    uint32_t unwanted; /* chunks from it that came ahead of a receive */
     size_t tasks;
     uint64_t moves;
     struct am__activity activity;
@@ -35,7 +37,7 @@ struct am__p2p {
     struct am__activity activity;
     size_t tasks, from_anyone;
     int first_source; /* whose turn it is to serve a receive from any source */
-    bool dropped; /* a failure has ended tasks, so order and streams can no longer be trusted */
+    bool dropped;     /* a failure has ended tasks, so order and streams can no longer be trusted */
 };
 
 void am__p2p_init(struct am__p2p *p2p, struct am__link *link, struct am__node *unfinished);
@@ -50,7 +52,8 @@ void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_fai
 /* Returns whether anything changed. */
 bool am__p2p_step(struct am__p2p *p2p);
 
-/* Ends an unfinished task with the status and this thread's error, if it is an unmatched receive. */
+/* Ends an unfinished task with the status and this thread's error, if it is an unmatched receive.
+ */
 void am__p2p_cancel(struct am__p2p *p2p, struct am__task *task, am_status status);
 
 /* For deadlines. The second gives when the first last saw a move that brings the task nearer. */

@@ -119,6 +119,7 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
         if (receive->device.op) /* a backend moves whole tensors */
             receive->device.agreed = envelope->on_device && !is_short;
         receive->p2p.send_id = envelope->send_id;
+        receive->p2p.ahead = envelope->ahead;
         /* A device can keep a reader in its fence for ever, and a thread that fails waits for the
          * readers of its buffer. */
         bool reads =
@@ -136,6 +137,10 @@ static void take_reply(struct am__p2p *p2p, int peer, const struct am__envelope 
     struct am__task *send = am__find_rts(&p2p->matcher, peer, reply->send_id);
     if (!send)
         return; /* it has failed since */
+    p2p->peers[peer]->unanswered--;
+    if (send->p2p.ahead && !reply->ahead)
+        am__set_range(&send->p2p.data, 0, send->p2p.data.end);
+    send->stats.steps += send->p2p.data.chunks;
     if (reply->kind == AM__FIN && send->trace.entered)
         send->trace.matched = reply->matched > send->trace.entered ? reply->matched : 0;
     am__task_matched(send);
@@ -156,8 +161,9 @@ static bool is_well_formed(const struct am__envelope *envelope)
     if (bytes < offsetof(struct am__envelope, short_payload))
         return false;
     if (envelope->kind != AM__EAGER)
-        return (envelope->kind == AM__RTS || envelope->kind == AM__CTS || envelope->kind == AM__CREDIT) &&
-               bytes == sizeof *envelope && !envelope->token.address;
+        return (envelope->kind == AM__RTS || envelope->kind == AM__CTS ||
+                envelope->kind == AM__CREDIT) &&
+               bytes == sizeof *envelope && !envelope->token.address && !envelope->ahead;
     return (block = am_dtype_block(envelope->dtype)) &&
            !__builtin_mul_overflow(envelope->count / block, am__width(envelope->dtype), &payload) &&
            payload ==
@@ -179,7 +185,13 @@ static void take_message(struct am__p2p *p2p, int sender, const struct am__envel
     if (!message) {
         am__set_error("no memory for an early message from rank %d", sender);
         am__report_failure(p2p->link, AM_ERR_MEMORY, am__next_collective(p2p->link), "recv", 0);
-    } else if (receive) {
+        return;
+    }
+    if (envelope->kind == AM__RTS) {
+        p2p->peers[sender]->unwanted += envelope->ahead;
+        ((struct am__envelope *)message->envelope)->ahead = 0;
+    }
+    if (receive) {
         am__claim(&p2p->matcher, message);
         am__answer_probe(p2p, receive, sender, envelope, message);
     }
@@ -190,6 +202,8 @@ static bool receive_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
     const struct am__envelope *envelope = am__queue_peek(p2p->link, &peer->envelopes, peer->rank);
     if (!envelope)
         return false;
+    if (peer->tasks > 2 && !am__is_remote(p2p->link, peer->rank))
+        am__queue_prefetch(p2p->link, peer->rank);
     if (am__is_remote(p2p->link, peer->rank) && !is_well_formed(envelope))
         am__fail_garbled(p2p->link, peer->rank);
     else if (envelope->kind == AM__CREDIT)
@@ -237,6 +251,7 @@ static void fill_envelope(struct am__envelope *envelope, const struct am__task *
     if (task->p2p.state != AM__EAGER) {
         memset(envelope->short_payload, 0, sizeof envelope->short_payload);
         envelope->send_id = task->p2p.send_id;
+        envelope->ahead = task->p2p.ahead;
         envelope->on_device =
             task->p2p.state == AM__RTS ? task->device.op != NULL : task->device.agreed;
         if (task->p2p.state == AM__RTS)
@@ -249,6 +264,36 @@ static void fill_envelope(struct am__envelope *envelope, const struct am__task *
     am__view_read(&task->p2p.data.view, 0, bytes, am__eager_payload(envelope, bytes));
 }
 
+/* Within a host, a message of a few chunks would leave its receiver idle for the first of them. */
+static size_t next_chunk(const struct am__link *link, int peer,
+                         const struct am__chunk_transfer *data)
+{
+    enum { STAGES = 4, LEAST_STAGE = 16 << 10 };
+    if (am__is_remote(link, peer))
+        return SIZE_MAX;
+    size_t most = link->tuning.pair_chunk;
+    size_t stage = am__round_up(am__max(data->end / STAGES, LEAST_STAGE), AM__LINE);
+    return am__even_chunk(data, am__min(stage, most));
+}
+
+/* How many chunks of a rendezvous can be published now, to be read before any others. */
+static uint32_t count_chunks_ahead(struct am__link *link, const struct am__p2p_peer *peer,
+                                   const struct am__task *send)
+{
+    struct am__writer *writer = am__writer_to(link, AM__P2P_DATA, peer->rank);
+    if (!writer->ring.slots || peer->unanswered || !am__list_empty(&peer->sending) ||
+        send->p2p.token.address || send->p2p.data.view.staging || send->device.op)
+        return 0;
+    uint32_t slots = link->tuning.slots[AM__P2P_DATA], chunks = 0;
+    am__refresh_credit(link, AM__P2P_DATA, writer);
+    struct am__chunk_transfer rest;
+    am__set_range(&rest, 0, send->p2p.data.end);
+    for (; writer->limit - writer->ring.count == slots && chunks < slots && am__bytes_left(&rest);
+         chunks++)
+        rest.at += next_chunk(link, peer->rank, &rest);
+    return chunks;
+}
+
 static bool send_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
 {
     struct am__task *task = am__first_task(&peer->outbox);
@@ -257,6 +302,8 @@ static bool send_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
     if (!task->p2p.unflushed) {
         if (task->p2p.state == AM__EAGER)
             find_credit(p2p, peer, task);
+        if (task->p2p.state == AM__RTS)
+            task->p2p.ahead = count_chunks_ahead(p2p->link, peer, task);
         size_t bytes = task->p2p.state == AM__EAGER ? am__eager_length(task->p2p.data.end)
                                                     : sizeof(struct am__envelope);
         struct am__envelope *envelope =
@@ -271,13 +318,19 @@ static bool send_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
             am__spend_credit(peer, task->p2p.data.end);
     }
     /* An RTS or a CTS must await its answer at once, which shows it to have arrived. */
-    bool is_final = task->p2p.state == AM__EAGER || task->device.agreed || (task->p2p.state == AM__CTS && !task->p2p.data.end);
+    bool is_final = task->p2p.state == AM__EAGER || task->device.agreed ||
+                    (task->p2p.state == AM__CTS && !task->p2p.data.end);
     task->p2p.unflushed = is_final && !am__flush(p2p->link, AM__ENVELOPES, peer->rank);
     if (task->p2p.unflushed)
         return false;
     if (task->p2p.state == AM__RTS) {
         am__list_remove(&task->queued);
         am__keep_rts(&p2p->matcher, task);
+        peer->unanswered++;
+        /* One can fail only for lack of memory, which has failed the communicator. */
+        for (uint32_t chunk = 0; chunk < task->p2p.ahead; chunk++)
+            am__send_chunk(p2p->link, AM__P2P_DATA, peer->rank, &task->p2p.data,
+                           next_chunk(p2p->link, peer->rank, &task->p2p.data));
     } else if (task->p2p.state == AM__CTS && !is_final) {
         move_to(&peer->receiving, task);
     } else {
@@ -292,7 +345,8 @@ static bool send_chunk(struct am__p2p *p2p, int peer)
     struct am__task *send = am__first_task(&p2p->peers[peer]->sending);
     if (!send)
         return false;
-    bool sent = am__send_chunk(p2p->link, AM__P2P_DATA, peer, &send->p2p.data, SIZE_MAX);
+    bool sent = am__send_chunk(p2p->link, AM__P2P_DATA, peer, &send->p2p.data,
+                               next_chunk(p2p->link, peer, &send->p2p.data));
     send->stats.steps += sent;
     if (device_failed(p2p, send))
         return true;
@@ -311,6 +365,13 @@ static bool is_received(struct am__p2p *p2p, struct am__task *receive)
 
 static bool receive_chunk(struct am__p2p *p2p, int peer)
 {
+    if (AM__UNLIKELY(p2p->peers[peer]->unwanted)) {
+        if (!am__peek(p2p->link, AM__P2P_DATA, peer))
+            return false;
+        am__release(p2p->link, AM__P2P_DATA, peer);
+        p2p->peers[peer]->unwanted--;
+        return true;
+    }
     struct am__task *receive = am__first_task(&p2p->peers[peer]->receiving);
     if (!receive || !am__receive_chunk(p2p->link, AM__P2P_DATA, peer, &receive->p2p.data, SIZE_MAX))
         return false;

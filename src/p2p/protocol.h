@@ -1,9 +1,12 @@
 /* The two protocols by which a message gets to one peer.
  *
- * Eager: a small message travels whole in its envelope, if its sender has credit (eager.h). Rendezvous: for a large one the sender
- * sends an RTS, and nothing more moves until a receive matches it, so no tag blocks another. The
- * receiver then reads the buffer in place and answers FIN; or it answers CTS, and the chunks
- * follow, message by message in the order of the CTSs. */
+ * Eager: a small message travels whole in its envelope, if its sender has credit (eager.h).
+ * Rendezvous: for a large one the sender sends an RTS, and nothing more moves until a receive
+ * matches it, so no tag blocks another. The receiver then reads the buffer in place and answers
+ * FIN; or it answers CTS, and the chunks follow, message by message in the order of the CTSs.
+ *
+ * Within a host the first chunks go ahead of the CTS if the channel is idle, which hides the round
+ * trip. If no receive is there, the receiver drops them, and its CTS asks for them again. */
 #pragma once
 
 #include "p2p/p2p.h"

@@ -61,6 +61,7 @@ struct am__task_p2p {
     bool unflushed; /* its last envelope is published, but not yet on its way */
     bool is_kept;   /* by the matcher */
     bool is_over_budget, is_explained;
+    uint32_t ahead; /* as in its envelope */
     struct am__keyed kept;
     uint64_t order; /* among the receives that have been kept */
     struct am__chunk_transfer data;

@@ -28,6 +28,16 @@ static inline size_t am__bytes_left(const struct am__chunk_transfer *transfer)
     return transfer->end - transfer->at;
 }
 
+/* The next of the fewest equal chunks, of at most `most` bytes, that hold the rest. A short last
+ * chunk would leave most of its buffer in the wrong core's cache for the next long one. */
+static inline size_t am__even_chunk(const struct am__chunk_transfer *transfer, size_t most)
+{
+    size_t left = am__bytes_left(transfer);
+    if (left <= most)
+        return left;
+    return am__min(am__round_up(left / ((left - 1) / most + 1), AM__LINE), most);
+}
+
 static inline void am__count_chunk(struct am__chunk_transfer *transfer, size_t bytes)
 {
     transfer->at += bytes;

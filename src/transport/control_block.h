@@ -87,6 +87,7 @@ struct am__local_member {
     struct am__domain domain;     /* for forming teams; it may be a described one */
     struct am__domain location;   /* of the thread that attached it */
     _Atomic int pool_node;        /* where its rings and buffers lie; set before it has any */
+    _Atomic bool shuns_claims;    /* it has found that claiming cache lines is slow */
     struct am__decision proposal; /* read only once it is the decider */
     struct am__cause causes[2];   /* that it found, and that it heard of */
 };

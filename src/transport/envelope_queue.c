@@ -57,8 +57,8 @@ void *am__queue_reserve_slowly(struct am__link *link, struct am__envelope_queue 
         return am__ring_slot(&writer->ring, writer->ring.count);
     }
     /* A block's last line is for a jump. */
-    bool fits = queue->out.block &&
-                queue->out.at + am__overflow_stride(bytes) < queue->out.block->bytes;
+    bool fits =
+        queue->out.block && queue->out.at + am__overflow_stride(bytes) < queue->out.block->bytes;
     return fits || add_block(link, queue, peer) ? am__overflow_slot(&queue->out) : NULL;
 }
 

@@ -1,8 +1,8 @@
-/* The channel of envelopes to and from one peer, without a ring's limit. If the ring in shared memory
- * stays full, as its reader is busy elsewhere, the writer goes on in overflow blocks: ranges of the
- * arena that last until they are read, even if the writer ends. A jump in the ring's last free slot
- * leads to a block, and one at the end of a block to the next or back to the ring. The caller limits
- * how much it writes. Any change to what is shared needs a new AM__WIRE_VERSION. */
+/* The channel of envelopes to and from one peer, without a ring's limit. If the ring in shared
+ * memory stays full, as its reader is busy elsewhere, the writer goes on in overflow blocks: ranges
+ * of the arena that last until they are read, even if the writer ends. A jump in the ring's last
+ * free slot leads to a block, and one at the end of a block to the next or back to the ring. The
+ * caller limits how much it writes. Any change to what is shared needs a new AM__WIRE_VERSION. */
 #pragma once
 
 #include "transport/link.h"
@@ -53,6 +53,14 @@ static inline void am__queue_publish(struct am__link *link, struct am__envelope_
     am__stamp_slot(am__overflow_slot(&queue->out), 0, bytes);
     queue->out.at += am__overflow_stride(bytes);
     am__doorbell_ring(&link->doorbells[peer]);
+}
+
+/* For a reader on this host that has an envelope and expects more. It leaves the very next slot
+ * alone, which the writer may be filling. */
+static inline void am__queue_prefetch(struct am__link *link, int peer)
+{
+    const struct am__ring *ring = &am__duplex_with(link, AM__ENVELOPES, peer)->in;
+    __builtin_prefetch(am__ring_slot(ring, ring->count + 2));
 }
 
 /* It may be a jump. */

@@ -69,8 +69,8 @@ struct am__link {
     } wakes[AM__MULTICAST + 1];
     bool one_process;    /* all ranks are threads of this one */
     bool oversubscribed; /* the job has more ranks than CPUs */
-    bool claims_lines;   /* of what it alone has read: see util/copy.h */
     bool always_copy;
+    int claim_trials, cheap_claims; /* see ring.c */
     struct am__parallel parallel;
     struct am__arena *arena;
     struct am__mapping *segment;
@@ -119,12 +119,14 @@ void am__wake_all(const struct am__link *link);
  */
 void *am__reserve_slowly(struct am__link *link, enum am__channel channel, int peer, size_t bytes);
 /* Raises an open ring's limit by what its readers have released. */
-void am__refresh_credit(const struct am__link *link, enum am__channel channel, struct am__writer *writer);
+void am__refresh_credit(const struct am__link *link, enum am__channel channel,
+                        struct am__writer *writer);
 /* False until the peer has opened its end. */
 bool am__open_incoming(struct am__link *link, enum am__channel channel, int peer);
 /* Makes the buffer of a slot that was just read quick to fill again, for this rank or its writer.
  */
 void am__recycle_buffer(struct am__link *link, enum am__channel channel, int peer, char *read);
+void am__claim_if_cheap(struct am__link *link, const char *lines, size_t bytes);
 void am__close_rings(struct am__link *link);
 
 static inline int am__next_rank(const struct am__link *link, int rank)
@@ -145,6 +147,17 @@ static inline bool am__is_remote(const struct am__link *link, int rank)
 static inline struct am__local_member *am__local_member(const struct am__link *link, int rank)
 {
     return &link->local_members[link->endpoints[rank].local];
+}
+
+/* Claiming pays only if the reader has a core of its own, and has read all on that core. */
+static inline bool am__may_claim(const struct am__link *link)
+{
+    return !link->oversubscribed && link->desc.params.threads <= 1;
+}
+
+static inline bool am__claims_lines(const struct am__local_member *member)
+{
+    return !atomic_load_explicit(&member->shuns_claims, memory_order_relaxed); /* only a hint */
 }
 
 /* The most bytes for one slot to a peer, on a channel of chunks. */
@@ -349,7 +362,8 @@ static inline bool am__send(struct am__link *link, enum am__channel channel, int
     if (!slot)
         return false;
     const struct am__writer *writer = am__writer_to(link, channel, peer);
-    bool uncached = bytes >= writer->uncached && writer->ring.count >= writer->swapped;
+    bool uncached = bytes >= writer->uncached && writer->ring.count >= writer->swapped &&
+                    !(writer->reader && am__claims_lines(writer->reader));
     if (am__is_worth_spreading(&link->parallel, bytes))
         am__spread_memcpy(&link->parallel, slot, payload, bytes, uncached);
     else if (uncached)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "os/clock.h"
 #include "transport/remote.h"
 
 enum {
@@ -98,8 +99,7 @@ static size_t uncached_chunk(const struct am__link *link, enum am__channel chann
     bool is_near = channel == AM__MULTICAST || peer == link->rank || shares_cache(link, peer);
     for (int i = 0; channel == AM__MULTICAST && i < link->desc.local_size; i++)
         is_near &= link->locals[i] == link->rank || shares_cache(link, link->locals[i]);
-    bool are_claimed = link->claims_lines && has_one_reader(link, channel);
-    return is_near || are_claimed || link->oversubscribed ? SIZE_MAX : link->tuning.uncached_chunk;
+    return is_near || link->oversubscribed ? SIZE_MAX : link->tuning.uncached_chunk;
 }
 
 static bool open_outgoing(struct am__link *link, enum am__channel channel, int peer)
@@ -123,6 +123,10 @@ static bool open_outgoing(struct am__link *link, enum am__channel channel, int p
         am__buffer_of(am__ring_slot(ring, slot))->capacity = AM__LINE;
     writer->limit = ring->mask + 1;
     writer->uncached = uncached_chunk(link, channel, peer);
+    if (has_one_reader(link, channel) && am__may_claim(link))
+        writer->reader = channel == AM__MULTICAST
+                             ? &link->local_members[link->desc.local_size - 1 - link->local_rank]
+                             : am__local_member(link, peer);
     return true;
 }
 
@@ -147,7 +151,7 @@ static uint32_t slots_unreleased(const struct am__ring *ring, const _Atomic uint
 }
 
 void am__refresh_credit(const struct am__link *link, enum am__channel channel,
-                           struct am__writer *writer)
+                        struct am__writer *writer)
 {
     const struct am__ring *ring = &writer->ring;
     size_t in_use = channel == AM__MULTICAST ? 0 : slots_unreleased(ring, ring->released);
@@ -208,14 +212,37 @@ static bool swap_buffers(struct am__link *link, enum am__channel channel, int pe
     return true;
 }
 
+static int64_t time_claim(const char *lines, size_t bytes)
+{
+    int64_t start = am__now();
+    am__claim_lines(lines, bytes);
+    atomic_thread_fence(memory_order_seq_cst); /* the stores are over before the clock is read */
+    return am__now() - start;
+}
+
+/* Some CPUs give a reader the only copy of lines that another core has written. Claiming them then
+ * costs about what a second pass does, and spares their writer much more. Elsewhere it would only
+ * move the cost to the reader. So a rank times its first claims. */
+void am__claim_if_cheap(struct am__link *link, const char *lines, size_t bytes)
+{
+    enum { TRIALS = 9, LEAST_TIMED = 4 << 10, CHEAP = 3 };
+    struct am__local_member *self = am__local_member(link, link->rank);
+    if (AM__LIKELY(link->claim_trials == TRIALS) || bytes < LEAST_TIMED) {
+        if (am__claims_lines(self))
+            am__claim_lines(lines, bytes);
+        return;
+    }
+    int64_t first = time_claim(lines, bytes);
+    link->cheap_claims += first <= CHEAP * time_claim(lines, bytes);
+    if (++link->claim_trials == TRIALS && link->cheap_claims < TRIALS / 3)
+        atomic_store_explicit(&self->shuns_claims, true, memory_order_relaxed);
+}
+
 void am__recycle_buffer(struct am__link *link, enum am__channel channel, int peer, char *read)
 {
-    if (peer == link->rank || !has_one_reader(link, channel) ||
-        swap_buffers(link, channel, peer, read))
-        return;
-    size_t bytes = am__slot_bytes(read);
-    if (link->claims_lines && !am__is_worth_spreading(&link->parallel, bytes))
-        am__claim_lines(am__payload(channel, read), bytes);
+    if (peer != link->rank && has_one_reader(link, channel) &&
+        !swap_buffers(link, channel, peer, read) && am__may_claim(link))
+        am__claim_if_cheap(link, am__payload(channel, read), am__slot_bytes(read));
 }
 
 void am__close_rings(struct am__link *link)

@@ -32,12 +32,6 @@ AM__ALWAYS_INLINE void stream(char *to, const char *from, size_t bytes)
     if (at < bytes)
         memcpy(to + at, from + at, bytes - at);
 }
-
-bool am__claiming_pays(void)
-{
-    __builtin_cpu_init();
-    return __builtin_cpu_is("amd");
-}
 #else
 /* Arm's cores notice runs of whole lines by themselves. */
 AM__ALWAYS_INLINE void stream(char *to, const char *from, size_t bytes)
@@ -47,11 +41,6 @@ AM__ALWAYS_INLINE void stream(char *to, const char *from, size_t bytes)
 
 AM__ALWAYS_INLINE void end_streaming(void)
 {
-}
-
-bool am__claiming_pays(void)
-{
-    return false;
 }
 #endif
 

@@ -2,7 +2,6 @@
  * through memory that one core fills again and again for another. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* As memcpy, but the target's lines are not first read from memory. */
@@ -12,8 +11,5 @@ void am__copy_non_temporal(char *to, const char *from, size_t bytes);
 void am__copy_runs_non_temporal(char *to, ptrdiff_t to_stride, const char *from,
                                 ptrdiff_t from_stride, size_t run, size_t count);
 
-/* To claim lines is to write to each, which spoils the data. If the only reader of a buffer does so
- * after reading, an AMD core fills that buffer again two to three times faster than it could fill
- * lines that the reader shares. Other CPUs have not been measured, and are left alone. */
-bool am__claiming_pays(void);
+/* To claim lines is to write to each, which spoils the data. */
 void am__claim_lines(const void *read, size_t bytes);

@@ -61,7 +61,7 @@ static bool parse_with_unit(const char *text, const struct unit *units, size_t c
 bool am__parse_seconds(const char *text, double *seconds)
 {
     static const struct unit units[] = {{"", 1},      {"s", 1},  {"sec", 1},  {"seconds", 1},
-                 {"ms", 1e-3}, {"m", 60}, {"min", 60}, {"h", 3600}};
+                                        {"ms", 1e-3}, {"m", 60}, {"min", 60}, {"h", 3600}};
     if (!am__is_word(text, "forever"))
         return parse_with_unit(text, units, AM__COUNT(units), seconds);
     *seconds = INFINITY;
@@ -70,10 +70,13 @@ bool am__parse_seconds(const char *text, double *seconds)
 
 bool am__parse_size(const char *text, uint64_t *bytes)
 {
-    static const struct unit units[] = {{"", 1}, {"b", 1}, {"bytes", 1}, {"k", 0x1p10}, {"kb", 0x1p10}, {"kib", 0x1p10},
-       {"m", 0x1p20}, {"mb", 0x1p20}, {"mib", 0x1p20}, {"g", 0x1p30}, {"gb", 0x1p30}, {"gib", 0x1p30}};
+    static const struct unit units[] = {{"", 1},       {"b", 1},       {"bytes", 1},
+                                        {"k", 0x1p10}, {"kb", 0x1p10}, {"kib", 0x1p10},
+                                        {"m", 0x1p20}, {"mb", 0x1p20}, {"mib", 0x1p20},
+                                        {"g", 0x1p30}, {"gb", 0x1p30}, {"gib", 0x1p30}};
     double number;
-    if (!parse_with_unit(text, units, AM__COUNT(units), &number) || !(number >= 0 && number <= 0x1p40))
+    if (!parse_with_unit(text, units, AM__COUNT(units), &number) ||
+        !(number >= 0 && number <= 0x1p40))
         return false;
     *bytes = (uint64_t)number;
     return true;

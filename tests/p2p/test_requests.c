@@ -338,6 +338,14 @@ static void a_batch_is_checked_as_one(struct rank *self)
     CHECK_SAYS(self->comm, "%s", words[self->round]);
 }
 
+/* Rank 0's next call must not be taken for the second of the others' batch. */
+static void batches_that_all_start_badly_must_agree_too(struct rank *self)
+{
+    const am_call calls[] = {*CALL(AM_BARRIER, .refusal = "no"), *CALL(AM_BARRIER)};
+    CHECK_STATUS(am_run_batch(self->comm, calls, self->index ? 2 : 1), AM_ERR_ARGUMENT);
+    check_stuck(self->comm, AM_ERR_ARGUMENT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -360,6 +368,7 @@ int main(void)
         ON_PROCESSES(a_callback_that_destroys_its_communicator_fails_it, .sizes = {2}),
         ON_BOTH(a_batch_is_one_request, .sizes = {1, 3}),
         ON_PROCESSES(a_batch_is_checked_as_one, .sizes = {3}, .rounds = 4),
+        ON_PROCESSES(batches_that_all_start_badly_must_agree_too, .sizes = {2}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

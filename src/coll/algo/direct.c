@@ -52,9 +52,12 @@ bool am__direct_step(struct am__collective *call, void *state)
     const struct am__coll_args *args = &call->args;
     enum am__channel channel = direct->multicasts ? AM__MULTICAST : AM__COLL_DATA;
     bool moved = false;
-    for (int rank = direct->first; rank != direct->end; rank = am__next_rank(link, rank))
-        moved |= am__send_chunk(link, channel, direct->multicasts ? AM__EVERYONE : rank,
-                                &direct->peers[rank].to, direct->chunk);
+    size_t most = am__min(direct->chunk, direct->multicasts ? SIZE_MAX : link->tuning.pair_chunk);
+    for (int rank = direct->first; rank != direct->end; rank = am__next_rank(link, rank)) {
+        struct am__chunk_transfer *to = &direct->peers[rank].to;
+        moved |= am__send_chunk(link, channel, direct->multicasts ? AM__EVERYONE : rank, to,
+                                link->remote ? direct->chunk : am__even_chunk(to, most));
+    }
     moved |= am__copy_chunk(call->link, &direct->own.transfer, &direct->own.source, direct->chunk);
     call->done = am__is_complete(call, &direct->own.transfer);
 

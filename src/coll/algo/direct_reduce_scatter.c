@@ -39,14 +39,14 @@ bool am__send_shares(struct am__collective *call, struct am__reduce_scatter *sta
 {
     bool moved = false;
     for (struct am__share *share = state->outgoing; share < state->end; share++)
-        moved |=
-            am__send_chunk(call->link, AM__COLL_DATA, share->rank, &share->transfer, state->chunk);
+        moved |= am__send_chunk(call->link, AM__COLL_DATA, share->rank, &share->transfer,
+                                am__even_chunk(&share->transfer, state->chunk));
     return moved;
 }
 
 size_t am__next_reducible(struct am__collective *call, const struct am__reduce_scatter *state)
 {
-    size_t bytes = am__min(am__bytes_left(&state->own), state->chunk);
+    size_t bytes = am__even_chunk(&state->own, state->chunk);
     if (bytes && !call->zero_copy)
         AM__EACH_PEER (peer, call->link)
             if (!(call->reducer.inputs[peer] = am__peek(call->link, AM__COLL_DATA, peer)))
