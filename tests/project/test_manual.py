@@ -9,6 +9,7 @@ PAGES = [
     "calls",
     "devices",
     "mesh",
+    "messages",
     "mpi",
     "parallel",
     "reductions",
