@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
-bool am__make_room(struct am__link *link, struct am__batch_buffer *buffer, size_t bytes)
+bool am__make_room(struct am__link *link, struct am__bundle_buffer *buffer, size_t bytes)
 {
     if (AM__LIKELY(bytes <= buffer->room))
         return true;
-    free(buffer->batch);
-    buffer->batch = malloc(bytes);
-    buffer->room = buffer->batch ? bytes : 0;
-    return buffer->batch || am__fail_out_of_memory(link);
+    free(buffer->bundle);
+    buffer->bundle = malloc(bytes);
+    buffer->room = buffer->bundle ? bytes : 0;
+    return buffer->bundle || am__fail_out_of_memory(link);
 }
 
 static int leader_of(const struct am__teams *teams, int host)
@@ -29,16 +29,16 @@ void am__doubling_init(struct am__header_doubling *state, struct am__link *link)
 
 void am__doubling_release(struct am__header_doubling *state)
 {
-    free(state->held.batch);
-    free(state->incoming.batch);
-    free(state->joined.batch);
+    free(state->held.bundle);
+    free(state->incoming.bundle);
+    free(state->joined.bundle);
 }
 
 static void begin_step(struct am__header_doubling *state, int index)
 {
     const struct am__link *link = state->link;
     const struct am__doubling_step *step = &state->steps[index];
-    const struct am__batch *held = state->held.batch;
+    const struct am__bundle *held = state->held.bundle;
     size_t longest_header = link->tuning.slot_bytes[AM__HEADERS] + AM__LARGEST_INLINE;
     state->at = index;
     am__view_flat(&state->sending.view, held, held->bytes);
@@ -53,12 +53,12 @@ void am__doubling_start(struct am__header_doubling *state)
     begin_step(state, 0);
 }
 
-/* A batch begins with its length, which tells where the transfer ends. */
+/* A bundle begins with its length, which tells where the transfer ends. */
 static bool read_length(struct am__header_doubling *state, int peer)
 {
     struct am__link *link = state->link;
     size_t bytes;
-    struct am__batch front = {0};
+    struct am__bundle front = {0};
     const char *chunk = am__peek_chunk(link, AM__COLL_DATA, peer, &state->receiving, &bytes);
     if (!chunk)
         return false;
@@ -69,13 +69,13 @@ static bool read_length(struct am__header_doubling *state, int peer)
     if (!am__make_room(link, &state->incoming, front.bytes))
         return false;
     state->receiving.end = front.bytes;
-    am__view_flat(&state->receiving.view, state->incoming.batch, front.bytes);
+    am__view_flat(&state->receiving.view, state->incoming.bundle, front.bytes);
     return true;
 }
 
-static void swap(struct am__batch_buffer *one, struct am__batch_buffer *other)
+static void swap(struct am__bundle_buffer *one, struct am__bundle_buffer *other)
 {
-    struct am__batch_buffer first = *one;
+    struct am__bundle_buffer first = *one;
     *one = *other;
     *other = first;
 }
@@ -84,10 +84,10 @@ static bool take_incoming(struct am__header_doubling *state, const struct am__do
                           struct am__term *terms, const struct am__inline_reduction *inlined)
 {
     struct am__link *link = state->link;
-    const struct am__batch *both[] = {state->held.batch, state->incoming.batch};
+    const struct am__bundle *both[] = {state->held.bundle, state->incoming.bundle};
     AM__ASSUME(both[1]); /* a transfer has filled it */
     uint64_t word = am__join_words(both[0]->word, both[1]->word);
-    if (word != AM__MISMATCHED && (!am__batch_is_sound(both[1], link->size, inlined) ||
+    if (word != AM__MISMATCHED && (!am__bundle_is_sound(both[1], link->size, inlined) ||
                                    (step->final && word != both[1]->word)))
         return am__fail_garbled(link, step->from);
     if (step->final && word != AM__MISMATCHED) {
@@ -96,7 +96,7 @@ static bool take_incoming(struct am__header_doubling *state, const struct am__do
     }
     if (!am__make_room(link, &state->joined, (size_t)both[0]->bytes + both[1]->bytes))
         return false;
-    if (!am__batch_join(state->joined.batch, both, 2, terms, inlined))
+    if (!am__bundle_join(state->joined.bundle, both, 2, terms, inlined))
         return am__fail_garbled(link, step->from);
     swap(&state->held, &state->joined);
     return true;
@@ -107,7 +107,7 @@ static size_t partials_in(const struct am__chunk_transfer *transfer,
 {
     size_t bytes = inlined->count ? inlined->count * am__partial_width(&inlined->reduction) : 0;
     return transfer->end
-               ? (transfer->end - sizeof(struct am__batch)) / am__record_bytes(bytes) * bytes
+               ? (transfer->end - sizeof(struct am__bundle)) / am__record_bytes(bytes) * bytes
                : 0;
 }
 

@@ -2,7 +2,7 @@
  * communicator each rank reads every header. With teams, header_tree.c does the exchange. */
 #pragma once
 
-#include "coll/header_batch.h"
+#include "coll/header_bundle.h"
 #include "task/task.h"
 
 struct am__header_exchange {

@@ -12,7 +12,8 @@ struct am__header_tree {
     int led;         /* the highest of them at which this rank leads */
     int host_leader; /* a rank */
     struct am__term *terms;
-    struct am__batch *summaries[2]; /* of the level below and the level at hand, if it leads more */
+    struct am__bundle
+        *summaries[2]; /* of the level below and the level at hand, if it leads more */
     struct am__header_doubling doubling;
 
     uint64_t number; /* of the exchange at hand, as the rings count */
@@ -20,7 +21,7 @@ struct am__header_tree {
     bool within_host;
     enum phase phase;
     int level, arrived; /* while gathering: that many children have come */
-    const struct am__batch *whole;
+    const struct am__bundle *whole;
     uint32_t local_flags;
     struct am__chunk_transfer multicast; /* of a whole that is too long for a summary's slot */
 };
@@ -98,7 +99,7 @@ static const void *posted_by(const struct am__header_tree *tree, int rank)
                        tree->number);
 }
 
-static void join_headers(struct am__header_tree *tree, struct am__batch *batch)
+static void join_headers(struct am__header_tree *tree, struct am__bundle *bundle)
 {
     const struct am__link *link = tree->link;
     int count = children_at(link->teams, tree->level);
@@ -111,19 +112,19 @@ static void join_headers(struct am__header_tree *tree, struct am__batch *batch)
         tree->terms[i] = (struct am__term){rank, 1, am__inline_payload(header, is_short),
                                            is_short ? 1 : header->own.factor};
     }
-    am__batch_start(batch, word);
+    am__bundle_start(bundle, word);
     if (am__carries_partials(word, &tree->inlined))
-        am__batch_append_partials(batch, (struct am__terms){tree->terms, count, true},
-                                  &tree->inlined);
+        am__bundle_append_partials(bundle, (struct am__terms){tree->terms, count, true},
+                                   &tree->inlined);
 }
 
-static void join_summaries(struct am__header_tree *tree, struct am__batch *batch)
+static void join_summaries(struct am__header_tree *tree, struct am__bundle *bundle)
 {
-    const struct am__batch *batches[AM__MOST_TEAMMATES] = {tree->summaries[(tree->level - 1) % 2]};
+    const struct am__bundle *bundles[AM__MOST_TEAMMATES] = {tree->summaries[(tree->level - 1) % 2]};
     int count = children_at(tree->link->teams, tree->level);
     for (int child = 1; child < count; child++)
-        batches[child] = posted_by(tree, child_leader(tree->link, tree->level, child));
-    am__batch_join(batch, batches, count, tree->terms, &tree->inlined);
+        bundles[child] = posted_by(tree, child_leader(tree->link, tree->level, child));
+    am__bundle_join(bundle, bundles, count, tree->terms, &tree->inlined);
 }
 
 static bool needs_travel(const struct am__header *header)
@@ -131,12 +132,12 @@ static bool needs_travel(const struct am__header *header)
     return !(header->word & AM__STAYS);
 }
 
-/* Adds the headers that other hosts need to this host's batch, which then has no partials. */
+/* Adds the headers that other hosts need to this host's bundle, which then has no partials. */
 static bool add_headers(struct am__header_tree *tree)
 {
     struct am__link *link = tree->link;
-    uint64_t word = tree->doubling.held.batch->word;
-    size_t room = sizeof(struct am__batch);
+    uint64_t word = tree->doubling.held.bundle->word;
+    size_t room = sizeof(struct am__bundle);
     if (word & AM__STAYS || word == AM__MISMATCHED)
         return true;
     for (int i = 0; i < link->desc.local_size; i++)
@@ -144,14 +145,14 @@ static bool add_headers(struct am__header_tree *tree)
             am__slot_bytes(am__slot_at(link, AM__HEADERS, link->locals[i], tree->number)));
     if (!am__make_room(link, &tree->doubling.held, room))
         return false;
-    struct am__batch *batch = tree->doubling.held.batch;
-    am__batch_start(batch, word);
+    struct am__bundle *bundle = tree->doubling.held.bundle;
+    am__bundle_start(bundle, word);
     for (int i = 0; i < link->desc.local_size; i++) {
         const struct am__header *header =
             am__slot_at(link, AM__HEADERS, link->locals[i], tree->number);
         size_t bytes = am__slot_bytes(header);
         if (needs_travel(header))
-            memcpy(am__batch_append(batch, link->locals[i], 1, bytes), header, bytes);
+            memcpy(am__bundle_append(bundle, link->locals[i], 1, bytes), header, bytes);
     }
     return true;
 }
@@ -161,8 +162,8 @@ static bool crosses_hosts(const struct am__header_tree *tree)
     return !tree->within_host && tree->link->rank == tree->host_leader;
 }
 
-/* Where the batch of the level at hand goes; NULL if memory is short. */
-static struct am__batch *target(struct am__header_tree *tree)
+/* Where the bundle of the level at hand goes; NULL if memory is short. */
+static struct am__bundle *target(struct am__header_tree *tree)
 {
     struct am__link *link = tree->link;
     if (tree->level < tree->led)
@@ -170,7 +171,7 @@ static struct am__batch *target(struct am__header_tree *tree)
     if (!crosses_hosts(tree))
         return am__reserve(link, AM__SUMMARIES, AM__EVERYONE);
     size_t room = am__max(link->tuning.slot_bytes[AM__SUMMARIES], AM__LINE + AM__LARGEST_INLINE);
-    return am__make_room(link, &tree->doubling.held, room) ? tree->doubling.held.batch : NULL;
+    return am__make_room(link, &tree->doubling.held, room) ? tree->doubling.held.bundle : NULL;
 }
 
 /* Each leader wakes the leaders of its children, so no rank makes many system calls. */
@@ -182,7 +183,7 @@ static void wake_children(const struct am__header_tree *tree)
             am__doorbell_ring(&link->doorbells[child_leader(link, level, child)]);
 }
 
-static void publish_summary(struct am__header_tree *tree, struct am__batch *summary)
+static void publish_summary(struct am__header_tree *tree, struct am__bundle *summary)
 {
     struct am__link *link = tree->link;
     summary->local_flags = (uint32_t)(summary->word & AM__FLAGS);
@@ -200,17 +201,17 @@ static bool gather(struct am__header_tree *tree)
         if (!am__peek_at(link, channel, child_leader(link, tree->level, tree->arrived),
                          tree->number))
             return false;
-    struct am__batch *batch = target(tree);
-    if (!batch)
+    struct am__bundle *bundle = target(tree);
+    if (!bundle)
         return false;
-    (tree->level > 1 ? join_summaries : join_headers)(tree, batch);
+    (tree->level > 1 ? join_summaries : join_headers)(tree, bundle);
     if (tree->level < tree->led) {
         tree->level++;
         tree->arrived = 1;
     } else if (!crosses_hosts(tree)) {
-        publish_summary(tree, batch);
+        publish_summary(tree, bundle);
     } else {
-        tree->local_flags = (uint32_t)(batch->word & AM__FLAGS);
+        tree->local_flags = (uint32_t)(bundle->word & AM__FLAGS);
         if (!add_headers(tree))
             return false;
         am__doubling_start(&tree->doubling);
@@ -221,7 +222,7 @@ static bool gather(struct am__header_tree *tree)
 
 static void start_multicast(struct am__header_tree *tree, size_t bytes, enum phase phase)
 {
-    am__view_flat(&tree->multicast.view, tree->whole = tree->doubling.held.batch, bytes);
+    am__view_flat(&tree->multicast.view, tree->whole = tree->doubling.held.bundle, bytes);
     am__set_range(&tree->multicast, 0, bytes);
     tree->phase = phase;
 }
@@ -232,7 +233,7 @@ static bool cross(struct am__header_tree *tree)
     bool moved = am__doubling_step(&tree->doubling, tree->terms, &tree->inlined);
     if (tree->doubling.at < tree->doubling.count)
         return moved;
-    struct am__batch *whole = tree->doubling.held.batch;
+    struct am__bundle *whole = tree->doubling.held.bundle;
     whole->local_flags = tree->local_flags;
     bool has_teammates = link->desc.local_size > 1;
     bool fits = whole->bytes <= link->tuning.slot_bytes[AM__SUMMARIES];
@@ -249,7 +250,7 @@ static bool cross(struct am__header_tree *tree)
 static bool await_whole(struct am__header_tree *tree)
 {
     struct am__link *link = tree->link;
-    const struct am__batch *whole =
+    const struct am__bundle *whole =
         am__peek_at(link, AM__SUMMARIES, tree->host_leader, tree->number);
     if (!whole)
         return false;
@@ -277,9 +278,9 @@ static bool multicast(struct am__header_tree *tree)
 }
 
 /* A header that stayed on its host has nothing but the common word. */
-static void point_at_headers(struct am__header_exchange *exchange, const struct am__batch *whole)
+static void point_at_headers(struct am__header_exchange *exchange, const struct am__bundle *whole)
 {
-    const struct am__record *record = am__batch_next(whole, NULL);
+    const struct am__record *record = am__bundle_next(whole, NULL);
     exchange->bare.words[0] = whole->word;
     exchange->has_remote_headers = record;
     for (int rank = 0; exchange->has_remote_headers && rank < exchange->link->size; rank++) {
@@ -287,7 +288,7 @@ static void point_at_headers(struct am__header_exchange *exchange, const struct 
         exchange->headers[rank] =
             is_next ? (const struct am__header *)(record + 1) : am__bare_header(exchange);
         exchange->word &= exchange->headers[rank]->word | ~(uint64_t)AM__FLAGS;
-        record = is_next ? am__batch_next(whole, record) : record;
+        record = is_next ? am__bundle_next(whole, record) : record;
     }
 }
 
@@ -302,7 +303,7 @@ bool am__header_tree_step(struct am__header_exchange *exchange)
                                             : multicast(tree);
     if (tree->phase != COMPLETE)
         return moved;
-    const struct am__record *record = am__batch_next(tree->whole, NULL);
+    const struct am__record *record = am__bundle_next(tree->whole, NULL);
     exchange->arrived = tree->link->size;
     exchange->number = tree->number;
     exchange->word = tree->whole->word;

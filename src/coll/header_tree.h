@@ -1,7 +1,7 @@
 /* The header exchange of a communicator with teams. Headers lie in shared memory as they do without
- * teams, but only a team's leader reads them. It joins them into a batch, and publishes that as its
- * summary for the leader above. The leader of a host exchanges batches with the other hosts, and
- * publishes the whole, which every rank of its host reads. For header_exchange.c alone. */
+ * teams, but only a team's leader reads them. It joins them into a bundle, and publishes that as
+ * its summary for the leader above. The leader of a host exchanges bundles with the other hosts,
+ * and publishes the whole, which every rank of its host reads. For header_exchange.c alone. */
 #pragma once
 
 #include "coll/header_exchange.h"

@@ -182,18 +182,18 @@ AM__ALWAYS_INLINE void am__write_small_result(const struct am__small_call *call,
 
 /* After the result is written. Two ranks that read all of each other's headers need not, as they
  * swap their slots. */
-AM__ALWAYS_INLINE void am__claim_small_parts(const struct am__small_call *call,
+AM__ALWAYS_INLINE void am__dirty_small_parts(const struct am__small_call *call,
                                              struct am__link *link, const void **parts)
 {
-    enum { WORTH_CLAIMING = 256 };
+    enum { WORTH_DIRTYING = 256 };
     const struct am__traits *traits = am__traits_of(call->kind);
     bool reads_alone =
         traits->scatters || traits->to_root || (traits->from_root && link->size == 2);
-    if (!reads_alone || call->bytes < WORTH_CLAIMING || !am__may_claim(link))
+    if (!reads_alone || call->bytes < WORTH_DIRTYING || !am__may_dirty(link))
         return;
     AM__EACH_PEER (peer, link)
         if (am__small_reads(call, peer))
-            am__claim_if_cheap(link, parts[peer], call->bytes);
+            am__dirty_if_cheap(link, parts[peer], call->bytes);
 }
 
 AM__ALWAYS_INLINE am_stats am__small_stats(const struct am__small_call *call,

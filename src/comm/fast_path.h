@@ -144,7 +144,7 @@ am__fast_path(am_comm *comm, const struct am__small_call *call, const char *labe
     if (AM__UNLIKELY(comm->fast_entered))
         comm->fast_matched = call->bytes > AM__WORTH_TIMING ? am__now() : 0;
     am__write_small_result(call, link, parts);
-    am__claim_small_parts(call, link, parts);
+    am__dirty_small_parts(call, link, parts);
     am__fast_record(comm, &stats, own, result);
     if (AM__UNLIKELY(comm->fast_entered))
         am__trace_fast_path(comm, label, call->kind, call->root, call->length);

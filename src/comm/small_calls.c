@@ -58,7 +58,7 @@ AM__ALWAYS_INLINE enum am__fast_outcome post_as(am_comm *comm, const am_call *gi
         return AM__HEADER_POSTED;
     }
     am__write_small_result(&call, link, parts);
-    am__claim_small_parts(&call, link, parts);
+    am__dirty_small_parts(&call, link, parts);
     am__fast_count(comm);
     task->finished = request->finished = true;
     request->unfinished = 0;

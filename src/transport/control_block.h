@@ -84,12 +84,12 @@ _Static_assert(sizeof(struct am__member) == AM__LINE_PAIR, "each host has one fo
 /* What only the ranks of its own host need to know of a rank. Its rank writes it. */
 struct am__local_member {
     struct am__cpus cpus;
-    struct am__domain domain;     /* for forming teams; it may be a described one */
-    struct am__domain location;   /* of the thread that attached it */
-    _Atomic int pool_node;        /* where its rings and buffers lie; set before it has any */
-    _Atomic bool shuns_claims;    /* it has found that claiming cache lines is slow */
-    struct am__decision proposal; /* read only once it is the decider */
-    struct am__cause causes[2];   /* that it found, and that it heard of */
+    struct am__domain domain;       /* for forming teams; it may be a described one */
+    struct am__domain location;     /* of the thread that attached it */
+    _Atomic int pool_node;          /* where its rings and buffers lie; set before it has any */
+    _Atomic bool keeps_lines_clean; /* it has found that dirtying cache lines is slow */
+    struct am__decision proposal;   /* read only once it is the decider */
+    struct am__cause causes[2];     /* that it found, and that it heard of */
 };
 
 /* Where a segment lies in the arena, and all that is needed to lay it out. */

@@ -70,7 +70,7 @@ struct am__link {
     bool one_process;    /* all ranks are threads of this one */
     bool oversubscribed; /* the job has more ranks than CPUs */
     bool always_copy;
-    int claim_trials, cheap_claims; /* see ring.c */
+    int dirtying_trials, cheap_trials; /* see ring.c */
     struct am__parallel parallel;
     struct am__arena *arena;
     struct am__mapping *segment;
@@ -126,7 +126,7 @@ bool am__open_incoming(struct am__link *link, enum am__channel channel, int peer
 /* Makes the buffer of a slot that was just read quick to fill again, for this rank or its writer.
  */
 void am__recycle_buffer(struct am__link *link, enum am__channel channel, int peer, char *read);
-void am__claim_if_cheap(struct am__link *link, const char *lines, size_t bytes);
+void am__dirty_if_cheap(struct am__link *link, const char *lines, size_t bytes);
 void am__close_rings(struct am__link *link);
 
 static inline int am__next_rank(const struct am__link *link, int rank)
@@ -149,15 +149,16 @@ static inline struct am__local_member *am__local_member(const struct am__link *l
     return &link->local_members[link->endpoints[rank].local];
 }
 
-/* Claiming pays only if the reader has a core of its own, and has read all on that core. */
-static inline bool am__may_claim(const struct am__link *link)
+/* Dirtying pays only if the reader has a core of its own, and has read all on that core. */
+static inline bool am__may_dirty(const struct am__link *link)
 {
     return !link->oversubscribed && link->desc.params.threads <= 1;
 }
 
-static inline bool am__claims_lines(const struct am__local_member *member)
+static inline bool am__dirties_lines(const struct am__local_member *member)
 {
-    return !atomic_load_explicit(&member->shuns_claims, memory_order_relaxed); /* only a hint */
+    return !atomic_load_explicit(&member->keeps_lines_clean,
+                                 memory_order_relaxed); /* only a hint */
 }
 
 /* The most bytes for one slot to a peer, on a channel of chunks. */
@@ -363,7 +364,7 @@ static inline bool am__send(struct am__link *link, enum am__channel channel, int
         return false;
     const struct am__writer *writer = am__writer_to(link, channel, peer);
     bool uncached = bytes >= writer->uncached && writer->ring.count >= writer->swapped &&
-                    !(writer->reader && am__claims_lines(writer->reader));
+                    !(writer->reader && am__dirties_lines(writer->reader));
     if (am__is_worth_spreading(&link->parallel, bytes))
         am__spread_memcpy(&link->parallel, slot, payload, bytes, uncached);
     else if (uncached)

@@ -93,7 +93,7 @@ static bool has_one_reader(const struct am__link *link, enum am__channel channel
 }
 
 /* Going through memory is quicker than taking lines back from a distant reader, unless that reader
- * has claimed them. */
+ * has dirtied them. */
 static size_t uncached_chunk(const struct am__link *link, enum am__channel channel, int peer)
 {
     bool is_near = channel == AM__MULTICAST || peer == link->rank || shares_cache(link, peer);
@@ -123,7 +123,7 @@ static bool open_outgoing(struct am__link *link, enum am__channel channel, int p
         am__buffer_of(am__ring_slot(ring, slot))->capacity = AM__LINE;
     writer->limit = ring->mask + 1;
     writer->uncached = uncached_chunk(link, channel, peer);
-    if (has_one_reader(link, channel) && am__may_claim(link))
+    if (has_one_reader(link, channel) && am__may_dirty(link))
         writer->reader = channel == AM__MULTICAST
                              ? &link->local_members[link->desc.local_size - 1 - link->local_rank]
                              : am__local_member(link, peer);
@@ -212,37 +212,37 @@ static bool swap_buffers(struct am__link *link, enum am__channel channel, int pe
     return true;
 }
 
-static int64_t time_claim(const char *lines, size_t bytes)
+static int64_t time_dirtying(const char *lines, size_t bytes)
 {
     int64_t start = am__now();
-    am__claim_lines(lines, bytes);
+    am__dirty_lines(lines, bytes);
     atomic_thread_fence(memory_order_seq_cst); /* the stores are over before the clock is read */
     return am__now() - start;
 }
 
-/* Some CPUs give a reader the only copy of lines that another core has written. Claiming them then
+/* Some CPUs give a reader the only copy of lines that another core has written. Dirtying them then
  * costs about what a second pass does, and spares their writer much more. Elsewhere it would only
- * move the cost to the reader. So a rank times its first claims. */
-void am__claim_if_cheap(struct am__link *link, const char *lines, size_t bytes)
+ * move the cost to the reader. So a rank times its first passes. */
+void am__dirty_if_cheap(struct am__link *link, const char *lines, size_t bytes)
 {
     enum { TRIALS = 9, LEAST_TIMED = 4 << 10, CHEAP = 3 };
     struct am__local_member *self = am__local_member(link, link->rank);
-    if (AM__LIKELY(link->claim_trials == TRIALS) || bytes < LEAST_TIMED) {
-        if (am__claims_lines(self))
-            am__claim_lines(lines, bytes);
+    if (AM__LIKELY(link->dirtying_trials == TRIALS) || bytes < LEAST_TIMED) {
+        if (am__dirties_lines(self))
+            am__dirty_lines(lines, bytes);
         return;
     }
-    int64_t first = time_claim(lines, bytes);
-    link->cheap_claims += first <= CHEAP * time_claim(lines, bytes);
-    if (++link->claim_trials == TRIALS && link->cheap_claims < TRIALS / 3)
-        atomic_store_explicit(&self->shuns_claims, true, memory_order_relaxed);
+    int64_t first = time_dirtying(lines, bytes);
+    link->cheap_trials += first <= CHEAP * time_dirtying(lines, bytes);
+    if (++link->dirtying_trials == TRIALS && link->cheap_trials < TRIALS / 3)
+        atomic_store_explicit(&self->keeps_lines_clean, true, memory_order_relaxed);
 }
 
 void am__recycle_buffer(struct am__link *link, enum am__channel channel, int peer, char *read)
 {
     if (peer != link->rank && has_one_reader(link, channel) &&
-        !swap_buffers(link, channel, peer, read) && am__may_claim(link))
-        am__claim_if_cheap(link, am__payload(channel, read), am__slot_bytes(read));
+        !swap_buffers(link, channel, peer, read) && am__may_dirty(link))
+        am__dirty_if_cheap(link, am__payload(channel, read), am__slot_bytes(read));
 }
 
 void am__close_rings(struct am__link *link)

@@ -71,7 +71,7 @@ void am__copy_runs_non_temporal(char *to, ptrdiff_t to_stride, const char *from,
     end_streaming();
 }
 
-void am__claim_lines(const void *read, size_t bytes)
+void am__dirty_lines(const void *read, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += AM__LINE)
         ((volatile char *)read)[at] = 0;

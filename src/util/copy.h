@@ -11,5 +11,5 @@ void am__copy_non_temporal(char *to, const char *from, size_t bytes);
 void am__copy_runs_non_temporal(char *to, ptrdiff_t to_stride, const char *from,
                                 ptrdiff_t from_stride, size_t run, size_t count);
 
-/* To claim lines is to write to each, which spoils the data. */
-void am__claim_lines(const void *read, size_t bytes);
+/* Writes to each line, which spoils the data. */
+void am__dirty_lines(const void *read, size_t bytes);

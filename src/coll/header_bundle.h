@@ -1,4 +1,4 @@
-/* A batch is what the headers of a set of ranks come to, as it travels between the leaders of
+/* A bundle is what the headers of a set of ranks come to, as it travels between the leaders of
  * teams: their common word, and records in rank order. A record is either the partial of one
  * subtree of an inline reduction, or a header that other hosts need. Any change here needs a new
  * AM__WIRE_VERSION. */
@@ -14,7 +14,7 @@ struct am__record {
     uint32_t bytes;
 };
 
-struct am__batch {
+struct am__bundle {
     uint32_t bytes;       /* of all, this included */
     uint32_t local_flags; /* those that all ranks of the reader's host have set */
     uint64_t word; /* the ranks' signature and the flags that all have set, or AM__MISMATCHED */
@@ -42,26 +42,27 @@ static inline size_t am__record_bytes(size_t payload)
     return sizeof(struct am__record) + am__round_up(payload, sizeof(uint64_t));
 }
 
-static inline void am__batch_start(struct am__batch *batch, uint64_t word)
+static inline void am__bundle_start(struct am__bundle *bundle, uint64_t word)
 {
-    *batch = (struct am__batch){sizeof *batch, .word = word};
+    *bundle = (struct am__bundle){sizeof *bundle, .word = word};
 }
 
 /* Returns where the payload goes. The caller has made sure of the room. */
-void *am__batch_append(struct am__batch *batch, int first, int ranks, size_t bytes);
+void *am__bundle_append(struct am__bundle *bundle, int first, int ranks, size_t bytes);
 
 /* Appends the partial of each subtree that the terms make up. */
-void am__batch_append_partials(struct am__batch *batch, struct am__terms terms,
-                               const struct am__inline_reduction *inlined);
+void am__bundle_append_partials(struct am__bundle *bundle, struct am__terms terms,
+                                const struct am__inline_reduction *inlined);
 
 /* The record after `at`, or with NULL the first. */
-const struct am__record *am__batch_next(const struct am__batch *batch, const struct am__record *at);
+const struct am__record *am__bundle_next(const struct am__bundle *bundle,
+                                         const struct am__record *at);
 
-/* For a batch from the network, whose word is that of this rank's own call. */
-bool am__batch_is_sound(const struct am__batch *batch, int size,
-                        const struct am__inline_reduction *inlined);
+/* For a bundle from the network, whose word is that of this rank's own call. */
+bool am__bundle_is_sound(const struct am__bundle *bundle, int size,
+                         const struct am__inline_reduction *inlined);
 
-/* Joins sound batches into one that needs no more room than they do together. `terms` has room for
+/* Joins sound bundles into one that needs no more room than they do together. `terms` has room for
  * all ranks. False if a rank is in two of them. */
-bool am__batch_join(struct am__batch *joined, const struct am__batch *const *batches, int count,
-                    struct am__term *terms, const struct am__inline_reduction *inlined);
+bool am__bundle_join(struct am__bundle *joined, const struct am__bundle *const *bundles, int count,
+                     struct am__term *terms, const struct am__inline_reduction *inlined);
