@@ -2,6 +2,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 include_directories(${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 add_compile_options($<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # GCC would clear and copy structs with `rep`, which takes as long to start as a small call does.
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-mstringop-strategy=libcall>)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.c coll/algo/*.c)
 list(FILTER sources EXCLUDE REGEX "^reduce/")

@@ -32,12 +32,10 @@ static const struct am__thread_record *find_record(const am_comm *comm)
     return record && record->thread == this_thread ? record : NULL;
 }
 
-/* NULL if the communicator's own record is enough, or if there is no memory. */
+/* NULL if there is no memory. */
 static struct am__thread_record *take_record(am_comm *comm)
 {
     static _Atomic uint64_t threads;
-    if (!comm->settings.progress_thread)
-        return NULL;
     if (!this_thread)
         this_thread = atomic_fetch_add(&threads, 1) + 1;
     struct am__thread_record *record = record_with_own_id(comm);
@@ -50,23 +48,15 @@ static struct am__thread_record *take_record(am_comm *comm)
     return record;
 }
 
-am_stats *am__thread_stats(am_comm *comm)
+am_stats *am__stats_in_record(am_comm *comm)
 {
     struct am__thread_record *own = take_record(comm);
     return own ? &own->stats : NULL;
 }
 
-void am__set_last_stats(am_comm *comm, const am_stats *stats)
-{
-    am_stats *own = am__thread_stats(comm);
-    comm->last = *stats;
-    if (own)
-        *own = *stats;
-}
-
 void am__set_last_error(am_comm *comm)
 {
-    struct am__thread_record *own = take_record(comm);
+    struct am__thread_record *own = comm->settings.progress_thread ? take_record(comm) : NULL;
     snprintf(comm->error, sizeof comm->error, "%s", am__last_error());
     if (own)
         memcpy(own->error, comm->error, sizeof own->error);

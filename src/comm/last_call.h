@@ -4,12 +4,22 @@
 
 #include "comm/comm.h"
 
-/* These two need the right to touch the communicator. The error is this thread's error. */
-void am__set_last_stats(am_comm *comm, const am_stats *stats);
+/* All but the last need the right to touch the communicator. The error is this thread's error. */
 void am__set_last_error(am_comm *comm);
+am_stats *am__stats_in_record(am_comm *comm);
 
-/* Needs the same right. Where this thread's statistics are kept besides the communicator's, or
- * NULL. */
-am_stats *am__thread_stats(am_comm *comm);
+/* Where this thread's statistics are kept besides the communicator's, or NULL. */
+static inline am_stats *am__thread_stats(am_comm *comm)
+{
+    return comm->settings.progress_thread ? am__stats_in_record(comm) : NULL;
+}
+
+static inline void am__set_last_stats(am_comm *comm, const am_stats *stats)
+{
+    am_stats *own = am__thread_stats(comm);
+    comm->last = *stats;
+    if (own)
+        *own = *stats;
+}
 
 void am__free_thread_records(am_comm *comm);

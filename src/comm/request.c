@@ -245,9 +245,10 @@ void am__conclude_request(am_request *request, int64_t blocked)
 void am__close_requests(am_comm *comm)
 {
     comm->is_closed = true;
-    am__set_error("its communicator was destroyed");
+    /* With none, this thread keeps its error, which may be why the communicator is destroyed. */
     AM__EACH (node, &comm->requests)
-        cancel(AM__ITEM(node, am_request, node), AM_ERR_CLOSED);
+        cancel(AM__ITEM(node, am_request, node),
+               am__fail(AM_ERR_CLOSED, "its communicator was destroyed"));
 }
 
 void am__free_requests(am_comm *comm, const struct am__backend *backend)

@@ -37,6 +37,18 @@ struct am_request {
 /* Needs the right to touch the communicator. NULL if memory is short. */
 am_request *am__add_request(am_comm *comm, size_t count);
 
+/* For a request of one call that a fast path has made. This is all that a wait reads of the call.
+ */
+static inline void am__finish_unsubmitted(am_request *request, am_kind kind, am_stats *stats)
+{
+    struct am__task *task = &request->calls->task;
+    task->call.kind = kind;
+    task->call.stats = stats;
+    task->call.envelope = NULL;
+    task->finished = request->finished = true;
+    request->unfinished = 0;
+}
+
 /* Posting, in two halves. If the first succeeds it holds the lock, and the caller fills in the call
  * of each task. The second submits them, and drops the lock. */
 am_status am__begin_post(am_comm *comm, size_t count, am_request **result);

@@ -2,12 +2,16 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "comm/callback.h"
 #include "comm/cross_progress.h"
 #include "comm/last_call.h"
+#include "comm/progress.h"
 #include "comm/request.h"
 #include "comm/run.h"
 #include "comm/trace_hook.h"
 #include "comm/wait.h"
+
+enum { BRIEF_POLLS = 64 };
 
 /* These ask about a request with the lock, and tell the deadlines in what way it is wanted. */
 static bool is_finished_when_awaited(const void *subject)
@@ -110,6 +114,24 @@ am_status am_wait_for(am_request *request, double seconds, bool *finished)
     return retire_if_finished(request, blocked, finished);
 }
 
+/* With the lock. A message from this host often comes sooner than the wait loop could start. */
+static void poll_briefly(am_request *request)
+{
+    am_comm *comm = request->comm;
+    if (comm->threaded || comm->link.remote || !am__spins(comm) || am__needs_cross_progress(comm))
+        return;
+    bool moved = false;
+    for (int polls = BRIEF_POLLS; polls && !request->finished && !am__has_callbacks(comm);
+         polls--) {
+        if (am__progress(comm))
+            moved = true;
+        else
+            am__pause();
+    }
+    if (moved) /* another thread that has posted here may sleep */
+        am__doorbell_wake(&comm->link.doorbells[comm->link.rank]);
+}
+
 am_status am_wait(am_request *request)
 {
     AM__TRY(am__check_request(request));
@@ -122,8 +144,11 @@ am_status am_wait(am_request *request)
     int64_t blocked = am__trace_now(request->comm);
     am__lock(request->comm);
     request->blocked = blocked;
-    if (!request->finished)
-        am__wait_until(request->comm, is_finished_when_awaited, request);
+    if (!request->finished) {
+        poll_briefly(request);
+        if (!request->finished || am__has_callbacks(request->comm))
+            am__wait_until(request->comm, is_finished_when_awaited, request);
+    }
     return retire(request, blocked);
 }
 

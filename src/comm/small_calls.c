@@ -46,9 +46,6 @@ AM__ALWAYS_INLINE enum am__fast_outcome post_as(am_comm *comm, const am_call *gi
     struct am__task *task = &request->calls->task;
     task->header_posted = true;
     task->stats = am__small_stats(&call, link, comm->engine.started + 1);
-    task->call.kind = kind;
-    task->call.stats = given->stats;
-    task->call.envelope = NULL;
     const void **parts = comm->engine.call.reducer.inputs;
     if (!am__fast_exchange(comm, &call, locked, am__spins(comm) ? POLLS_IN_A_POST : 0, parts)) {
         if (!locked) {
@@ -60,8 +57,7 @@ AM__ALWAYS_INLINE enum am__fast_outcome post_as(am_comm *comm, const am_call *gi
     am__write_small_result(&call, link, parts);
     am__dirty_small_parts(&call, link, parts);
     am__fast_count(comm);
-    task->finished = request->finished = true;
-    request->unfinished = 0;
+    am__finish_unsubmitted(request, kind, given->stats);
     am__fast_leave(comm, locked);
     return AM__SUCCEEDED;
 }
