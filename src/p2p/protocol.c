@@ -89,6 +89,13 @@ void am__answer_probe(struct am__p2p *p2p, struct am__task *probe, int sender,
     am__p2p_finish(p2p, probe, AM_OK);
 }
 
+/* Of a message that no receive takes now. The next receive would otherwise get them. */
+static void drop_chunks_ahead(struct am__p2p_peer *sender, const struct am__envelope *envelope)
+{
+    if (envelope->kind == AM__RTS)
+        sender->unwanted += envelope->ahead;
+}
+
 static void shorten(struct am__task *receive, size_t count)
 {
     am_dtype dtype = receive->call.out.dtype;
@@ -106,6 +113,7 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
     if (is_short)
         shorten(receive, envelope->count);
     if (status != AM_OK) {
+        drop_chunks_ahead(p2p->peers[sender], envelope);
         fail_everywhere(p2p, receive, status);
     } else if (envelope->kind == AM__EAGER) {
         size_t bytes = receive->p2p.data.end;
@@ -181,16 +189,15 @@ static void take_message(struct am__p2p *p2p, int sender, const struct am__envel
         am__deliver(p2p, receive, sender, envelope);
         return;
     }
+    drop_chunks_ahead(p2p->peers[sender], envelope);
     am_message *message = am__keep_unexpected(&p2p->matcher, sender, envelope);
     if (!message) {
         am__set_error("no memory for an early message from rank %d", sender);
         am__report_failure(p2p->link, AM_ERR_MEMORY, am__next_collective(p2p->link), "recv", 0);
         return;
     }
-    if (envelope->kind == AM__RTS) {
-        p2p->peers[sender]->unwanted += envelope->ahead;
+    if (envelope->kind == AM__RTS)
         ((struct am__envelope *)message->envelope)->ahead = 0;
-    }
     if (receive) {
         am__claim(&p2p->matcher, message);
         am__answer_probe(p2p, receive, sender, envelope, message);

@@ -283,6 +283,34 @@ static void the_null_peer_is_always_ready(struct rank *self)
                  AM_ERR_ARGUMENT);
 }
 
+/* The first message opens the channel, so that the chunks of the second go ahead of its CTS. */
+static void no_receive_gets_the_chunks_of_a_mismatched_message(struct rank *self)
+{
+    enum { BYTES = 8192 };
+    struct message messages[2];
+    am_request *requests[2];
+    if (self->index <= 1)
+        message_run(self->comm,
+                    self->index ? message_to(0, 0, BYTES, 9) : message_from(1, 0, BYTES, 9));
+    harness_barrier(self);
+    for (int i = 0; i < 2 && self->index == 0; i++) {
+        messages[i] = message_from(1, i, BYTES - !i, i);
+        requests[i] = post(self->comm, &messages[i].call);
+    }
+    harness_barrier(self);
+    for (int i = 0; i < 2 && self->index == 1; i++) {
+        messages[i] = message_to(0, i, BYTES, i);
+        requests[i] = post(self->comm, &messages[i].call);
+    }
+    harness_barrier(self);
+    if (self->index > 1)
+        return;
+    am_status first = am_wait(requests[0]); /* between hosts the send is eager, and succeeds */
+    CHECK(first == AM_ERR_MISMATCH || (self->index == 1 && first == AM_OK));
+    (am_wait(requests[1]) == AM_OK ? message_verify : message_verify_failed)(messages[1]);
+    message_verify_failed(messages[0]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -296,6 +324,7 @@ int main(void)
         ON_THREADS(a_claim_belongs_to_its_communicator, .sizes = {1}),
         ON_BOTH(send_recv_shifts, .sizes = {1, 2, 3}),
         ON_THREADS(the_null_peer_is_always_ready, .sizes = {1}, .rounds = 2),
+        ON_PROCESSES(no_receive_gets_the_chunks_of_a_mismatched_message, .sizes = {2}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
