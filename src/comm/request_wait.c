@@ -187,6 +187,17 @@ struct any_wait {
     bool has_deadline; /* some request has, so that the wait needs none */
 };
 
+/* Each of a batch's calls may be the last to finish. */
+static bool has_deadline(am_request *request)
+{
+    if (!am__first_unfinished(request))
+        return false;
+    for (size_t i = request->first_unfinished; i < request->count; i++)
+        if (!request->calls[i].task.finished && am__lacks_deadline(&request->calls[i].task))
+            return false;
+    return true;
+}
+
 /* Gives each request the waiter, or NULL, and returns the place of the first that has finished. */
 static size_t set_waiter(am_request **requests, size_t count, struct any_wait *wait)
 {
@@ -202,8 +213,7 @@ static size_t set_waiter(am_request **requests, size_t count, struct any_wait *w
             am__register_poster(locked);
             am__lock(locked);
         }
-        const struct am__task *task = wait ? am__first_unfinished(requests[i]) : NULL;
-        if (task && !am__lacks_deadline(task))
+        if (wait && has_deadline(requests[i]))
             wait->has_deadline = true;
         requests[i]->waiter = wait ? &wait->waiter : NULL;
         found = requests[i]->finished && found == count ? i : found;

@@ -132,6 +132,21 @@ static void the_earliest_of_many_deadlines_fires(struct rank *self)
     CHECK_SAYS(self->comm, "recv #%d: waited 0.1 s", MANY / 2 + 1);
 }
 
+/* The barrier has a deadline when the wait begins, but the receive that outlasts it has none. */
+static void a_wait_for_any_batch_times_out(struct rank *self)
+{
+    char byte;
+    const am_call calls[] = {*CALL(AM_BARRIER, .timeout = 60),
+                             *CALL(AM_RECV, .out = am_vector(&byte, 1, AM_U8), .peer = 1)};
+    am_request *request;
+    size_t index;
+    harness_barrier(self);
+    pause_for(self->index ? 0.05 : 0);
+    CHECK_OK(am_post_batch(self->comm, calls, self->index ? 1 : 2, &request));
+    CHECK_STATUS(am_wait_any(&request, 1, &index), self->index ? AM_OK : AM_ERR_TIMEOUT);
+    harness_barrier(self);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +159,7 @@ int main(void)
         ON_PROCESSES(other_messages_do_not_extend_a_receives_own_timeout, .sizes = {2}),
         ON_PROCESSES(a_timeout_tells_what_has_arrived, .sizes = {3}, .rounds = 2),
         ON_THREADS(the_earliest_of_many_deadlines_fires, .sizes = {1}),
+        ON_PROCESSES(a_wait_for_any_batch_times_out, .sizes = {2}, SHORT_DEADLINE),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
