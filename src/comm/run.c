@@ -105,6 +105,8 @@ am_status am__run_all(am_comm *comm, struct am__task *tasks, int count)
         record_success(comm, &tasks[i]);
     }
     am__unlock(comm);
+    if (am__needs_cross_progress(comm)) /* as in am__run */
+        am__cross_progress(comm, am__now(), NULL);
     const struct am__task *awaited = tasks;
     for (int i = 1; i < count; i++)
         awaited = am__matched_later(awaited, &tasks[i]);

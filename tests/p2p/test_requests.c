@@ -346,6 +346,22 @@ static void batches_that_all_start_badly_must_agree_too(struct rank *self)
     check_stuck(self->comm, AM_ERR_ARGUMENT);
 }
 
+/* A message to the rank itself is there at once, so the call never stalls. */
+static void send_recv_advances_other_communicators(struct rank *self)
+{
+    am_comm *other = split(self->comm, 0, 0);
+    struct outcome received = {0};
+    am_request *request = post_int(other, AM_RECV, &(int32_t){0}, self->index, 0);
+    CHECK_OK(am_on_finish(request, note_outcome, &received));
+    CHECK_OK(am_send(other, &(int32_t){1}, 1, AM_I32, self->index, 0));
+    for (int i = 0; i < 100 && !received.calls; i++)
+        CHECK_OK(am_send_recv(self->comm, NULL, 0, self->index, 0, NULL, 0, self->index, 0, AM_U8,
+                              NULL));
+    CHECK_EQUAL(received.calls, 1);
+    CHECK_OK(am_wait(request));
+    am_comm_destroy(other);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -369,6 +385,7 @@ int main(void)
         ON_BOTH(a_batch_is_one_request, .sizes = {1, 3}),
         ON_PROCESSES(a_batch_is_checked_as_one, .sizes = {3}, .rounds = 4),
         ON_PROCESSES(batches_that_all_start_badly_must_agree_too, .sizes = {2}),
+        ON_THREADS(send_recv_advances_other_communicators, .sizes = {1}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
