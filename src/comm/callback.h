@@ -18,6 +18,7 @@ static inline bool am__has_callbacks(const am_comm *comm)
 void am__run_callbacks(am_comm *comm);
 void am__run_callbacks_unless_nested(am_comm *comm);
 
+/* Also in one that has interrupted a call on it. */
 bool am__is_in_callback_of(const am_comm *comm);
 
 /* At a destroy. The first waits for released calls that other ranks rely on, and the second for

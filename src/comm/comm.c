@@ -168,7 +168,8 @@ void am_comm_destroy(am_comm *comm)
     if (!comm || comm->forks != am__forks)
         return;
     if (am__is_in_callback_of(comm)) { /* whose caller still needs it */
-        am_comm_abort(comm, "it tried to destroy a communicator in one of its own callbacks");
+        am_comm_abort(comm,
+                      "it tried to destroy a communicator in one of its own callbacks or calls");
         return;
     }
     am__await_released(comm);

@@ -132,9 +132,12 @@ static bool progress_other(am_comm *comm, int64_t now, struct am__doorbell_set *
     return moved;
 }
 
-static void run_callbacks(am_comm *comm)
+static void run_callbacks(am_comm *comm, am_comm *interrupted)
 {
+    struct am__callback_frame frame;
+    am__enter_callbacks(interrupted, &frame);
     am__run_callbacks(comm);
+    am__leave_callbacks(&frame);
     am__lock(comm);
     comm->callback_runners--;
     am__doorbell_wake(&comm->link.doorbells[comm->link.rank]); /* a destroy may wait for that */
@@ -146,7 +149,7 @@ bool am__thread_posts_elsewhere(const am_comm *except)
     return self.several || self.callbacks || (self.latest && self.latest != except);
 }
 
-bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_set *doorbells)
+bool am__cross_progress(am_comm *except, int64_t now, struct am__doorbell_set *doorbells)
 {
     if (!am__needs_cross_progress(except))
         return false;
@@ -171,6 +174,6 @@ bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_
         self.several = false;
     }
     if (calls_back)
-        run_callbacks(calls_back);
+        run_callbacks(calls_back, except);
     return moved;
 }

@@ -9,8 +9,9 @@
 void am__register_poster(am_comm *comm);
 void am__unregister_posters(am_comm *comm);
 
-/* A thread that runs a communicator's callbacks may be the one that should advance it. So a call
- * that blocks in a callback advances that communicator too. Frames lie on the thread's stack. */
+/* A thread that runs a communicator's callbacks may be the one that should advance it, and also the
+ * one whose call they interrupt. So a call that blocks in a callback advances those communicators
+ * too. Each has a frame on the thread's stack. */
 struct am__callback_frame {
     am_comm *comm;
     const struct am__callback_frame *outer;
@@ -31,4 +32,4 @@ static inline bool am__needs_cross_progress(const am_comm *except)
 }
 
 /* One step on each of this thread's communicators but one. Returns whether anything changed. */
-bool am__cross_progress(const am_comm *except, int64_t now, struct am__doorbell_set *doorbells);
+bool am__cross_progress(am_comm *except, int64_t now, struct am__doorbell_set *doorbells);

@@ -362,6 +362,41 @@ static void send_recv_advances_other_communicators(struct rank *self)
     am_comm_destroy(other);
 }
 
+/* The callback interrupts a blocking send on another communicator, which rank 1 waits for. */
+static void a_call_goes_on_while_a_callback_from_elsewhere_blocks(struct rank *self)
+{
+    struct attempt attempt = {.comm = split(self->comm, 0, 0)};
+    int32_t value = 0;
+    if (self->index == 0) {
+        am_request *receive = post_int(attempt.comm, AM_RECV, &value, 1, 1);
+        CHECK_OK(am_on_finish(receive, receive_elsewhere, &attempt));
+        harness_barrier(self);
+        message_run(self->comm, message_to(1, 0, LONG, 1));
+        CHECK_OK(am_wait(receive));
+        CHECK_OK(attempt.status);
+    } else {
+        harness_barrier(self);
+    }
+    if (self->index == 1) {
+        CHECK_OK(am_send(attempt.comm, &value, 1, AM_I32, 0, 1));
+        CHECK_OK(am_recv(attempt.comm, NULL, 0, AM_U8, 0, 0));
+        message_run(self->comm, message_from(0, 0, LONG, 1));
+        CHECK_OK(am_send(attempt.comm, NULL, 0, AM_U8, 0, 0));
+    }
+    am_comm_destroy(attempt.comm);
+}
+
+static void a_callback_that_destroys_what_its_thread_waits_on_fails_it(struct rank *self)
+{
+    am_comm *other = split(self->comm, 0, 0);
+    am_request *request = post_int(other, AM_RECV, &(int32_t){0}, 0, 0);
+    CHECK_OK(am_on_finish(request, destroy_own, self->comm));
+    CHECK_OK(am_send(other, &(int32_t){1}, 1, AM_I32, 0, 0));
+    CHECK_STATUS(am_recv(self->comm, NULL, 0, AM_U8, 0, 0), AM_ERR_ABORTED);
+    CHECK_OK(am_wait(request));
+    am_comm_destroy(other);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -386,6 +421,8 @@ int main(void)
         ON_PROCESSES(a_batch_is_checked_as_one, .sizes = {3}, .rounds = 4),
         ON_PROCESSES(batches_that_all_start_badly_must_agree_too, .sizes = {2}),
         ON_THREADS(send_recv_advances_other_communicators, .sizes = {1}),
+        ON_PROCESSES(a_call_goes_on_while_a_callback_from_elsewhere_blocks, .sizes = {2}),
+        ON_THREADS(a_callback_that_destroys_what_its_thread_waits_on_fails_it, .sizes = {1}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
