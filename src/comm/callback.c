@@ -13,6 +13,16 @@ void am__schedule_callback(am_request *request)
     am__progress_thread_wake(request->comm); /* a device's worker runs none */
 }
 
+/* How many of the communicator's callbacks this thread is in. */
+static int nesting(const am_comm *comm)
+{
+    int count = 0;
+    for (const struct am__callback_frame *frame = am__innermost_callbacks(); frame;
+         frame = frame->outer)
+        count += frame->comm == comm && frame->runs_callbacks;
+    return count;
+}
+
 /* A receive that nothing has matched may well outlast its sender. */
 static bool has_failed_unseen(const am_request *request)
 {
@@ -37,7 +47,7 @@ static void discard(am_request *request)
 void am__run_callbacks(am_comm *comm)
 {
     struct am__callback_frame frame;
-    am__enter_callbacks(comm, &frame);
+    am__enter_callbacks(comm, true, &frame);
     am__lock(comm);
     while (am__has_callbacks(comm)) {
         am_request *request = AM__ITEM(comm->callbacks.next, am_request, due);
@@ -66,7 +76,7 @@ void am__run_callbacks(am_comm *comm)
 
 void am__run_callbacks_unless_nested(am_comm *comm)
 {
-    if (!am__innermost_callbacks())
+    if (!nesting(comm))
         am__run_callbacks(comm);
 }
 
@@ -79,7 +89,7 @@ static void end_if_finished(am_request *request)
         request->finished = false;
         am__list_append(&comm->callbacks, &request->due);
     }
-    if (finished && am__innermost_callbacks()) {
+    if (finished && nesting(comm)) {
         am__progress_thread_wake(comm);
         am__doorbell_wake(&comm->link.doorbells[comm->link.rank]); /* if that sleeps on it */
     }

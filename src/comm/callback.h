@@ -14,7 +14,7 @@ static inline bool am__has_callbacks(const am_comm *comm)
 }
 
 /* The others must not hold it, nor any other lock. The second leaves them to its caller's caller if
- * this thread is in a callback, so that a callback that posts does not recurse without end. */
+ * this thread is in one of them, so that a callback that posts does not recurse without end. */
 void am__run_callbacks(am_comm *comm);
 void am__run_callbacks_unless_nested(am_comm *comm);
 

@@ -87,9 +87,9 @@ void am__unregister_posters(am_comm *comm)
     pthread_rwlock_unlock(&lock);
 }
 
-void am__enter_callbacks(am_comm *comm, struct am__callback_frame *frame)
+void am__enter_callbacks(am_comm *comm, bool runs_callbacks, struct am__callback_frame *frame)
 {
-    *frame = (struct am__callback_frame){comm, self.callbacks};
+    *frame = (struct am__callback_frame){comm, self.callbacks, runs_callbacks};
     self.callbacks = frame;
     if (!atomic_load_explicit(&am__anyone_posted, memory_order_relaxed))
         atomic_store_explicit(&am__anyone_posted, true, memory_order_relaxed);
@@ -135,7 +135,7 @@ static bool progress_other(am_comm *comm, int64_t now, struct am__doorbell_set *
 static void run_callbacks(am_comm *comm, am_comm *interrupted)
 {
     struct am__callback_frame frame;
-    am__enter_callbacks(interrupted, &frame);
+    am__enter_callbacks(interrupted, false, &frame);
     am__run_callbacks(comm);
     am__leave_callbacks(&frame);
     am__lock(comm);

@@ -15,9 +15,10 @@ void am__unregister_posters(am_comm *comm);
 struct am__callback_frame {
     am_comm *comm;
     const struct am__callback_frame *outer;
+    bool runs_callbacks; /* and is not just an interrupted call */
 };
 
-void am__enter_callbacks(am_comm *comm, struct am__callback_frame *frame);
+void am__enter_callbacks(am_comm *comm, bool runs_callbacks, struct am__callback_frame *frame);
 void am__leave_callbacks(const struct am__callback_frame *frame);
 const struct am__callback_frame *am__innermost_callbacks(void); /* or NULL */
 

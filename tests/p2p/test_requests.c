@@ -397,6 +397,35 @@ static void a_callback_that_destroys_what_its_thread_waits_on_fails_it(struct ra
     am_comm_destroy(other);
 }
 
+struct follower {
+    am_request *request;
+    struct outcome outcome;
+};
+
+static void follow_up(void *context, am_status status, const char *error)
+{
+    struct follower *follower = context;
+    (void)error;
+    CHECK_OK(status);
+    CHECK_OK(am_on_finish(follower->request, note_outcome, &follower->outcome));
+}
+
+/* Nothing else is posted on the other communicator, so nobody would come to run it later. */
+static void a_callback_may_set_one_for_a_finished_request_elsewhere(struct rank *self)
+{
+    am_comm *other = split(self->comm, 0, 0);
+    struct follower follower = {.request =
+                                    post_int(other, AM_SEND, &(int32_t){0}, AM_NULL_PEER, 0)};
+    CHECK_OK(am_barrier(self->comm));
+    am_request *first = post_int(self->comm, AM_SEND, &(int32_t){0}, AM_NULL_PEER, 0);
+    CHECK_OK(am_on_finish(first, follow_up, &follower));
+    CHECK_OK(am_wait(first));
+    CHECK_OK(am_barrier(self->comm));
+    CHECK_EQUAL(follower.outcome.calls, 1);
+    CHECK_OK(am_wait(follower.request));
+    am_comm_destroy(other);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -423,6 +452,7 @@ int main(void)
         ON_THREADS(send_recv_advances_other_communicators, .sizes = {1}),
         ON_PROCESSES(a_call_goes_on_while_a_callback_from_elsewhere_blocks, .sizes = {2}),
         ON_THREADS(a_callback_that_destroys_what_its_thread_waits_on_fails_it, .sizes = {1}),
+        ON_THREADS(a_callback_may_set_one_for_a_finished_request_elsewhere, .sizes = {1}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
