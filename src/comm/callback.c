@@ -6,10 +6,14 @@
 #include "comm/wait.h"
 #include "os/thread.h"
 
+/* A call in a callback runs further callbacks, as it may depend on them. That takes stack. */
+enum { DEEPEST_NESTING = 16 };
+
 void am__schedule_callback(am_request *request)
 {
+    struct am__node *callbacks = &request->comm->callbacks;
     request->finished = false;
-    am__list_append(&request->comm->callbacks, &request->due);
+    am__list_append(request->is_urgent ? callbacks->next : callbacks, &request->due);
     am__progress_thread_wake(request->comm); /* a device's worker runs none */
 }
 
@@ -21,6 +25,28 @@ static int nesting(const am_comm *comm)
          frame = frame->outer)
         count += frame->comm == comm && frame->runs_callbacks;
     return count;
+}
+
+void am__hasten_callback(am_request *request)
+{
+    if (request->finished || request->is_urgent || !am__innermost_callbacks())
+        return;
+    request->is_urgent = true;
+    if (!request->unfinished && !am__list_empty(&request->due)) {
+        am__list_remove(&request->due);
+        am__schedule_callback(request);
+    }
+}
+
+static bool may_run_next(const am_comm *comm, int depth)
+{
+    return am__has_callbacks(comm) &&
+           (depth < DEEPEST_NESTING || AM__ITEM(comm->callbacks.next, am_request, due)->is_urgent);
+}
+
+bool am__may_run_callbacks(const am_comm *comm)
+{
+    return may_run_next(comm, nesting(comm));
 }
 
 /* A receive that nothing has matched may well outlast its sender. */
@@ -47,9 +73,10 @@ static void discard(am_request *request)
 void am__run_callbacks(am_comm *comm)
 {
     struct am__callback_frame frame;
+    int depth = nesting(comm);
     am__enter_callbacks(comm, true, &frame);
     am__lock(comm);
-    while (am__has_callbacks(comm)) {
+    while (may_run_next(comm, depth)) {
         am_request *request = AM__ITEM(comm->callbacks.next, am_request, due);
         am_callback *callback = request->callback;
         int64_t blocked =

@@ -5,13 +5,18 @@
 
 #include "comm/comm.h"
 
-/* These two need the lock. */
+/* These four need the lock. */
 void am__schedule_callback(am_request *request);
 
 static inline bool am__has_callbacks(const am_comm *comm)
 {
     return !am__list_empty(&comm->callbacks);
 }
+
+/* Deep in nested callbacks, a thread runs only those of requests that a callback tests or waits
+ * for. The second function is told of these. */
+bool am__may_run_callbacks(const am_comm *comm);
+void am__hasten_callback(am_request *request);
 
 /* The others must not hold it, nor any other lock. The second leaves them to its caller's caller if
  * this thread is in one of them, so that a callback that posts does not recurse without end. */

@@ -119,8 +119,10 @@ static bool progress_other(am_comm *comm, int64_t now, struct am__doorbell_set *
         pthread_mutex_unlock(&comm->lock);
         return false;
     }
-    bool moved = am__progress_and_check(comm, now) || am__has_callbacks(comm);
-    if (am__has_callbacks(comm) && !*calls_back) {
+    bool moved = am__progress_and_check(comm, now);
+    bool has_callbacks = am__may_run_callbacks(comm);
+    moved |= has_callbacks;
+    if (has_callbacks && !*calls_back) {
         comm->callback_runners++;
         *calls_back = comm;
     }

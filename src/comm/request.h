@@ -22,6 +22,7 @@ struct am_request {
     size_t first_unfinished;  /* all calls before it have finished */
     bool finished;            /* its callback too, so that a wait may report it */
     bool released, concluded;
+    bool is_urgent; /* a callback has tested it or waited for it */
     am_callback *callback;
     void *context;
     struct am__any_waiter *waiter;

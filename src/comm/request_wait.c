@@ -12,11 +12,17 @@
 #include "comm/wait.h"
 
 enum { BRIEF_POLLS = 64 };
+static void note_interest(am_request *request)
+{
+    if (AM__UNLIKELY(request->callback))
+        am__hasten_callback(request);
+}
 
 /* These ask about a request with the lock, and tell the deadlines in what way it is wanted. */
 static bool is_finished_when_awaited(const void *subject)
 {
     am_request *request = (am_request *)subject;
+    note_interest(request);
     struct am__task *task = request->finished ? NULL : am__first_unfinished(request);
     if (task)
         am__start_deadline(&request->comm->deadlines, task);
@@ -26,6 +32,7 @@ static bool is_finished_when_awaited(const void *subject)
 static bool is_finished_when_tested(const void *subject)
 {
     am_request *request = (am_request *)subject;
+    note_interest(request);
     if (!request->finished)
         am__note_test(&request->comm->deadlines, am__first_unfinished(request));
     return request->finished;
@@ -215,6 +222,7 @@ static size_t set_waiter(am_request **requests, size_t count, struct any_wait *w
         }
         if (wait && has_deadline(requests[i]))
             wait->has_deadline = true;
+        note_interest(requests[i]);
         requests[i]->waiter = wait ? &wait->waiter : NULL;
         found = requests[i]->finished && found == count ? i : found;
     }

@@ -45,7 +45,7 @@ static bool poll_once(struct waiter *waiter, int64_t now, struct am__doorbell_se
     if (waiter->locks)
         am__lock(comm);
     bool moved = now ? am__progress_and_check(comm, now) : am__progress(comm);
-    bool has_callbacks = am__has_callbacks(comm);
+    bool has_callbacks = am__has_callbacks(comm) && am__may_run_callbacks(comm);
     waiter->next_deadline = comm->deadlines.next;
     waiter->done = waiter->over(waiter->subject);
     if (doorbells && !moved && comm->link.remote)

@@ -426,6 +426,51 @@ static void a_callback_may_set_one_for_a_finished_request_elsewhere(struct rank 
     am_comm_destroy(other);
 }
 
+struct forwarder {
+    am_comm *from, *to;
+    int round, calls;
+};
+
+/* In round 0 it sends on another communicator. In the others it waits for a request of its own
+ * communicator that has a callback too. */
+static void forward(void *context, am_status status, const char *error)
+{
+    struct forwarder *forwarder = context;
+    struct outcome outcome = {0};
+    (void)error;
+    CHECK_OK(status);
+    forwarder->calls++;
+    if (!forwarder->round) {
+        CHECK_OK(am_send(forwarder->to, NULL, 0, AM_U8, AM_NULL_PEER, 0));
+        return;
+    }
+    am_request *request = post_int(forwarder->from, AM_SEND, &(int32_t){0}, AM_NULL_PEER, 0);
+    CHECK_OK(am_on_finish(request, note_outcome, &outcome));
+    CHECK_OK(forwarder->round == 1 ? am_wait(request) : am_wait_any(&request, 1, &(size_t){0}));
+    CHECK_EQUAL(outcome.calls, 1);
+}
+
+/* If the call in each callback ran the next one, they would overflow the stack. */
+static void many_callbacks_may_block(struct rank *self)
+{
+    enum { MANY = 20000 };
+    struct forwarder forwarder = {self->comm, split(self->comm, 0, 0), .round = self->round};
+    am_request *request = NULL;
+    for (int i = 0; i < MANY && self->index == 0; i++) {
+        am_request_release(request);
+        CHECK_OK(am_post_recv(self->comm, NULL, 0, AM_U8, 1, 0, NULL, &request));
+        CHECK_OK(am_on_finish(request, forward, &forwarder));
+    }
+    for (int i = 0; i < MANY && self->index == 1; i++)
+        CHECK_OK(am_send(self->comm, NULL, 0, AM_U8, 0, 0));
+    harness_barrier(self);
+    if (self->index == 0) {
+        CHECK_OK(am_wait(request));
+        CHECK_EQUAL(forwarder.calls, MANY);
+    }
+    am_comm_destroy(forwarder.to);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -453,6 +498,7 @@ int main(void)
         ON_PROCESSES(a_call_goes_on_while_a_callback_from_elsewhere_blocks, .sizes = {2}),
         ON_THREADS(a_callback_that_destroys_what_its_thread_waits_on_fails_it, .sizes = {1}),
         ON_THREADS(a_callback_may_set_one_for_a_finished_request_elsewhere, .sizes = {1}),
+        ON_PROCESSES(many_callbacks_may_block, .sizes = {2}, .rounds = 3),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
