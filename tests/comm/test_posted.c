@@ -38,6 +38,26 @@ static void calls_match_in_order_however_they_are_made(struct rank *self)
     }
 }
 
+/* Rank 0's post makes the first of its two chunks of results, which is shorter than a full one.
+ * Rank 1 reads in place what it can, before rank 0 goes on. */
+static void results_are_read_only_once_they_are_made(struct rank *self)
+{
+    struct call_spec spec = plain_spec(AM_ALL_REDUCE, 160);
+    struct contiguous_case test;
+    am_request *request = NULL;
+    bool finished = false;
+    contiguous_prepare(&test, self->comm, &spec);
+    for (int turn = self->size; turn--; harness_barrier(self))
+        if (turn == self->index)
+            request = post(self->comm, &test.call);
+    if (self->index == 1)
+        CHECK_OK(am_test(request, &finished));
+    harness_barrier(self);
+    if (!finished)
+        CHECK_OK(am_wait(request));
+    contiguous_verify(&test);
+}
+
 static void posting_and_testing_do_not_block(struct rank *self)
 {
     if (self->index == 1)
@@ -174,6 +194,8 @@ int main(void)
                 .options.chunk_bytes = 256),
         ON_BOTH(calls_match_in_order_however_they_are_made, .sizes = {1, 3}, .rounds = 2,
                 .options = {.chunk_bytes = 256, .progress_thread = true}),
+        ON_THREADS(results_are_read_only_once_they_are_made, .sizes = {2},
+                   .options.chunk_bytes = 256),
         ON_BOTH(posting_and_testing_do_not_block, .sizes = {2}),
         ON_BOTH(a_bounded_wait_does_no_harm, .sizes = {2}),
         ON_BOTH(description_and_label_are_copied, .sizes = {2}),

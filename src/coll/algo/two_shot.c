@@ -89,7 +89,9 @@ static bool receive_results(struct am__collective *call, struct two_shot *state,
     }
     struct am__view output;
     am__view_flat(&output, call->attached[2 * (size_t)peer + 1].base, call->args.out.bytes);
-    if (!am__read_chunk(link, call->number, results, &output, state->shares.chunk))
+    /* As its owner has cut it. What lies beyond has not been reduced yet. */
+    bytes = am__even_chunk(results, state->shares.chunk);
+    if (!am__read_chunk(link, call->number, results, &output, bytes))
         return false;
     am__release(link, AM__MULTICAST, peer);
     return true;
