@@ -116,7 +116,7 @@ AM_API void am_request_release(am_request *request);
 /* Has `callback` called once, when the request has finished and its results are written: at once,
  * or by the thread that advances it then. A wait or a test reports the request only after that.
  * `error` is "" on success, and valid during the callback. That may call the library, but not wait
- * for its own request or destroy its own communicator. */
+ * for its own request, or destroy its own communicator or one that its thread is in a call on. */
 typedef void am_callback(void *context, am_status status, const char *error);
 AM_API am_status am_on_finish(am_request *request, am_callback *callback, void *context);
 

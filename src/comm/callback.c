@@ -181,8 +181,9 @@ static bool none_is_relied_on(const void *subject)
 void am__await_released(am_comm *comm)
 {
     am__lock(comm);
-    if (!none_is_relied_on(comm))
+    while (!none_is_relied_on(comm))
         am__wait_until(comm, none_is_relied_on, comm);
+    am__close_requests(comm); /* before a progress thread can match another receive */
     am__unlock(comm);
 }
 

@@ -26,7 +26,7 @@ void am__run_callbacks_unless_nested(am_comm *comm);
 /* Also in one that has interrupted a call on it. */
 bool am__is_in_callback_of(const am_comm *comm);
 
-/* At a destroy. The first waits for released calls that other ranks rely on, and the second for
- * other threads to return from callbacks. */
+/* At a destroy. The first waits for released calls that other ranks rely on, and closes the
+ * requests. The second waits for other threads to return from callbacks. */
 void am__await_released(am_comm *comm);
 void am__await_callbacks(am_comm *comm);

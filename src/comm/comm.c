@@ -185,7 +185,6 @@ void am_comm_destroy(am_comm *comm)
         am_comm_abort(comm, "it destroyed its communicator with calls unfinished");
         am__progress(comm);
     }
-    am__close_requests(comm);
     am__unlock(comm);
     const struct am__backend *backend =
         comm->device_state ? comm->device_state->context.backend : NULL;

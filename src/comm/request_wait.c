@@ -12,6 +12,7 @@
 #include "comm/wait.h"
 
 enum { BRIEF_POLLS = 64 };
+
 static void note_interest(am_request *request)
 {
     if (AM__UNLIKELY(request->callback))
