@@ -106,8 +106,8 @@ am_status am__begin_post(am_comm *comm, size_t count, am_request **result)
     am__lock(comm);
     if (AM__UNLIKELY(comm->is_closed)) { /* only a callback gets here */
         am__unlock(comm);
-        return am__record_error(comm,
-                                am__fail(AM_ERR_CLOSED, "the communicator is being destroyed"));
+        am__record_error(comm, am__fail(AM_ERR_CLOSED, "the communicator is being destroyed"));
+        return AM_ERR_CLOSED;
     }
     if ((*result = am__add_request(comm, count)))
         return AM_OK;

@@ -31,7 +31,7 @@ static bool add_block(struct am__link *link, struct am__envelope_queue *queue, i
     size_t bytes =
         queue->out.block ? am__min(2 * queue->out.block->bytes, LARGEST_BLOCK) : FIRST_BLOCK;
     struct am__mapping *block = NULL;
-    if (am__arena_claim(link->arena, bytes, 0, &block) != AM_OK ||
+    if (am__arena_claim(link->arena, bytes, 0, &block) != AM_OK || !block ||
         am__arena_back(link->arena, block, 0, bytes) != AM_OK) {
         am__arena_unmap(link->arena, block);
         queue->next_block_time = now + RETRY_TIME;

@@ -179,7 +179,7 @@ static void the_other_forms_of_messages_work_on_the_gpu(struct rank *self)
             CHECK_OK(am_probe(self->comm, previous, i, NULL, &calls->message));
         CHECK_OK(am_run_batch(self->comm, calls, COUNT(calls)));
         CHECK(envelope.peer == previous && envelope.tag == i && envelope.count == counts[i]);
-        float values[CAPACITY];
+        float values[CAPACITY] = {0};
         am_tensor host = am_vector(values, CAPACITY, AM_F32);
         CHECK_OK(am_tensor_copy(&room, &host));
         for (size_t at = 0; at < CAPACITY; at++)
