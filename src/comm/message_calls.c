@@ -37,13 +37,15 @@ __attribute__((noinline)) static am_status run(am_comm *comm,
     return am__run(comm, &task);
 }
 
-static am_status post(am_comm *comm, const struct am__flat_message *message, am_request **request)
+AM__ALWAYS_INLINE am_status post(am_comm *comm, const struct am__flat_message *message,
+                                 am_request **request)
 {
     AM__TRY(am__begin_post(comm, 1, request));
     if (message->kind == AM_SEND && am__post_send_fast(*request, message))
         return AM_OK;
     describe(&(*request)->calls->task.call, message);
-    am__end_post(*request);
+    if (message->kind == AM_SEND || !am__post_receive_fast(*request, message))
+        am__end_post(*request);
     return AM_OK;
 }
 

@@ -80,6 +80,21 @@ AM__ALWAYS_INLINE bool am__post_send_fast(am_request *request, const struct am__
     return true;
 }
 
+/* The same for a receive that has been described. It waits for a step, as am__end_post lets it. */
+AM__ALWAYS_INLINE bool am__post_receive_fast(am_request *request,
+                                             const struct am__flat_message *receive)
+{
+    am_comm *comm = request->comm;
+    if (comm->threaded || !am__fast_peer(comm, receive) ||
+        !am__list_empty(&comm->p2p.matcher.unexpected) ||
+        receive->count * am__width(receive->dtype) > comm->link.tuning.eager)
+        return false;
+    am__p2p_submit_plain(&comm->p2p, &request->calls->task);
+    am__unlock(comm);
+    am__doorbell_wake(&comm->link.doorbells[comm->link.rank]); /* whoever advances it may sleep */
+    return true;
+}
+
 /* Leaves the next envelope where it is, unless it is the very message. */
 AM__ALWAYS_INLINE bool am__receive_fast(am_comm *comm, const struct am__flat_message *receive)
 {

@@ -187,15 +187,43 @@ static void start_receive(struct am__p2p *p2p, struct am__task *receive)
     }
 }
 
+static void reset_protocol(struct am__task *task)
+{
+    task->p2p.state = AM__UNMATCHED;
+    task->p2p.ahead = 0;
+    task->p2p.unflushed = task->p2p.is_kept = false;
+    task->p2p.is_over_budget = task->p2p.is_explained = false;
+}
+
+void am__p2p_submit_plain(struct am__p2p *p2p, struct am__task *receive)
+{
+    const am_tensor *out = &receive->call.out;
+    size_t bytes = out->shape[0] * am__width(out->dtype);
+    receive->stats = (am_stats){.name = "recv",
+                                .algorithm = "rendezvous",
+                                .link = "memory",
+                                .number = am__count_up(&p2p->started),
+                                .participants = 2,
+                                .peer = receive->call.peer,
+                                .steps = 1,
+                                .bytes_received = bytes};
+    reset_protocol(receive);
+    receive->p2p.staging.failed = false;
+    receive->p2p.count = out->shape[0];
+    receive->p2p.token = (struct am__token){0};
+    am__view_flat(&receive->p2p.data.view, out->data, bytes);
+    am__set_range(&receive->p2p.data, 0, bytes);
+    am__list_append(p2p->unfinished, &receive->unfinished);
+    am__p2p_count(p2p, receive, 1);
+    am__keep_receive(&p2p->matcher, receive);
+}
+
 void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_failure)
 {
     struct am__link *link = p2p->link;
     /* A probe goes by the number of the receive that may follow it. */
     task->stats.number = task->p2p.probe ? p2p->started + 1 : am__count_up(&p2p->started);
-    task->p2p.state = AM__UNMATCHED;
-    task->p2p.ahead = 0;
-    task->p2p.unflushed = task->p2p.is_kept = false;
-    task->p2p.is_over_budget = task->p2p.is_explained = false;
+    reset_protocol(task);
     despite_failure &= task->call.kind == AM_RECV && !p2p->dropped;
     if (am__has_failed(link, AM__ANY_CALL) && !despite_failure) {
         am__task_finish(task, am__fail_with_cause(link, 0));

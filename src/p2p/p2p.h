@@ -49,6 +49,10 @@ void am__address_claimed(const struct am__p2p *p2p, struct am__task *receive);
 /* With `despite_failure`, a receive may still take a message that has arrived. */
 void am__p2p_submit(struct am__p2p *p2p, struct am__task *task, bool despite_failure);
 
+/* The same for a receive into contiguous host memory from a known peer on this host, whose
+ * arguments are good, while there is no failure and no unexpected message. */
+void am__p2p_submit_plain(struct am__p2p *p2p, struct am__task *receive);
+
 /* Returns whether anything changed. */
 bool am__p2p_step(struct am__p2p *p2p);
 

@@ -7,19 +7,6 @@
 
 enum { MOST_ENVELOPES = 64 }; /* in one step */
 
-void am__p2p_count(struct am__p2p *p2p, const struct am__task *task, int change)
-{
-    p2p->tasks += (size_t)change;
-    if (task->stats.peer == AM_ANY_SOURCE) {
-        p2p->from_anyone += (size_t)change;
-        return;
-    }
-    struct am__p2p_peer *peer = p2p->peers[task->stats.peer];
-    peer->tasks += (size_t)change;
-    if (am__list_empty(&peer->active))
-        am__list_append(&p2p->active, &peer->active);
-}
-
 void am__p2p_finish(struct am__p2p *p2p, struct am__task *task, am_status status)
 {
     if (task->p2p.is_kept)

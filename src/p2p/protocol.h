@@ -9,6 +9,7 @@
  * trip. If no receive is there, the receiver drops them, and its CTS asks for them again. */
 #pragma once
 
+#include "allmesh/collectives.h"
 #include "p2p/p2p.h"
 
 enum { AM__UNMATCHED = 0 };
@@ -24,5 +25,17 @@ void am__answer_probe(struct am__p2p *p2p, struct am__task *probe, int sender,
                       const struct am__envelope *envelope, am_message *message);
 
 /* A task counts toward the peer in stats.peer, or as one from anyone. */
-void am__p2p_count(struct am__p2p *p2p, const struct am__task *task, int change);
+static inline void am__p2p_count(struct am__p2p *p2p, const struct am__task *task, int change)
+{
+    p2p->tasks += (size_t)change;
+    if (task->stats.peer == AM_ANY_SOURCE) {
+        p2p->from_anyone += (size_t)change;
+        return;
+    }
+    struct am__p2p_peer *peer = p2p->peers[task->stats.peer];
+    peer->tasks += (size_t)change;
+    if (am__list_empty(&peer->active))
+        am__list_append(&p2p->active, &peer->active);
+}
+
 void am__p2p_finish(struct am__p2p *p2p, struct am__task *task, am_status status);

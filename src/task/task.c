@@ -4,24 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void am__task_init(struct am__task *task)
-{
-    task->purpose = NULL;
-    task->parts = NULL;
-    task->salt = task->batch = task->whole_bytes = 0;
-    task->request = NULL;
-    task->p2p.probe = AM__NO_PROBE;
-    task->device = (struct am__task_device){0};
-    task->trace.entered = 0;
-    task->trace.sent = NULL;
-    task->header_posted = task->finished = false;
-    task->status = AM_OK;
-    task->error = NULL;
-    am__list_init(&task->deadline.node);
-    am__list_init(&task->unfinished);
-    am__list_init(&task->queued);
-}
-
 void am__task_release(struct am__task *task)
 {
     if (task->trace.sent != task->trace.few)

@@ -76,7 +76,7 @@ void am__tune(struct am__tuning *tuning, const struct am__tuning_params *params,
     size_t ranks = (size_t)size, peers = am__max(ranks - 1, 1);
     size_t limit = limit_of(params), chunk = cached_chunk(params);
     tune_chunks(tuning, params, local_size);
-    tuning->eager = fit(fit(ENVELOPE_BUDGET / ENVELOPE_SLOTS / ranks, 128, 4 * KIB), 0, limit);
+    tuning->eager = fit(fit(ENVELOPE_BUDGET / ENVELOPE_SLOTS / ranks, 128, 16 * KIB), 0, limit);
     /* The window also covers a batch that is not full yet, and one that is on its way. */
     tuning->credit_batch = am__max(params->eager_budget / peers / 8, 1);
     tuning->credit_window = params->eager_budget / peers + 2 * tuning->credit_batch;

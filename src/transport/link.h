@@ -276,6 +276,12 @@ static inline void am__publish(struct am__link *link, enum am__channel channel, 
             am__doorbell_ring(&link->doorbells[other]);
 }
 
+static inline char *am__multicast_slot(const struct am__link *link, int peer, uint64_t count)
+{
+    return am__strided_at(&link->multicast_slots, link->endpoints[peer].local) +
+           (count & link->multicast.ring.mask) * AM__LINE_PAIR;
+}
+
 /* A local peer's next slot, published or not. A ring from it must be open. */
 static inline char *am__incoming_slot(const struct am__link *link, enum am__channel channel,
                                       int peer)
@@ -287,8 +293,7 @@ static inline char *am__incoming_slot(const struct am__link *link, enum am__chan
     const struct am__endpoint *endpoint = &link->endpoints[peer];
     if (channel < AM__MULTICAST)
         return am__slot_at(link, channel, peer, endpoint->released[channel]);
-    return am__strided_at(&link->multicast_slots, endpoint->local) +
-           (endpoint->released[channel] & link->multicast.ring.mask) * AM__LINE_PAIR;
+    return am__multicast_slot(link, peer, endpoint->released[channel]);
 }
 
 /* A peer's next slot, or NULL if it is not published yet. */

@@ -238,10 +238,23 @@ void am__dirty_if_cheap(struct am__link *link, const char *lines, size_t bytes)
         atomic_store_explicit(&self->keeps_lines_clean, true, memory_order_relaxed);
 }
 
+/* The reader then sets the pace, and should not spend time to spare the writer's. */
+static bool is_writer_well_ahead(const struct am__link *link, enum am__channel channel, int peer)
+{
+    enum { LEAD = 2 };
+    if (channel != AM__MULTICAST) {
+        const struct am__ring *ring = &am__duplex_with(link, channel, peer)->in;
+        return am__is_published(am__ring_slot(ring, ring->count + LEAD), ring->count + LEAD);
+    }
+    uint64_t count = link->endpoints[peer].released[channel] + LEAD;
+    return am__is_published(am__multicast_slot(link, peer, count), count);
+}
+
 void am__recycle_buffer(struct am__link *link, enum am__channel channel, int peer, char *read)
 {
     if (peer != link->rank && has_one_reader(link, channel) &&
-        !swap_buffers(link, channel, peer, read) && am__may_dirty(link))
+        !swap_buffers(link, channel, peer, read) && am__may_dirty(link) &&
+        !is_writer_well_ahead(link, channel, peer))
         am__dirty_if_cheap(link, am__payload(channel, read), am__slot_bytes(read));
 }
 

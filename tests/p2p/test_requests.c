@@ -25,7 +25,7 @@ static void any_gives_the_one_that_finished(struct rank *self)
     static const int order[REQUESTS] = {3, 5, 0, 4, 1, 2};
     am_comm *comms[2] = {self->comm, split(self->comm, 0, 0)};
     am_request *requests[REQUESTS + 1] = {0};
-    int32_t values[REQUESTS];
+    int32_t values[REQUESTS] = {0};
     size_t index;
     for (int i = 0; self->index == 0 && i < REQUESTS; i++)
         requests[i] = post_int(comms[i % 2], AM_RECV, &values[i], 1, i);
