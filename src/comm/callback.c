@@ -79,6 +79,7 @@ void am__run_callbacks(am_comm *comm)
     while (may_run_next(comm, depth)) {
         am_request *request = AM__ITEM(comm->callbacks.next, am_request, due);
         am_callback *callback = request->callback;
+        frame.request = request;
         int64_t blocked =
             request->waiter ? atomic_exchange(&request->waiter->blocked, 0) : request->blocked;
         am__list_remove(&request->due);
@@ -153,6 +154,15 @@ void am_request_release(am_request *request)
     } else {
         end_if_finished(request);
     }
+}
+
+am_status am__check_not_in_callback(const am_request *request)
+{
+    for (const struct am__callback_frame *frame = am__innermost_callbacks(); frame;
+         frame = frame->outer)
+        AM__CHECK_ARG(frame->request != request,
+                      "a request cannot be waited for while its callback runs on this thread");
+    return AM_OK;
 }
 
 bool am__is_in_callback_of(const am_comm *comm)

@@ -23,6 +23,9 @@ void am__hasten_callback(am_request *request);
 void am__run_callbacks(am_comm *comm);
 void am__run_callbacks_unless_nested(am_comm *comm);
 
+/* Such a wait could never end. */
+am_status am__check_not_in_callback(const am_request *request);
+
 /* Also in one that has interrupted a call on it. */
 bool am__is_in_callback_of(const am_comm *comm);
 

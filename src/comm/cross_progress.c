@@ -89,7 +89,7 @@ void am__unregister_posters(am_comm *comm)
 
 void am__enter_callbacks(am_comm *comm, bool runs_callbacks, struct am__callback_frame *frame)
 {
-    *frame = (struct am__callback_frame){comm, self.callbacks, runs_callbacks};
+    *frame = (struct am__callback_frame){comm, self.callbacks, NULL, runs_callbacks};
     self.callbacks = frame;
     if (!atomic_load_explicit(&am__anyone_posted, memory_order_relaxed))
         atomic_store_explicit(&am__anyone_posted, true, memory_order_relaxed);

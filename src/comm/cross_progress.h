@@ -15,6 +15,7 @@ void am__unregister_posters(am_comm *comm);
 struct am__callback_frame {
     am_comm *comm;
     const struct am__callback_frame *outer;
+    const am_request *request; /* whose callback runs, or NULL */
     bool runs_callbacks; /* and is not just an interrupted call */
 };
 

@@ -158,6 +158,7 @@ static void make_probe(struct am__task *task, int peer, int tag, am_envelope *en
 {
     am__task_init(task);
     task->call = (am_call){.kind = AM_RECV, .peer = peer, .tag = tag, .envelope = envelope};
+    task->call.out.dtype = AM_U8; /* which the null peer's envelope keeps */
     task->purpose = "probe";
     task->p2p.probe = message ? AM__CLAIMS : AM__LOOKS;
     if (message)

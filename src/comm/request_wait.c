@@ -151,6 +151,10 @@ am_status am_wait(am_request *request)
     }
     int64_t blocked = am__trace_now(request->comm);
     am__lock(request->comm);
+    if (AM__UNLIKELY(request->callback) && am__check_not_in_callback(request) != AM_OK) {
+        am__unlock(request->comm);
+        return am__record_error(request->comm, AM_ERR_ARGUMENT);
+    }
     request->blocked = blocked;
     if (!request->finished) {
         poll_briefly(request);
@@ -247,6 +251,7 @@ static am_status take_any(am_request **requests, size_t count, size_t *index, bo
     struct any_wait wait = {0};
     for (size_t i = count; i--;) {
         AM__TRY(requests[i] ? am__check_request(requests[i]) : AM_OK);
+        AM__TRY(requests[i] && blocks ? am__check_not_in_callback(requests[i]) : AM_OK);
         wait.first = requests[i] ? requests[i] : wait.first;
     }
     if (!wait.first)

@@ -26,11 +26,16 @@ bool am__seen_waiting(const struct am__link *link, int rank, int64_t since)
 static void append_chain(struct am__text *text, const struct am__link *link, int rank,
                          int64_t since)
 {
+    bool named[AM_MAX_RANKS] = {0}; /* a cycle is told once */
+    named[rank] = true;
     for (int hops = 0; hops < LONGEST_CHAIN && rank != link->rank; hops++) {
         int next = atomic_load(&link->members[rank].waits_for);
-        if (next < 0 || !am__seen_waiting(link, rank, since))
+        if (next < 0 || next >= link->size || !am__seen_waiting(link, rank, since))
             return;
         am__append(text, ", which waits for rank %d", next);
+        if (named[next])
+            return;
+        named[next] = true;
         rank = next;
     }
 }

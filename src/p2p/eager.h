@@ -1,6 +1,10 @@
 /* Eager messages, and the credit that limits them. Each costs its bytes and an allowance for what
- * its receiver keeps beside them. A sender may be ahead of its receiver by a window of such costs;
- * past that it uses the rendezvous protocol, and so waits. Credit comes back in batches. */
+ * its receiver keeps beside them. A sender may be ahead of its receiver by a window of such costs.
+ * Credit comes back in batches.
+ *
+ * A message past the window is deferred: an RTS keeps its place, and its payload follows in an
+ * envelope of its own once either a CTS or credit has come. The credit may have been on its way all
+ * along, and the receiver may by now wait for something else. */
 #pragma once
 
 #include "p2p/p2p.h"
@@ -9,8 +13,13 @@ enum { AM__EAGER_OVERHEAD = 256 };
 
 _Static_assert(sizeof(am_message) + sizeof(struct am__envelope) <= AM__EAGER_OVERHEAD, "is kept");
 
-/* Does nothing if the channel is full: it is tried again with the next message or step. */
+/* If the channel is full or not yet open, it sets p2p->owes_credit. */
 void am__send_credit(struct am__p2p *p2p, struct am__p2p_peer *peer);
+
+/* For a deferred send: its RTS is out; its CTS has come; credit has come for the peer. */
+void am__await_credit(struct am__p2p *p2p, struct am__task *send);
+void am__queue_payload(struct am__p2p *p2p, struct am__task *send);
+void am__take_credit(struct am__p2p *p2p, struct am__p2p_peer *peer, uint64_t credited);
 
 static inline size_t am__eager_limit(const struct am__link *link, int peer)
 {

@@ -9,7 +9,8 @@ enum am__envelope_kind {
     AM__RTS,       /* request to send a large one */
     AM__CTS,       /* clear to send its chunks */
     AM__FIN,       /* finished: it has been read in place */
-    AM__CREDIT     /* `count` is the cost of all eager messages that have been received */
+    AM__CREDIT,    /* `count` is the cost of all eager messages that have been received */
+    AM__PAYLOAD    /* of a deferred message: `count` bytes, with the send's number as `dtype` */
 };
 
 enum { AM__SHORT_MESSAGE = 32 };
@@ -22,7 +23,8 @@ struct am__envelope {
         char short_payload[AM__SHORT_MESSAGE];
         struct {
             uint64_t send_id;   /* the send's number */
-            uint32_t on_device; /* in RTS and CTS: it is for the devices' backend */
+            uint16_t on_device; /* in RTS and CTS: it is for the devices' backend */
+ uint16_t deferred; /* in RTS: it is small, and lacks credit */
             uint32_t ahead; /* in RTS: chunks that follow at once. In CTS: whether they were kept */
             union {
                 struct am__token token; /* in RTS: of its buffer, if that is exported */

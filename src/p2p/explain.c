@@ -1,4 +1,4 @@
-/* What a timeout says about a send or a receive, beyond whom it waited for. */
+/* What a timeout or a departure says about a send or a receive, beyond whom it waited for. */
 #include "allmesh/collectives.h"
 #include "p2p/p2p.h"
 
@@ -54,8 +54,8 @@ void am__explain_wait(struct am__p2p *p2p, struct am__task *task)
     } else if (call->kind == AM_SEND && task->p2p.is_kept) {
         am__append(&text, "; no receive has matched rank %d's ", p2p->link->rank);
         append_message(&text, task->p2p.count, call->in.dtype, call->tag);
-        if (task->p2p.is_over_budget)
-            am__append(&text, ", and earlier messages have used up ALLMESH_EAGER_BUDGET");
+        if (task->p2p.is_deferred)
+            am__append(&text, ", for which ALLMESH_EAGER_BUDGET has no room");
     }
     am__set_error("%s", text.chars);
 }

@@ -44,6 +44,8 @@ void am__matcher_release(struct am__matcher *matcher)
     am__keyed_release(&matcher->receives);
     am__keyed_release(&matcher->messages);
     am__keyed_release(&matcher->sends);
+    am__keyed_release(&matcher->payloads);
+    am__keyed_release(&matcher->awaiting);
 }
 
 void am__keep_receive(struct am__matcher *matcher, struct am__task *receive)
@@ -90,23 +92,76 @@ void am__forget_task(struct am__matcher *matcher, struct am__task *task)
 {
     if (!task->p2p.is_kept)
         return;
-    bool sends = task->call.kind == AM_SEND;
-    am__keyed_remove(sends ? &matcher->sends : &matcher->receives, &task->p2p.kept);
-    if (!sends)
+    if (task->call.kind == AM_SEND) {
+        am__keyed_remove(&matcher->sends, &task->p2p.kept);
+    } else if (task->p2p.is_deferred) {
+        am__keyed_remove(&matcher->awaiting, &task->p2p.kept);
+    } else {
+        am__keyed_remove(&matcher->receives, &task->p2p.kept);
         matcher->receives_by_pattern[pattern_of(task->call.peer, task->call.tag)]--;
+    }
     task->p2p.is_kept = false;
+}
+
+static am_message *copy_envelope(const struct am__matcher *matcher, int sender,
+                                 const struct am__envelope *envelope)
+{
+    size_t bytes = am__slot_bytes(envelope);
+    am_message *message = malloc(sizeof *message + am__max(bytes, sizeof *envelope));
+    if (message) {
+        message->matcher = matcher;
+        message->sender = sender;
+        memcpy(message->envelope, envelope, bytes);
+    }
+    return message;
+}
+
+static uint64_t key_of_send(int sender, uint64_t number)
+{
+    return number * AM_MAX_RANKS + (uint64_t)sender;
+}
+
+void am__await_payload(struct am__matcher *matcher, struct am__task *receive)
+{
+    am__keyed_append(&matcher->awaiting, &receive->p2p.kept,
+                     key_of_send(receive->stats.peer, receive->p2p.send_id));
+    receive->p2p.is_kept = receive->p2p.is_deferred = true;
+}
+
+struct am__task *am__find_awaiting(struct am__matcher *matcher, int sender, uint64_t number)
+{
+    struct am__task *receive =
+        task_of(am__keyed_first(&matcher->awaiting, key_of_send(sender, number)));
+    if (receive)
+        am__forget_task(matcher, receive);
+    return receive;
+}
+
+bool am__keep_payload(struct am__matcher *matcher, int sender, const struct am__envelope *payload)
+{
+    am_message *message = copy_envelope(matcher, sender, payload);
+    if (message) {
+        am__list_append(&matcher->claimed, &message->node);
+        am__keyed_append(&matcher->payloads, message->patterns, key_of_send(sender, payload->dtype));
+    }
+    return message;
+}
+
+am_message *am__find_payload(struct am__matcher *matcher, int sender, uint64_t number)
+{
+    struct am__keyed *entry = am__keyed_first(&matcher->payloads, key_of_send(sender, number));
+    if (!entry)
+        return NULL;
+    am__keyed_remove(&matcher->payloads, entry);
+    return AM__ITEM(entry, am_message, patterns);
 }
 
 am_message *am__keep_unexpected(struct am__matcher *matcher, int sender,
                                 const struct am__envelope *envelope)
 {
-    size_t bytes = am__slot_bytes(envelope);
-    am_message *message = malloc(sizeof *message + am__max(bytes, sizeof *envelope));
+    am_message *message = copy_envelope(matcher, sender, envelope);
     if (!message)
         return NULL;
-    message->matcher = matcher;
-    message->sender = sender;
-    memcpy(message->envelope, envelope, bytes);
     am__list_append(&matcher->unexpected, &message->node);
     for (int pattern = 0; pattern < patterns_matching(envelope->tag); pattern++)
         am__keyed_append(&matcher->messages, &message->patterns[pattern],

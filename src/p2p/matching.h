@@ -19,6 +19,7 @@ struct am_message {
 
 struct am__matcher {
     struct am__keyed_queues receives, messages, sends;
+    struct am__keyed_queues payloads, awaiting; /* of deferred messages, and their receives */
     struct am__node unexpected, claimed; /* messages, oldest first */
     size_t receives_by_pattern[AM__PATTERNS];
     uint64_t posted;
@@ -33,6 +34,13 @@ struct am__task *am__find_receive(struct am__matcher *matcher, int sender, int t
 
 void am__keep_rts(struct am__matcher *matcher, struct am__task *send);
 struct am__task *am__find_rts(struct am__matcher *matcher, int receiver, uint64_t number);
+
+/* A deferred message's payload and its matched receive find each other by the send's number. A
+ * payload that is kept counts as claimed. The finding functions remove what they return. */
+void am__await_payload(struct am__matcher *matcher, struct am__task *receive);
+struct am__task *am__find_awaiting(struct am__matcher *matcher, int sender, uint64_t number);
+bool am__keep_payload(struct am__matcher *matcher, int sender, const struct am__envelope *payload);
+am_message *am__find_payload(struct am__matcher *matcher, int sender, uint64_t number);
 
 /* Removes a task, if it is kept. */
 void am__forget_task(struct am__matcher *matcher, struct am__task *task);

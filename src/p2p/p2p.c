@@ -35,6 +35,7 @@ static bool add_peer(struct am__p2p *p2p, int rank)
         am__list_init(&peer->sending);
         am__list_init(&peer->receiving);
         am__list_init(&peer->reading);
+        am__list_init(&peer->deferred);
         am__list_init(&peer->active);
     }
     return peer;
@@ -192,7 +193,7 @@ static void reset_protocol(struct am__task *task)
     task->p2p.state = AM__UNMATCHED;
     task->p2p.ahead = 0;
     task->p2p.unflushed = task->p2p.is_kept = false;
-    task->p2p.is_over_budget = task->p2p.is_explained = false;
+    task->p2p.is_deferred = task->p2p.is_explained = false;
 }
 
 void am__p2p_submit_plain(struct am__p2p *p2p, struct am__task *receive)
@@ -344,8 +345,12 @@ static bool step_after_departures(struct am__p2p *p2p)
     AM__EACH (node, p2p->unfinished) {
         struct am__task *task = AM__ITEM(node, struct am__task, unfinished);
         int peer = task->stats.peer;
-        if (am__is_message(task->call.kind) && (peer == AM_ANY_SOURCE ? alone : gone[peer]))
-            am__p2p_finish(p2p, task, fail_as_left(peer));
+        if (!am__is_message(task->call.kind) || !(peer == AM_ANY_SOURCE ? alone : gone[peer]))
+            continue;
+        am_status status = fail_as_left(peer);
+        if (am__is_unmatched(task))
+            am__explain_wait(p2p, task);
+        am__p2p_finish(p2p, task, status);
     }
     return true;
 }

@@ -15,6 +15,7 @@ struct am__p2p_peer {
     struct am__node sending;   /* sends that have had their CTS */
     struct am__node receiving; /* receives that have sent their CTS */
     struct am__node reading;   /* receives by zero copy */
+    struct am__node deferred;  /* sends that wait for credit or a CTS */
     struct am__node active;
     int rank;
     bool watched;      /* by the failure detector */
@@ -37,6 +38,7 @@ struct am__p2p {
     struct am__activity activity;
     size_t tasks, from_anyone;
     int first_source; /* whose turn it is to serve a receive from any source */
+    bool owes_credit; /* to some peer, whose channel had no room for it */
     bool dropped;     /* a failure has ended tasks, so order and streams can no longer be trusted */
 };
 
@@ -56,6 +58,9 @@ void am__p2p_submit_plain(struct am__p2p *p2p, struct am__task *receive);
 /* Returns whether anything changed. */
 bool am__p2p_step(struct am__p2p *p2p);
 
+/* For `owes_credit`. A sender may wait for it while this rank has no message to step. */
+void am__p2p_retry_credit(struct am__p2p *p2p);
+
 /* Ends an unfinished task with the status and this thread's error, if it is an unmatched receive.
  */
 void am__p2p_cancel(struct am__p2p *p2p, struct am__task *task, am_status status);
@@ -64,7 +69,7 @@ void am__p2p_cancel(struct am__p2p *p2p, struct am__task *task, am_status status
 void am__p2p_observe(struct am__p2p *p2p, int64_t now);
 int64_t am__p2p_moved_at(const struct am__p2p *p2p, const struct am__task *task);
 
-/* Adds to this thread's error, about a timeout, which message the task has or what came instead. */
+/* Adds to this thread's error, about a wait in vain, which message the task has or what came instead. */
 void am__explain_wait(struct am__p2p *p2p, struct am__task *task);
 
 /* Whether no other rank knows of the task yet. */

@@ -91,6 +91,35 @@ static void shorten(struct am__task *receive, size_t count)
     receive->stats.bytes_received = receive->p2p.data.end;
 }
 
+/* From an eager message, or from the payload of a deferred one. */
+static void copy_out(struct am__p2p *p2p, struct am__task *receive, const struct am__envelope *envelope)
+{
+    size_t bytes = receive->p2p.data.end;
+    if (AM__UNLIKELY(envelope->kind == AM__PAYLOAD && envelope->count != bytes)) {
+        am__fail_garbled(p2p->link, receive->stats.peer);
+        return;
+    }
+    am__view_write(&receive->p2p.data.view, 0, bytes, am__eager_payload(envelope, bytes));
+    am__earn_credit(p2p, p2p->peers[receive->stats.peer], bytes);
+    if (!device_failed(p2p, receive))
+        am__p2p_finish(p2p, receive, AM_OK);
+}
+
+static void receive_deferred(struct am__p2p *p2p, struct am__task *receive, int sender, uint64_t number)
+{
+    am_message *payload = am__find_payload(&p2p->matcher, sender, number);
+    if (payload) {
+        copy_out(p2p, receive, am__envelope_of(payload));
+        am__free_claimed(payload);
+        return;
+    }
+    receive->p2p.send_id = number;
+    receive->p2p.state = AM__CTS;
+    am__await_payload(&p2p->matcher, receive);
+    if (!am__has_left(p2p->link, sender)) /* or else it has sent the payload already */
+        move_to(&p2p->peers[sender]->outbox, receive);
+}
+
 void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
                  const struct am__envelope *envelope)
 {
@@ -103,12 +132,10 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
         drop_chunks_ahead(p2p->peers[sender], envelope);
         fail_everywhere(p2p, receive, status);
     } else if (envelope->kind == AM__EAGER) {
-        size_t bytes = receive->p2p.data.end;
-        am__view_write(&receive->p2p.data.view, 0, bytes, am__eager_payload(envelope, bytes));
         receive->stats.algorithm = "eager";
-        am__earn_credit(p2p, p2p->peers[sender], bytes);
-        if (!device_failed(p2p, receive))
-            am__p2p_finish(p2p, receive, AM_OK);
+        copy_out(p2p, receive, envelope);
+    } else if (envelope->deferred) {
+        receive_deferred(p2p, receive, sender, envelope->send_id);
     } else {
         struct am__p2p_peer *queues = p2p->peers[sender];
         if (receive->device.op) /* a backend moves whole tensors */
@@ -131,7 +158,11 @@ static void take_reply(struct am__p2p *p2p, int peer, const struct am__envelope 
 {
     struct am__task *send = am__find_rts(&p2p->matcher, peer, reply->send_id);
     if (!send)
-        return; /* it has failed since */
+        return; /* it has failed since, or was deferred and has had credit */
+    if (send->p2p.is_deferred) {
+        am__queue_payload(p2p, send);
+        return;
+    }
     p2p->peers[peer]->unanswered--;
     if (send->p2p.ahead && !reply->ahead)
         am__set_range(&send->p2p.data, 0, send->p2p.data.end);
@@ -155,6 +186,8 @@ static bool is_well_formed(const struct am__envelope *envelope)
     size_t bytes = am__slot_bytes(envelope), block, payload;
     if (bytes < offsetof(struct am__envelope, short_payload))
         return false;
+    if (envelope->kind == AM__PAYLOAD)
+        return envelope->count < bytes && bytes == am__eager_length(envelope->count);
     if (envelope->kind != AM__EAGER)
         return (envelope->kind == AM__RTS || envelope->kind == AM__CTS ||
                 envelope->kind == AM__CREDIT) &&
@@ -164,6 +197,21 @@ static bool is_well_formed(const struct am__envelope *envelope)
            payload ==
                bytes - (size_t)(am__eager_payload(envelope, payload) - (const char *)envelope) &&
            payload < bytes;
+}
+
+static void fail_for_memory(struct am__p2p *p2p, int sender)
+{
+    am__set_error("no memory for an early message from rank %d", sender);
+    am__report_failure(p2p->link, AM_ERR_MEMORY, am__next_collective(p2p->link), "recv", 0);
+}
+
+static void take_payload(struct am__p2p *p2p, int sender, const struct am__envelope *payload)
+{
+    struct am__task *receive = am__find_awaiting(&p2p->matcher, sender, payload->dtype);
+    if (receive)
+        copy_out(p2p, receive, payload);
+    else if (!am__keep_payload(&p2p->matcher, sender, payload))
+        fail_for_memory(p2p, sender);
 }
 
 static void take_message(struct am__p2p *p2p, int sender, const struct am__envelope *envelope)
@@ -179,8 +227,7 @@ static void take_message(struct am__p2p *p2p, int sender, const struct am__envel
     drop_chunks_ahead(p2p->peers[sender], envelope);
     am_message *message = am__keep_unexpected(&p2p->matcher, sender, envelope);
     if (!message) {
-        am__set_error("no memory for an early message from rank %d", sender);
-        am__report_failure(p2p->link, AM_ERR_MEMORY, am__next_collective(p2p->link), "recv", 0);
+        fail_for_memory(p2p, sender);
         return;
     }
     if (envelope->kind == AM__RTS)
@@ -201,7 +248,9 @@ static bool receive_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
     if (am__is_remote(p2p->link, peer->rank) && !is_well_formed(envelope))
         am__fail_garbled(p2p->link, peer->rank);
     else if (envelope->kind == AM__CREDIT)
-        peer->credited = envelope->count;
+        am__take_credit(p2p, peer, envelope->count);
+    else if (envelope->kind == AM__PAYLOAD)
+        take_payload(p2p, peer->rank, envelope);
     else if (envelope->kind >= AM__CTS)
         take_reply(p2p, peer->rank, envelope);
     else
@@ -210,42 +259,35 @@ static bool receive_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
     return true;
 }
 
-void am__send_credit(struct am__p2p *p2p, struct am__p2p_peer *peer)
-{
-    struct am__envelope *envelope =
-        am__has_left(p2p->link, peer->rank)
-            ? NULL
-            : am__queue_reserve(p2p->link, &peer->envelopes, peer->rank, sizeof *envelope);
-    if (!envelope)
-        return;
-    *envelope = (struct am__envelope){AM__CREDIT, .count = peer->consumed};
-    peer->told = peer->consumed;
-    am__queue_publish(p2p->link, &peer->envelopes, peer->rank, sizeof *envelope);
-}
-
-/* Credit may be among the envelopes that have come. Without any, the send becomes a rendezvous. */
+/* Credit may be among the envelopes that have come. Without any, the send is deferred. */
 static void find_credit(struct am__p2p *p2p, struct am__p2p_peer *peer, struct am__task *send)
 {
     while (!am__has_credit(p2p->link, peer, send->p2p.data.end)) {
         if (!receive_envelope(p2p, peer)) {
             send->p2p.state = AM__RTS;
-            send->p2p.is_over_budget = true;
+            send->p2p.is_deferred = true;
             send->stats.algorithm = "rendezvous";
             return;
         }
     }
 }
 
+static bool carries_data(const struct am__task *task)
+{
+    return task->p2p.state == AM__EAGER || task->p2p.state == AM__PAYLOAD;
+}
+
 static void fill_envelope(struct am__envelope *envelope, const struct am__task *task)
 {
     envelope->kind = (uint32_t)task->p2p.state;
     envelope->tag = task->call.tag;
-    envelope->dtype = task->call.in.dtype;
-    envelope->count = task->p2p.count;
-    if (task->p2p.state != AM__EAGER) {
+    envelope->dtype = task->p2p.state == AM__PAYLOAD ? task->p2p.send_id : task->call.in.dtype;
+    envelope->count = task->p2p.state == AM__PAYLOAD ? task->p2p.data.end : task->p2p.count;
+    if (!carries_data(task)) {
         memset(envelope->short_payload, 0, sizeof envelope->short_payload);
         envelope->send_id = task->p2p.send_id;
         envelope->ahead = task->p2p.ahead;
+        envelope->deferred = task->p2p.is_deferred;
         envelope->on_device =
             task->p2p.state == AM__RTS ? task->device.op != NULL : task->device.agreed;
         if (task->p2p.state == AM__RTS)
@@ -296,9 +338,9 @@ static bool send_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
     if (!task->p2p.unflushed) {
         if (task->p2p.state == AM__EAGER)
             find_credit(p2p, peer, task);
-        if (task->p2p.state == AM__RTS)
+        if (task->p2p.state == AM__RTS && !task->p2p.is_deferred)
             task->p2p.ahead = count_chunks_ahead(p2p->link, peer, task);
-        size_t bytes = task->p2p.state == AM__EAGER ? am__eager_length(task->p2p.data.end)
+        size_t bytes = carries_data(task) ? am__eager_length(task->p2p.data.end)
                                                     : sizeof(struct am__envelope);
         struct am__envelope *envelope =
             am__queue_reserve(p2p->link, &peer->envelopes, peer->rank, bytes);
@@ -312,21 +354,26 @@ static bool send_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
             am__spend_credit(peer, task->p2p.data.end);
     }
     /* An RTS or a CTS must await its answer at once, which shows it to have arrived. */
-    bool is_final = task->p2p.state == AM__EAGER || task->device.agreed ||
-                    (task->p2p.state == AM__CTS && !task->p2p.data.end);
+    bool is_final = carries_data(task) || task->device.agreed ||
+                    (task->p2p.state == AM__CTS && !task->p2p.data.end && !task->p2p.is_deferred);
     task->p2p.unflushed = is_final && !am__flush(p2p->link, AM__ENVELOPES, peer->rank);
     if (task->p2p.unflushed)
         return false;
     if (task->p2p.state == AM__RTS) {
         am__list_remove(&task->queued);
         am__keep_rts(&p2p->matcher, task);
-        peer->unanswered++;
+        if (task->p2p.is_deferred)
+            am__await_credit(p2p, task);
+        else
+            peer->unanswered++;
         /* One can fail only for lack of memory, which has failed the communicator. */
         for (uint32_t chunk = 0; chunk < task->p2p.ahead; chunk++)
             am__send_chunk(p2p->link, AM__P2P_DATA, peer->rank, &task->p2p.data,
                            next_chunk(p2p->link, peer->rank, &task->p2p.data));
     } else if (task->p2p.state == AM__CTS && !is_final) {
-        move_to(&peer->receiving, task);
+        am__list_remove(&task->queued);
+        if (!task->p2p.is_deferred)
+            am__list_append(&peer->receiving, &task->queued);
     } else {
         am__task_matched(task);
         am__p2p_finish(p2p, task, AM_OK);
@@ -402,8 +449,6 @@ bool am__protocol_step(struct am__p2p *p2p, struct am__p2p_peer *peer)
     int sent = 0, received = 0;
     size_t from_anyone = p2p->from_anyone;
     am__flush(p2p->link, AM__ENVELOPES, peer->rank);
-    if (AM__UNLIKELY(am__owes_credit(p2p->link, peer)))
-        am__send_credit(p2p, peer);
     while (sent < MOST_ENVELOPES && send_envelope(p2p, peer))
         sent++;
     /* Envelopes that nothing waits for stay where they are, which saves copying them. After a

@@ -60,7 +60,7 @@ struct am__task_p2p {
     int state;      /* 0 until a receive is matched; else the kind of its next or last envelope */
     bool unflushed; /* its last envelope is published, but not yet on its way */
     bool is_kept;   /* by the matcher */
-    bool is_over_budget, is_explained;
+    bool is_deferred, is_explained;
     uint32_t ahead; /* as in its envelope */
     struct am__keyed kept;
     uint64_t order; /* among the receives that have been kept */

@@ -47,6 +47,55 @@ static void sends_finish_wherever_the_receiver_is(struct rank *self)
     am_comm_destroy(other);
 }
 
+/* Rank 1 posts twice its share. Once rank 0 has received the first half, the rest must finish
+ * though no receive matches it. Its bytes then wait until after their sender has left. */
+static void a_send_past_the_budget_finishes_when_room_comes(struct rank *self)
+{
+    size_t half = within_budget(self);
+    uint64_t(*data)[BYTES / 8] = calloc(2 * half, sizeof *data);
+    am_request **requests = calloc(2 * half, sizeof(am_request *));
+    CHECK(data && requests);
+    for (size_t i = 0; self->index == 1 && i < 2 * half; i++) {
+        data[i][BYTES / 8 - 1] = i;
+        CHECK_OK(am_post_send(self->comm, data[i], BYTES / 8, AM_U64, 0, (int)(i % 2), &requests[i]));
+    }
+    CHECK_OK(am_barrier(self->comm));
+    for (size_t i = 0; self->index == 0 && i < half; i++)
+        CHECK_OK(am_recv(self->comm, data[i], BYTES / 8, AM_U64, 1, (int)(i % 2)));
+    CHECK_OK(am_wait_all(requests, 2 * half));
+    CHECK_OK(am_barrier(self->comm));
+    if (self->index == 1 && self->round)
+        leave(self);
+    harness_barrier(self);
+    for (size_t tag = 2; self->index == 0 && tag--;)
+        for (size_t i = half + (half + tag) % 2; i < 2 * half; i += 2)
+            CHECK_OK(am_recv(self->comm, data[i], BYTES / 8, AM_U64, 1, (int)tag));
+    for (size_t i = 0; self->index == 0 && i < 2 * half; i++)
+        CHECK_EQUAL(data[i][BYTES / 8 - 1], i);
+    free(requests);
+    free(data);
+}
+
+static void tiny_budget(struct rank *self)
+{
+    (void)self;
+    CHECK(setenv("ALLMESH_EAGER_BUDGET", "16K", 1) == 0);
+}
+
+/* Between hosts, the first credit is due before its connection is open. */
+static void bursts_within_the_budget_need_no_answer(struct rank *self)
+{
+    size_t burst = (16 << 10) / (size_t)(self->size - 1) / COST;
+    for (int turn = 0; turn < 20; turn++) {
+        for (size_t i = 0; self->index == 1 && i < burst; i++)
+            message_run(self->comm, message_to(0, 0, BYTES, i));
+        CHECK_OK(am_barrier(self->comm));
+        for (size_t i = 0; self->index == 0 && i < burst; i++)
+            message_run(self->comm, message_from(1, 0, BYTES, i));
+        CHECK_OK(am_barrier(self->comm));
+    }
+}
+
 static void messages_outlast_their_sender(struct rank *self)
 {
     for (size_t i = 0; self->index == 1 && i < within_budget(self) / 2; i++)
@@ -93,7 +142,7 @@ static void every_send_can_be_a_rendezvous(struct rank *self)
                                                      .in = am_vector(self, 2, AM_U8)));
     CHECK_STATUS(status, AM_ERR_TIMEOUT);
     CHECK_SAYS(self->comm,
-               "2 x u8 with tag 6, and earlier messages have used up ALLMESH_EAGER_BUDGET");
+               "2 x u8 with tag 6, for which ALLMESH_EAGER_BUDGET has no room");
 }
 
 static void a_bad_budget_is_refused(struct rank *self)
@@ -107,6 +156,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_BOTH(sends_finish_wherever_the_receiver_is, .sizes = {2}, .rounds = 2,
                 .configure = small_budget),
+        ON_BOTH(a_send_past_the_budget_finishes_when_room_comes, .sizes = {2}, .rounds = 2, .configure = small_budget),
+        ON_BOTH(bursts_within_the_budget_need_no_answer, .sizes = {2}, .configure = tiny_budget),
         ON_BOTH(messages_outlast_their_sender, .sizes = {2}, .configure = small_budget),
         ON_BOTH(a_sender_waits_past_the_budget, .sizes = {2}, .configure = small_budget),
         ON_BOTH(every_send_can_be_a_rendezvous, .sizes = {2}, .configure = no_budget),

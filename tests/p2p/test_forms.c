@@ -311,6 +311,26 @@ static void no_receive_gets_the_chunks_of_a_mismatched_message(struct rank *self
     message_verify_failed(messages[0]);
 }
 
+static void a_probe_of_the_null_peer_describes_a_message_that_can_be_received(struct rank *self)
+{
+    am_envelope next;
+    am_message *message;
+    CHECK_OK(am_probe(self->comm, AM_NULL_PEER, 7, &next, &message));
+    CHECK_OK(am_recv_message(self->comm, message, NULL, next.count, next.dtype));
+}
+
+static void a_sender_that_has_left_is_told_with_what_it_sent(struct rank *self)
+{
+    int32_t value = 0;
+    if (self->index == 1) {
+        CHECK_OK(am_send(self->comm, &value, 1, AM_I32, 0, 1));
+        leave(self);
+    } else if (self->index == 0) {
+        CHECK_STATUS(am_recv(self->comm, &value, 1, AM_I32, 1, 2), AM_ERR_LEFT);
+        CHECK_SAYS(self->comm, "expects tag 2, but rank 1 has sent it 1 x i32 with tag 1");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -325,6 +345,8 @@ int main(void)
         ON_BOTH(send_recv_shifts, .sizes = {1, 2, 3}),
         ON_THREADS(the_null_peer_is_always_ready, .sizes = {1}, .rounds = 2),
         ON_PROCESSES(no_receive_gets_the_chunks_of_a_mismatched_message, .sizes = {2}),
+        ON_PROCESSES(a_probe_of_the_null_peer_describes_a_message_that_can_be_received, .sizes = {1}),
+        ON_BOTH(a_sender_that_has_left_is_told_with_what_it_sent, .sizes = {2}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -254,6 +254,23 @@ static void destroy_own(void *context, am_status status, const char *error)
     am_comm_destroy(context);
 }
 
+static void wait_for_own(void *request, am_status status, const char *error)
+{
+    (void)status, (void)error;
+    size_t index;
+    CHECK_STATUS(am_wait(*(am_request **)request), AM_ERR_ARGUMENT);
+    CHECK_STATUS(am_wait_any(request, 1, &index), AM_ERR_ARGUMENT);
+    CHECK_SAYS(NULL, "while its callback runs");
+}
+
+static void a_callback_cannot_wait_for_its_own_request(struct rank *self)
+{
+    am_request *request = post_int(self->comm, AM_SEND, &(int32_t){0}, AM_NULL_PEER, 0);
+    CHECK_OK(am_on_finish(request, wait_for_own, &request));
+    CHECK_OK(am_wait(request));
+    CHECK_SAYS(self->comm, "while its callback runs");
+}
+
 static void a_callback_that_destroys_its_communicator_fails_it(struct rank *self)
 {
     am_request *request = post_int(self->comm, AM_SEND, &(int32_t){0}, AM_NULL_PEER, 0);
@@ -490,6 +507,7 @@ int main(void)
         ON_PROCESSES(calls_go_on_while_a_callback_blocks, .sizes = {2}),
         ON_PROCESSES(calls_go_on_while_a_callback_blocks, .sizes = {2}, .rounds = 2,
                      WITH_PROGRESS_THREAD),
+        ON_PROCESSES(a_callback_cannot_wait_for_its_own_request, .sizes = {1}),
         ON_PROCESSES(a_callback_that_destroys_its_communicator_fails_it, .sizes = {2}),
         ON_BOTH(a_batch_is_one_request, .sizes = {1, 3}),
         ON_PROCESSES(a_batch_is_checked_as_one, .sizes = {3}, .rounds = 4),
