@@ -10,7 +10,7 @@
 
 /* Tables, filled once, keep the translation out of the measured time. */
 static MPI_Datatype types[AM_BOOL + 1];
-static MPI_Op ops[AM_SCALED_SUM + 1];
+static MPI_Op ops[AM_MAXIMUM + 1];
 
 static void fill_tables(void)
 {
@@ -26,8 +26,8 @@ static void fill_tables(void)
     types[AM_U64] = MPI_UINT64_T;
     ops[AM_SUM] = MPI_SUM;
     ops[AM_PROD] = MPI_PROD;
-    ops[AM_MIN] = MPI_MIN;
-    ops[AM_MAX] = MPI_MAX;
+    ops[AM_MIN] = ops[AM_MINIMUM] = MPI_MIN;
+    ops[AM_MAX] = ops[AM_MAXIMUM] = MPI_MAX;
     ops[AM_AND] = MPI_BAND;
     ops[AM_OR] = MPI_BOR;
     ops[AM_XOR] = MPI_BXOR;

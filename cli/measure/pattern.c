@@ -68,8 +68,10 @@ static int64_t combine(am_op op, int64_t left, int64_t right)
     case AM_PROD:
         return (int64_t)((uint64_t)left * (uint64_t)right);
     case AM_MIN:
+    case AM_MINIMUM:
         return left < right ? left : right;
     case AM_MAX:
+    case AM_MAXIMUM:
         return left > right ? left : right;
     case AM_AND:
         return left & right;

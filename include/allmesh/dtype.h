@@ -39,7 +39,9 @@ typedef enum am_op {
     AM_AND,
     AM_OR,
     AM_XOR,
-    AM_SCALED_SUM /* floats: each rank's part times that rank's factor, then the sum */
+    AM_SCALED_SUM, /* floats: each rank's part times that rank's factor, then the sum */
+    AM_MINIMUM, /* these two pass a NaN on, as in IEEE 754; AM_MIN and AM_MAX ignore it */
+    AM_MAXIMUM
 } am_op;
 
 /* Bytes in one element, or in one block of a packed type; 0 for an invalid type. */

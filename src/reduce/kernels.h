@@ -31,9 +31,9 @@ struct am__conversions {
 };
 
 struct am__kernels {
-    struct am__kernel of[AM_BOOL + 1][AM_SCALED_SUM + 1];
+    struct am__kernel of[AM_BOOL + 1][AM_MAXIMUM + 1];
     struct am__conversions conversions[AM_BOOL + 1]
-                                      [AM_SCALED_SUM + 1]; /* where partials are not plain */
+                                      [AM_MAXIMUM + 1]; /* where partials are not plain */
 };
 
 /* From the set in use. */

@@ -8,12 +8,14 @@
 
 enum family { FLOAT_ARITHMETIC, FLOAT_ORDER, SIGNED, UNSIGNED, TRUTH };
 
-/* Constant in each kernel, so that every branch on it folds away. */
+/* Constant in each kernel, so that every branch on it folds away; but for the last field, which
+ * spares AM_MINIMUM and AM_MAXIMUM kernels of their own. */
 struct rule {
     enum family family;
     am_dtype dtype;
     am_op op;
     int width;
+    bool passes_nan;
 };
 
 AM__ALWAYS_INLINE struct format format_of(am_dtype dtype)
@@ -41,10 +43,11 @@ AM__ALWAYS_INLINE int pieces(struct rule rule)
     return rule.op == AM_MEAN ? mean_pieces(rule.width) : 1;
 }
 
-/* The ordered integer that loses to every other. Mapped back to a float, it is a NaN. */
-AM__ALWAYS_INLINE vec order_identity(struct rule rule)
+/* The ordered integer that stands for a NaN: it loses to every other, or wins if NaNs are passed on.
+ * Mapped back to a float, either is a NaN. */
+AM__ALWAYS_INLINE vec ordered_nan(struct rule rule)
 {
-    return splat(rule.width, sign_bit(rule.width) - (rule.op == AM_MIN));
+    return splat(rule.width, sign_bit(rule.width) - ((rule.op == AM_MIN) != rule.passes_nan));
 }
 
 /* Moves unsigned numbers to where a signed comparison orders them; and back. */
@@ -71,7 +74,7 @@ AM__ALWAYS_INLINE vec to_leaf(struct rule rule, vec packed, int piece, double fa
     if (rule.family == FLOAT_ARITHMETIC)
         return to_leaf_arithmetic(rule, packed, piece, factor);
     if (rule.family == FLOAT_ORDER)
-        return if_nan(format_of(rule.dtype), packed, order_identity(rule),
+        return if_nan(format_of(rule.dtype), packed, ordered_nan(rule),
                       flip_negatives(format_of(rule.dtype), packed));
     if (rule.family == TRUTH)
         return (vec)((u8s)packed != 0);

@@ -29,6 +29,7 @@ static const char *const op_names[][SPELLINGS] = {
     [AM_SUM] = {"sum"}, [AM_MEAN] = {"mean", "avg"}, [AM_PROD] = {"prod", "product"},
     [AM_MIN] = {"min"}, [AM_MAX] = {"max"},          [AM_AND] = {"and"},
     [AM_OR] = {"or"},   [AM_XOR] = {"xor"},          [AM_SCALED_SUM] = {"scaled_sum", "scaled-sum"},
+    [AM_MINIMUM] = {"minimum"}, [AM_MAXIMUM] = {"maximum"},
 };
 
 size_t am_dtype_size(am_dtype dtype)
@@ -54,7 +55,7 @@ const char *am_dtype_name(am_dtype dtype)
 
 const char *am_op_name(am_op op)
 {
-    return op >= AM_SUM && op <= AM_SCALED_SUM ? op_names[op][0] : "invalid";
+    return op >= AM_SUM && op <= AM_MAXIMUM ? op_names[op][0] : "invalid";
 }
 
 /* The row that holds the name, or 0 with an error. */
@@ -91,7 +92,7 @@ am_status am__check_reduction(am_dtype dtype, am_op op)
     if (am__can_reduce(dtype, op))
         return AM_OK;
     AM__CHECK_ARG(am__width(dtype), "%" PRIu64 " is not a type", dtype);
-    AM__CHECK_ARG(op >= AM_SUM && op <= AM_SCALED_SUM, "%d is not an operation", (int)op);
+    AM__CHECK_ARG(op >= AM_SUM && op <= AM_MAXIMUM, "%d is not an operation", (int)op);
     return am__fail(AM_ERR_ARGUMENT, "%s is not defined on %s elements", am_op_name(op),
                     am_dtype_name(dtype));
 }

@@ -25,10 +25,10 @@ static inline size_t am__width(am_dtype dtype)
 
 static inline bool am__can_reduce(am_dtype dtype, am_op op)
 {
-    if (!am__is_numeric(dtype) || op < AM_SUM || op > AM_SCALED_SUM)
+    if (!am__is_numeric(dtype) || op < AM_SUM || op > AM_MAXIMUM)
         return false;
     if (am__is_float(dtype))
-        return op <= AM_MAX || op == AM_SCALED_SUM;
+        return op <= AM_MAX || op >= AM_SCALED_SUM;
     return op != AM_SCALED_SUM && !(dtype == AM_BOOL && op == AM_MEAN);
 }
 

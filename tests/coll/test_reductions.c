@@ -35,7 +35,7 @@ static unsigned sweep(struct rank *self, struct arena arena)
     int turn = random_below(&rng, 12);
     unsigned paths = 0;
     for (am_dtype dtype = AM_F16; dtype <= AM_BOOL; dtype++) {
-        for (am_op op = AM_SUM; op <= AM_SCALED_SUM; op++) {
+        for (am_op op = AM_SUM; op <= AM_MAXIMUM; op++) {
             if (!oracle_defined(dtype, op))
                 continue;
             struct call_spec spec = {kinds[turn % 4], dtype, op, .arena = arena};

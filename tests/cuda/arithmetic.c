@@ -25,7 +25,7 @@ static void compare(struct reduction *args, size_t count)
 
 static void compare_every_op(struct reduction *args, size_t count)
 {
-    for (args->op = AM_SUM; args->op <= AM_SCALED_SUM; args->op++)
+    for (args->op = AM_SUM; args->op <= AM_MAXIMUM; args->op++)
         if (oracle_defined(args->dtype, args->op) && (args->parts > 1 || args->op == AM_SCALED_SUM))
             compare(args, count);
 }

@@ -50,7 +50,7 @@ static void aligned_buffers_have_the_oracles_bits(struct rank *self)
          *data = memory + MARGIN;
     char expected[ELEMENTS * 8];
     for (am_dtype dtype = AM_F16; dtype <= AM_BOOL; dtype++) {
-        for (am_op op = AM_SUM; op <= AM_SCALED_SUM; op++) {
+        for (am_op op = AM_SUM; op <= AM_MAXIMUM; op++) {
             if (!oracle_defined(dtype, op))
                 continue;
             struct device_copy device_copy;

@@ -20,7 +20,7 @@ static inline int make_factors(void **state __attribute__((unused)))
 static inline void for_each_kernel(int parts, void (*check)(const struct am__reduction *))
 {
     for (am_dtype dtype = AM_F16; dtype <= AM_BOOL; dtype++)
-        for (am_op op = AM_SUM; op <= AM_SCALED_SUM; op++)
+        for (am_op op = AM_SUM; op <= AM_MAXIMUM; op++)
             if (oracle_defined(dtype, op))
                 check(&(struct am__reduction){dtype, op, parts, factors});
 }

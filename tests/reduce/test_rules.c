@@ -97,6 +97,11 @@ TEST(integer_means_are_exact_and_round_toward_zero)
 
 TEST(nans_lose_and_zeros_are_ordered)
 {
+    EXPECT(uint32_t, AM_F32, AM_MAXIMUM, 0x7FC00000, 0x7F800000, 0xFFC00001, 0x40000000);
+    EXPECT(uint32_t, AM_F32, AM_MINIMUM, 0x7FC00000, 0xFF800000, 0x7F800001);
+    EXPECT(uint8_t, AM_F8_E4M3, AM_MINIMUM, 0x7F, 0xFE, 0x7F);
+    EXPECT(float, AM_F32, AM_MINIMUM, -0.0F, 0.0F, -0.0F);
+    EXPECT(float, AM_F32, AM_MAXIMUM, 3, 3, -INFINITY, 2);
     EXPECT(float, AM_F32, AM_MAX, 2, NAN, 2);
     EXPECT(float, AM_F32, AM_MAX, 2, 2, NAN);
     EXPECT(float, AM_F32, AM_MIN, INFINITY, NAN, INFINITY, -NAN);
@@ -164,7 +169,7 @@ TEST(undefined_operations_are_refused)
     const void *inputs[] = {&zero, &zero};
     uint64_t out;
     for (am_dtype dtype = 0; dtype <= AM_BOOL + 1; dtype++)
-        for (int op = 0; op <= AM_SCALED_SUM + 1; op++) {
+        for (int op = 0; op <= AM_MAXIMUM + 1; op++) {
             am_status status =
                 op == AM_SCALED_SUM
                     ? am_reduce_local_scaled(inputs, (double[]){1, 1}, 2, &out, 1, dtype)

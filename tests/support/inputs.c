@@ -28,7 +28,7 @@ void random_type(struct rng *rng, am_kind kind, am_dtype *dtype, am_op *op)
     }
     do {
         *dtype = AM_F16 + random_below(rng, AM_BOOL);
-        *op = AM_SUM + random_below(rng, AM_SCALED_SUM);
+        *op = AM_SUM + random_below(rng, AM_MAXIMUM);
     } while (!oracle_defined(*dtype, *op));
 }
 

@@ -141,6 +141,8 @@ static double float_tree(const struct column *column, int first, int parts) /* N
     double b = float_tree(column, first + left, parts - left);
     if (column->op == AM_MIN || column->op == AM_MAX)
         return float_extreme(a, b, column->op == AM_MIN);
+    if (column->op == AM_MINIMUM || column->op == AM_MAXIMUM)
+        return isnan(a) || isnan(b) ? NAN : float_extreme(a, b, column->op == AM_MINIMUM);
     return rounded(column, column->op == AM_PROD ? a * b : a + b);
 }
 
@@ -168,8 +170,10 @@ static __int128 integer_step(am_op op, __int128 a, __int128 b)
     case AM_PROD:
         return (uint64_t)a * (uint64_t)b;
     case AM_MIN:
+    case AM_MINIMUM:
         return a < b ? a : b;
     case AM_MAX:
+    case AM_MAXIMUM:
         return a > b ? a : b;
     case AM_AND:
         return a & b;
@@ -201,7 +205,9 @@ bool oracle_defined(am_dtype dtype, am_op op)
     case AM_SUM:
     case AM_PROD:
     case AM_MIN:
+    case AM_MINIMUM:
     case AM_MAX:
+    case AM_MAXIMUM:
         return true;
     case AM_MEAN:
         return dtype != AM_BOOL;

@@ -89,8 +89,8 @@ struct Float {
     static EVERYWHERE Bits extreme(am_op op, Bits a, Bits b)
     {
         if (is_nan(a) || is_nan(b))
-            return !is_nan(a) ? a : !is_nan(b) ? b : one_nan;
-        return (rank_of(a) < rank_of(b)) == (op == AM_MIN) ? a : b;
+            return op >= AM_MINIMUM ? one_nan : !is_nan(a) ? a : !is_nan(b) ? b : one_nan;
+        return (rank_of(a) < rank_of(b)) == (op == AM_MIN || op == AM_MINIMUM) ? a : b;
     }
 };
 
@@ -116,7 +116,7 @@ template <class Number, bool is_truth = false> struct Integer {
     {
         if constexpr (is_truth)
             return op == AM_XOR                                  ? !a != !b
-                   : op == AM_SUM || op == AM_MAX || op == AM_OR ? a || b
+                   : op == AM_SUM || op == AM_MAX || op == AM_MAXIMUM || op == AM_OR ? a || b
                                                                  : a && b;
         switch (op) {
         case AM_SUM:
@@ -130,7 +130,7 @@ template <class Number, bool is_truth = false> struct Integer {
         case AM_XOR:
             return a ^ b;
         default:
-            return (Number(a) < Number(b)) == (op == AM_MIN) ? a : b;
+            return (Number(a) < Number(b)) == (op == AM_MIN || op == AM_MINIMUM) ? a : b;
         }
     }
 };

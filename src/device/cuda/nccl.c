@@ -227,7 +227,7 @@ static bool translate(const struct am__op_desc *desc, ncclDataType_t *type, nccl
         [AM_F64] = ncclFloat64 + 1, [AM_I8] = ncclInt8 + 1,       [AM_I32] = ncclInt32 + 1,
         [AM_I64] = ncclInt64 + 1,   [AM_U8] = ncclUint8 + 1,      [AM_U32] = ncclUint32 + 1,
         [AM_U64] = ncclUint64 + 1};
-    static const int ops[AM_SCALED_SUM + 1] = {[AM_SUM] = ncclSum + 1,
+    static const int ops[AM_MAXIMUM + 1] = {[AM_SUM] = ncclSum + 1,
                                                [AM_MEAN] = ncclAvg + 1,
                                                [AM_PROD] = ncclProd + 1,
                                                [AM_MIN] = ncclMin + 1,
