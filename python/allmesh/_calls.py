@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack
 
 from allmesh import _core
@@ -23,24 +24,50 @@ class Options(TypedDict, total=False):
     factor: float  # this rank's, for the operation "scaled_sum"
 
 
-class Receipt(NamedTuple):
-    """What a call has learnt."""
-
+class _Findings(NamedTuple):
     source: int | None = None  # of a receive
     counts: list[int] | None = None  # of a ragged call: how much came from each rank
+
+
+class Receipt(_Findings):
+    """What a call has learnt. As a tuple it is (source, counts)."""
+
+    tag: int | None = None  # these two are of a receive
+    elements: int | None = None
 
 
 _NOTHING = Receipt()
 
 
-def receipt_of(result: int | list[int] | None) -> Receipt:
+def receipt_of(result: _core.Findings) -> Receipt:
     if result is None:
         return _NOTHING
-    return Receipt(source=result) if isinstance(result, int) else Receipt(counts=result)
+    if isinstance(result, list):
+        return Receipt(counts=result)
+    receipt = Receipt(result[0])
+    _, receipt.tag, receipt.elements = result
+    return receipt
+
+
+@dataclass(frozen=True)
+class Message:
+    """What a probe has found."""
+
+    source: int
+    tag: int
+    elements: int
+    dtype: str  # "f32"; "opaque" for records and complex numbers
+    nbytes: int
+    _claim: object = field(repr=False, compare=False)
+    _handle: object = field(repr=False, compare=False)
 
 
 class Calls(ABC, Generic[Result]):
-    """Shares along `dim` are balanced, unless `counts` gives each rank's length."""
+    """Shares along `dim` are balanced, unless `counts` gives each rank's length.
+
+    With `stack`, `dim` is a dimension of length N that a rank's own piece lacks. All-gather and
+    reduce-scatter see that from the arrays.
+    """
 
     rank: int
     size: int
@@ -95,10 +122,12 @@ class Calls(ABC, Generic[Result]):
         dim: int = 0,
         counts: Counts = None,
         ragged: bool = False,
+        stack: bool = False,
         **options: Unpack[Options],
     ) -> Result:
         """As all_gather, but only the root needs an `out`."""
         fields = {"root": root, "dim": dim, "counts": counts, "ragged": ragged, **options}
+        fields["stack"] = stack
         return self._call("gather", data, out, fields)
 
     @guarded
@@ -125,10 +154,11 @@ class Calls(ABC, Generic[Result]):
         root: int = 0,
         dim: int = 0,
         counts: Counts = None,
+        stack: bool = False,
         **options: Unpack[Options],
     ) -> Result:
         """Gives each rank its share of the root's data. The others may pass None."""
-        fields = {"root": root, "dim": dim, "counts": counts, **options}
+        fields = {"root": root, "dim": dim, "counts": counts, "stack": stack, **options}
         return self._call("scatter", data, out, fields)
 
     @guarded
@@ -172,8 +202,23 @@ class Calls(ABC, Generic[Result]):
 
     @guarded
     def recv(
-        self, out: Array, peer: int | None = None, *, tag: int = 0, **options: Unpack[Options]
+        self,
+        out: Array,
+        peer: int | None = None,
+        *,
+        tag: int = 0,
+        up_to: bool = False,
+        message: Message | None = None,
+        **options: Unpack[Options],
     ) -> Result:
-        """With no `peer`, takes any rank's message. The receipt tells the source."""
-        fields = {"peer": -1 if peer is None else peer, "tag": tag, **options}
+        """With no `peer`, takes any rank's message; with `up_to`, also one shorter than `out`.
+
+        A `message` that a probe has claimed stands for the peer and the tag. The receipt tells the
+        source, the tag and the number of elements.
+        """
+        fields = {"peer": -1 if peer is None else peer, "tag": tag, "up_to": up_to, **options}
+        if message is not None:
+            if message._handle is not self._handle:
+                raise ValueError("the message was not claimed on this communicator")
+            fields |= {"peer": message.source, "tag": message.tag, "_message": message._claim}
         return self._call("recv", None, out, fields)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self, Unpack, overload
 
 from allmesh import _core, _guard
-from allmesh._calls import Array, Calls, Receipt, receipt_of
+from allmesh._calls import Array, Calls, Message, Options, Receipt, receipt_of
 from allmesh._errors import Error, make_error
 from allmesh._guard import guarded
+from allmesh._new import NewArrays
+from allmesh._objects import Objects
 from allmesh._request import Poster, Request
 from allmesh._trace import Tracer
 
@@ -74,6 +77,16 @@ class Communicator(Calls[Receipt]):
         return Poster(self._info, self._pending, self)
 
     @property
+    def objects(self) -> Objects:
+        """Calls on pickled objects: `settings = comm.objects.broadcast(settings)`."""
+        return Objects(self)
+
+    @property
+    def new(self) -> NewArrays:
+        """Calls that return their results: `total = comm.new.all_reduce(loss)`. Needs NumPy."""
+        return NewArrays(self)
+
+    @property
     def tracer(self) -> Tracer:
         return Tracer(self._handle)
 
@@ -81,6 +94,48 @@ class Communicator(Calls[Receipt]):
     def last_stats(self) -> Stats:
         """Of the last call that succeeded."""
         return Stats(*_core.last_stats(self._handle))
+
+    def send_recv(
+        self,
+        data: Array,
+        to: int,
+        out: Array,
+        source: int | None = None,
+        *,
+        tag: int = 0,
+        **options: Unpack[Options],
+    ) -> Receipt:
+        """Cannot deadlock in a ring of ranks. `out` may be `data`, but not otherwise overlap it."""
+        send = self.post.send(copy.copy(data) if data is out else data, to, tag=tag, **options)
+        receipt = self.recv(out, source, tag=tag, **options)
+        send.wait()
+        return receipt
+
+    @overload
+    def probe(
+        self, peer: int | None = ..., *, tag: int = ..., claim: bool = ..., wait: Literal[True] = ...
+    ) -> Message: ...
+    @overload
+    def probe(
+        self, peer: int | None = ..., *, tag: int = ..., claim: bool = ..., wait: bool
+    ) -> Message | None: ...
+    def probe(
+        self, peer: int | None = None, *, tag: int = 0, claim: bool = False, wait: bool = True
+    ) -> Message | None:
+        """Describes the message that a receive would get. Without `wait`, None if there is none.
+
+        With `claim`, only `recv(out, message=message)` can receive it, so threads do not race.
+        """
+        found = _core.probe(self._handle, -1 if peer is None else peer, tag, wait, claim)
+        return None if found is None else Message(*found, self._handle if claim else None)
+
+    @guarded
+    def alloc(self, size: int) -> memoryview:
+        """Collective. Gives so many zeroed bytes, which the ranks of this host read in place.
+
+        They last as long as anything views them. Until then `close` leaves the rank in its group.
+        """
+        return _core.alloc(self._handle, size)
 
     @guarded
     def broadcast_chunked(

@@ -41,7 +41,12 @@ class ClosedError(Error):
     """The communicator is closed, or belongs to the parent of a fork."""
 
 
+class CancelledError(Error):
+    """The receive was cancelled before a message matched it."""
+
+
 _TYPES = {
+    "AM_ERR_CANCELLED": CancelledError,
     "AM_ERR_ARGUMENT": ArgumentError,
     "AM_ERR_MISMATCH": MismatchError,
     "AM_ERR_DEAD": LostRankError,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from allmesh import _core
@@ -42,10 +42,20 @@ def _report(rank: Rank, name: str, error: BaseException) -> None:
         abort(rank._handle, repr(error))
         return
     # A refused call takes the place of this one. If all ranks refuse, they may go on.
-    is_kind = name not in ("split", "bind_cuda", "broadcast_chunked")
+    is_kind = name not in ("split", "bind_cuda", "broadcast_chunked", "alloc")
     fields: dict[str, object] = {"_refusal": str(error), "label": None if is_kind else name}
     with contextlib.suppress(Error):
         rank._call(name if is_kind else "barrier", None, None, fields)
+
+
+@contextlib.contextmanager
+def preparing(rank: Rank, name: str) -> Iterator[None]:
+    """For what comes before a call of that name, in a method that goes on after it."""
+    try:
+        yield
+    except BaseException as error:
+        _report(rank, name, error)
+        raise
 
 
 def guarded(

@@ -6,12 +6,15 @@ import contextlib
 import math
 import threading
 import time
+from collections.abc import Iterable, Sequence
 
 from allmesh import _core
 from allmesh._calls import Array, Calls, Receipt, receipt_of
 from allmesh._errors import Error
 
 _UNREAPED = 64  # requests that may be pending before those that nobody asks about are looked at
+_SLICE = 0.05  # seconds, after which a thread that waits sees that another has cancelled
+_LONGEST_POLL = 0.001
 
 
 class Request:
@@ -21,6 +24,7 @@ class Request:
         self._posted, self._pending, self._owner = posted, pending, owner
         self._lock = threading.Lock()
         self._result: Receipt | Exception | None = None
+        self._cancels = False
         pending[self] = None
 
     def _wait_up_to(self, seconds: float) -> None:
@@ -28,9 +32,14 @@ class Request:
         if not self._lock.acquire(timeout=min(seconds, threading.TIMEOUT_MAX)):
             return
         try:
-            if self._result is None:
-                result = _core.wait(self._posted, max(0, end - time.monotonic()))
+            while self._result is None:
+                if self._cancels:
+                    _core.cancel(self._posted)
+                left = max(0, end - time.monotonic())
+                result = _core.wait(self._posted, min(left, _SLICE))
                 self._result = None if result is NotImplemented else receipt_of(result)
+                if left <= _SLICE:
+                    break
         except Error as error:
             self._result = error
         finally:
@@ -43,6 +52,11 @@ class Request:
         self._wait_up_to(0)
         return self._result is not None
 
+    def cancel(self) -> None:
+        """Ends a receive that no message has matched; `wait` then raises CancelledError."""
+        self._cancels = True
+        self._wait_up_to(0)
+
     def wait(self, seconds: float = math.inf) -> Receipt:
         """Raises the call's failure, or after `seconds` a TimeoutError, which harms nothing."""
         self._wait_up_to(max(0, seconds))
@@ -51,6 +65,29 @@ class Request:
         if isinstance(self._result, Exception):
             raise self._result
         return self._result
+
+
+def wait_all(requests: Iterable[Request]) -> list[Receipt]:
+    """Waits until all have finished, and then raises the first one's failure, if any."""
+    requests = list(requests)
+    for request in requests:
+        request._wait_up_to(math.inf)
+    return [request.wait() for request in requests]
+
+
+def wait_any(requests: Sequence[Request], seconds: float = math.inf) -> int:
+    """Gives the index of the first that has finished, well or not. Its `wait` tells which."""
+    if not requests:
+        raise ValueError("there is no request to wait for")
+    start = time.monotonic()
+    while True:
+        for index, request in enumerate(requests):
+            if request.done():
+                return index
+        waited = time.monotonic() - start
+        if waited >= seconds:
+            raise TimeoutError(f"no call has finished after {seconds} s")
+        requests[0]._wait_up_to(min(waited / 8, _LONGEST_POLL))
 
 
 class Poster(Calls[Request]):

@@ -21,10 +21,10 @@ static am_dtype type_of(const char *format, size_t width)
 }
 
 /* Field names stand between colons. */
-static bool holds_objects(const char *format)
+static bool has_code(const char *format, const char *codes)
 {
     bool in_name = false;
-    for (; *format && (in_name || *format != 'O'); format++)
+    for (; *format && (in_name || !strchr(codes, *format)); format++)
         in_name ^= *format == ':';
     return *format;
 }
@@ -35,12 +35,15 @@ static bool refuse(const char *reason)
     return false;
 }
 
-static bool view_buffer(const Py_buffer *buffer, am_tensor *view)
+static bool view_buffer(struct array *array, am_tensor *view)
 {
+    const Py_buffer *buffer = &array->buffer;
     const char *format = buffer->format ? buffer->format : "B";
+    if (format[strspn(format, "@=<")] == 'Z')
+        array->halves = by_width((size_t)buffer->itemsize / 2, 0, AM_F16, AM_F32, AM_F64);
     if (buffer->ndim > AM_MAX_DIMS)
         return refuse("an array has more than 8 dimensions");
-    if (holds_objects(format) || !buffer->itemsize)
+    if (has_code(format, "O") || !buffer->itemsize)
         return refuse("an array holds Python objects, or elements of no size");
     *view = (am_tensor){buffer->buf, type_of(format, (size_t)buffer->itemsize), buffer->ndim,
                         .repeated = buffer->strides && buffer->ndim};
@@ -55,17 +58,95 @@ static bool view_buffer(const Py_buffer *buffer, am_tensor *view)
     return true;
 }
 
-/* The capsule is left unconsumed, so dropping it tells the producer. */
-static bool view_dlpack(struct array *array, PyObject *object, am_tensor *view)
+/* DLPack 1.0's DLManagedTensorVersioned, which Debian's header lacks. */
+struct versioned_tensor {
+    uint32_t major, minor;
+    void *context, (*deleter)(void *);
+    uint64_t flags;
+    DLTensor tensor;
+};
+
+enum { DLPACK_READ_ONLY = 1, DLPACK_COPIED = 2 };
+
+/* A stream of None has the producer wait for the default stream, which calls from Python use. */
+static PyObject *export_dlpack(PyObject *object)
 {
-    if (!PyObject_HasAttrString(object, "__dlpack__")) {
-        PyErr_Format(PyExc_TypeError, "%R is neither a buffer nor a DLPack array", Py_TYPE(object));
+    PyObject *method = PyObject_GetAttrString(object, "__dlpack__"), *capsule = NULL;
+    PyObject *none = PyTuple_New(0);
+    PyObject *options = Py_BuildValue("{sOs(ii)}", "stream", Py_None, "max_version", 1, 0);
+    if (method && none && options && !(capsule = PyObject_Call(method, none, options)) &&
+        PyErr_ExceptionMatches(PyExc_TypeError)) { /* as the protocol has older producers answer */
+        PyErr_Clear();
+        capsule = PyObject_CallNoArgs(method);
+    }
+    Py_XDECREF(method);
+    Py_XDECREF(none);
+    Py_XDECREF(options);
+    return capsule;
+}
+
+/* The capsule is left unconsumed, so dropping it tells the producer. */
+static bool view_dlpack(struct array *array, PyObject *object, bool *read_only, am_tensor *view)
+{
+    if (!(array->capsule = export_dlpack(object)))
+        return false;
+    const DLTensor *tensor;
+    if (PyCapsule_IsValid(array->capsule, "dltensor_versioned")) {
+        const struct versioned_tensor *managed =
+            PyCapsule_GetPointer(array->capsule, "dltensor_versioned");
+        if (managed->major != 1)
+            return refuse("an array has a version of DLPack other than 1");
+        *read_only = managed->flags & (DLPACK_READ_ONLY | DLPACK_COPIED);
+        tensor = &managed->tensor;
+    } else if (!(tensor = PyCapsule_GetPointer(array->capsule, "dltensor"))) {
         return false;
     }
-    array->capsule = PyObject_CallMethod(object, "__dlpack__", NULL);
-    DLManagedTensor *tensor =
-        array->capsule ? PyCapsule_GetPointer(array->capsule, "dltensor") : NULL;
-    return tensor && succeeded(am_tensor_from_dlpack(&tensor->dl_tensor, view));
+    if (tensor->dtype.code == kDLComplex)
+        array->halves = by_width(tensor->dtype.bits / 16, 0, AM_F16, AM_F32, AM_F64);
+    return succeeded(am_tensor_from_dlpack(tensor, view));
+}
+
+/* Left as it is, such an array would be opaque, and so match any other of its width. */
+static bool copy_if_swapped(struct array *array, PyObject *object, int use)
+{
+    if (!array->buffer.format || !has_code(array->buffer.format, ">!") ||
+        !PyObject_HasAttrString(object, "astype"))
+        return true;
+    PyObject *dtype = PyObject_GetAttrString(object, "dtype");
+    PyObject *native = dtype ? PyObject_CallMethod(dtype, "newbyteorder", "s", "=") : NULL;
+    PyObject *copy = native ? PyObject_CallMethod(object, "astype", "(O)", native) : NULL;
+    PyBuffer_Release(&array->buffer);
+    bool held = copy && PyObject_GetBuffer(copy, &array->buffer, PyBUF_RECORDS_RO) == 0;
+    if (use & ARRAY_WRITTEN)
+        array->original = Py_NewRef(object);
+    Py_XDECREF(dtype);
+    Py_XDECREF(native);
+    Py_XDECREF(copy);
+    return held;
+}
+
+static bool view_array(struct array *array, PyObject *object, int use, bool *read_only,
+                       am_tensor *view)
+{
+    bool is_buffer = PyObject_CheckBuffer(object);
+    if (is_buffer && PyObject_GetBuffer(object, &array->buffer, PyBUF_RECORDS_RO) == 0) {
+        *read_only = array->buffer.readonly;
+        return (!(use & ARRAY_MAY_BE_COPIED) || copy_if_swapped(array, object, use)) &&
+               view_buffer(array, view);
+    }
+    /* A buffer has no format for some types, such as bf16. */
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    bool has_dlpack = PyObject_HasAttrString(object, "__dlpack__");
+    PyErr_Restore(type, error, traceback);
+    if (has_dlpack) {
+        PyErr_Clear();
+        *read_only = false;
+        return view_dlpack(array, object, read_only, view);
+    }
+    if (!is_buffer)
+        PyErr_Format(PyExc_TypeError, "%R is neither a buffer nor a DLPack array", Py_TYPE(object));
+    return false;
 }
 
 static bool retype(am_tensor *view, am_dtype dtype)
@@ -90,20 +171,56 @@ static bool retype(am_tensor *view, am_dtype dtype)
     return true;
 }
 
-bool hold_array(struct array *array, PyObject *object, bool writable, am_dtype dtype,
-                am_tensor *view)
+bool hold_array(struct array *array, PyObject *object, int use, am_dtype dtype, am_tensor *view)
 {
-    bool held = PyObject_CheckBuffer(object)
-                    ? PyObject_GetBuffer(object, &array->buffer, PyBUF_RECORDS_RO) == 0 &&
-                          view_buffer(&array->buffer, view)
-                    : view_dlpack(array, object, view);
-    if (held && writable && array->buffer.readonly)
+    bool read_only;
+    if (!view_array(array, object, dtype ? use & ARRAY_WRITTEN : use, &read_only, view))
+        return false;
+    if (use & ARRAY_WRITTEN && read_only)
         return refuse("an array that is to be written is read-only");
-    return held && (!dtype || retype(view, dtype));
+    array->halves = dtype ? 0 : array->halves;
+    return !dtype || retype(view, dtype);
+}
+
+bool write_back(struct array *array)
+{
+    return !array->original ||
+           PyObject_SetItem(array->original, Py_Ellipsis, array->buffer.obj) == 0;
 }
 
 void release_array(struct array *array)
 {
     PyBuffer_Release(&array->buffer);
     Py_CLEAR(array->capsule);
+    Py_CLEAR(array->original);
+}
+
+bool insert_dimension(am_tensor *view, int dim)
+{
+    if (view->ndim == AM_MAX_DIMS)
+        return refuse("an array would have more than 8 dimensions");
+    for (int d = view->ndim++; d > dim; d--) {
+        view->shape[d] = view->shape[d - 1];
+        view->strides[d] = view->strides[d - 1];
+    }
+    view->shape[dim] = 1;
+    view->strides[dim] = 0;
+    return true;
+}
+
+bool split_complex(const struct array *array, am_tensor *view)
+{
+    if (!array->halves)
+        return true;
+    int last = view->ndim;
+    bool has_strides = view->repeated;
+    if (!insert_dimension(view, last))
+        return false;
+    for (int d = 0; d < last; d++)
+        has_strides |= (view->strides[d] *= 2) != 0;
+    view->shape[last] = 2;
+    view->strides[last] = has_strides;
+    view->repeated = false;
+    view->dtype = array->halves;
+    return true;
 }

@@ -1,4 +1,4 @@
-/* Running and posting calls. */
+/* Running, posting and cancelling calls, and probing for messages. */
 #include "description.h"
 #include "handle.h"
 
@@ -36,7 +36,7 @@ static void report_counts(const struct description *description)
 
 static PyObject *complete(struct description *description, bool success, am_status status)
 {
-    PyObject *findings = success ? result_of(description) : NULL;
+    PyObject *findings = success && write_back(&description->out) ? result_of(description) : NULL;
     if (status == AM_ERR_CAPACITY)
         report_counts(description);
     release_description(description);
@@ -56,7 +56,10 @@ static PyObject *run(UNUSED PyObject *module, PyObject *arguments)
 static void free_posted(struct posted *call)
 {
     /* Only after closing, or if a signal's exception came between posting and keeping it. */
-    if (call->request && call->handle->comm) {
+    bool finished = !call->request || !call->handle->comm;
+    if (!finished && call->handle->closed && am_cancel(call->request) == AM_OK)
+        am_test(call->request, &finished);
+    if (!finished) {
         am_comm_abort(call->handle->comm, "it was interrupted");
         am_wait(call->request);
     }
@@ -114,9 +117,38 @@ static PyObject *wait_for(UNUSED PyObject *module, PyObject *arguments)
     return complete(&call->description, success, status);
 }
 
+/* By the thread that may wait for it. */
+static PyObject *cancel(UNUSED PyObject *module, PyObject *capsule)
+{
+    struct posted *call = PyCapsule_GetPointer(capsule, CAPSULE);
+    return none_if(call && (!call->request || WITHOUT_GIL(call->handle, am_cancel(call->request))));
+}
+
+/* None, or the sender, the tag, the count, the type's name, the bytes, and what was claimed. */
+static PyObject *probe(UNUSED PyObject *module, PyObject *arguments)
+{
+    struct handle *handle;
+    int peer, tag, waits, claims;
+    if (!PyArg_ParseTuple(arguments, "O&iipp", to_handle, &handle, &peer, &tag, &waits, &claims))
+        return NULL;
+    bool found = true;
+    am_envelope envelope = {0};
+    am_message *message = NULL, **claim = claims ? &message : NULL;
+    if (!WITHOUT_GIL(handle, waits
+                                 ? am_probe(handle->comm, peer, tag, &envelope, claim)
+                                 : am_try_probe(handle->comm, peer, tag, &found, &envelope, claim)))
+        return NULL;
+    if (!found)
+        Py_RETURN_NONE;
+    size_t blocks = envelope.count ? envelope.count / am_dtype_block(envelope.dtype) : 0;
+    return Py_BuildValue("iinsnN", envelope.peer, envelope.tag, envelope.count,
+                         am_dtype_name(envelope.dtype), blocks * am_dtype_size(envelope.dtype),
+                         message ? PyCapsule_New(message, MESSAGE_CAPSULE, NULL)
+                                 : Py_NewRef(Py_None));
+}
+
 PyMethodDef call_functions[] = {
-    {"run", run, METH_VARARGS, NULL},
-    {"post", post, METH_VARARGS, NULL},
-    {"wait", wait_for, METH_VARARGS, NULL},
-    {0},
+    {"cancel", cancel, METH_O, NULL},       {"probe", probe, METH_VARARGS, NULL},
+    {"run", run, METH_VARARGS, NULL},       {"post", post, METH_VARARGS, NULL},
+    {"wait", wait_for, METH_VARARGS, NULL}, {0},
 };

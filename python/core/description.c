@@ -40,6 +40,21 @@ static bool read_word(PyObject *value, const char *name, const char **word)
     return PyArg_Parse(value, "s", word) || refuse_value(name, value);
 }
 
+static bool read_flag(PyObject *value, bool *flag)
+{
+    return (*flag = PyObject_IsTrue(value) > 0) || !PyErr_Occurred();
+}
+
+static bool take_message(PyObject *capsule, am_message **message)
+{
+    if (!PyCapsule_IsValid(capsule, MESSAGE_CAPSULE)) {
+        PyErr_SetString(PyExc_ValueError, "the message has been received already");
+        return false;
+    }
+    *message = PyCapsule_GetPointer(capsule, MESSAGE_CAPSULE);
+    return PyCapsule_SetName(capsule, NULL) == 0;
+}
+
 static bool read_field(struct description *description, const char *name, PyObject *value)
 {
     am_call *call = &description->call;
@@ -68,7 +83,13 @@ static bool read_field(struct description *description, const char *name, PyObje
     if (!strcmp(name, "_refusal"))
         return read_text(value, &description->refusal, &call->refusal);
     if (!strcmp(name, "ragged"))
-        return (call->ragged = PyObject_IsTrue(value) > 0) || !PyErr_Occurred();
+        return read_flag(value, &call->ragged);
+    if (!strcmp(name, "up_to"))
+        return read_flag(value, &call->up_to);
+    if (!strcmp(name, "stack"))
+        return read_flag(value, &description->stacks);
+    if (!strcmp(name, "_message"))
+        return take_message(value, &call->message);
     if (!strcmp(name, "counts"))
         return read_table(description, COUNTS, value, name, &call->split.counts);
     if (!strcmp(name, "concat_counts"))
@@ -99,25 +120,62 @@ static bool read_fields(struct description *description, PyObject *fields)
     return true;
 }
 
+/* As everywhere in Python, dimensions also count from the end. */
+static void count_from_start(int *dim, int ndim)
+{
+    *dim += *dim < 0 && *dim >= -ndim ? ndim : 0;
+}
+
+/* Gives a rank's own piece the dimension along which all pieces are stacked. */
+static bool stack(struct description *description, bool has_in, bool has_out)
+{
+    am_call *call = &description->call;
+    bool gathers = call->kind == AM_ALL_GATHER || call->kind == AM_GATHER;
+    if (!gathers && call->kind != AM_SCATTER && call->kind != AM_REDUCE_SCATTER)
+        return true;
+    am_tensor *piece = gathers ? &call->in : &call->out;
+    const am_tensor *whole = gathers ? &call->out : &call->in;
+    bool looks_stacked = has_in && has_out && whole->ndim == piece->ndim + 1;
+    if (looks_stacked && !description->stacks &&
+        (call->kind == AM_GATHER || call->kind == AM_SCATTER)) {
+        PyErr_SetString(PyExc_ValueError, "the root's array has one more dimension than a rank's "
+                                          "piece; for that, all ranks must pass stack=True");
+        return false;
+    }
+    if (!looks_stacked && !description->stacks)
+        return true;
+    count_from_start(&call->dim, piece->ndim + 1);
+    if (call->dim >= 0 && call->dim <= piece->ndim)
+        return insert_dimension(piece, call->dim);
+    PyErr_Format(PyExc_ValueError, "dim cannot be %d", call->dim);
+    return false;
+}
+
 static bool read_arrays(struct description *description, PyObject *in, PyObject *out)
 {
     am_call *call = &description->call;
     am_dtype dtype = description->dtype;
+    bool has_in = in != Py_None, has_out = out != Py_None;
     if (call->refusal)
         return true;
-    if (in == Py_None && out == Py_None && call->kind != AM_BARRIER)
+    if (!has_in && !has_out && call->kind != AM_BARRIER)
         return refuse_value("the array", Py_None);
-    if (out != Py_None && !hold_array(&description->out, out, true, dtype, &call->out))
+    if (has_out &&
+        !hold_array(&description->out, out, ARRAY_WRITTEN | ARRAY_MAY_BE_COPIED, dtype, &call->out))
         return false;
     if (in == out)
         call->in = call->out;
-    else if (in != Py_None && !hold_array(&description->in, in, false, dtype, &call->in))
+    else if (has_in && !hold_array(&description->in, in, ARRAY_MAY_BE_COPIED, dtype, &call->in))
         return false;
-    /* As everywhere in Python, dimensions also count from the end. */
-    int ndim = in != Py_None ? call->in.ndim : call->out.ndim;
-    call->dim += call->dim < 0 && call->dim >= -ndim ? ndim : 0;
-    call->concat_dim += call->concat_dim < 0 && call->concat_dim >= -ndim ? ndim : 0;
-    return true;
+    if (!stack(description, has_in, has_out))
+        return false;
+    int ndim = has_in ? call->in.ndim : call->out.ndim;
+    count_from_start(&call->dim, ndim);
+    count_from_start(&call->concat_dim, ndim);
+    bool is_linear = call->op == AM_SUM || call->op == AM_MEAN || call->op == AM_SCALED_SUM;
+    return !is_linear || (call->kind == AM_REDUCE_SCATTER && call->dim >= ndim) ||
+           (split_complex(in == out ? &description->out : &description->in, &call->in) &&
+            split_complex(&description->out, &call->out));
 }
 
 static bool refuse_with_exception(struct description *description)
@@ -139,7 +197,8 @@ bool describe(struct description *description, int ranks, const char *kind, PyOb
               PyObject *out, PyObject *fields)
 {
     *description = (struct description){
-        .call = {sizeof(am_call), AM_ALL_REDUCE, .stats = &description->stats}, .ranks = ranks};
+        .call = {sizeof(am_call), AM_ALL_REDUCE, .envelope = &description->envelope},
+        .ranks = ranks};
     while (description->call.kind <= AM_EXCHANGE &&
            strcmp(am_kind_name(description->call.kind), kind) != 0)
         description->call.kind++;
@@ -162,5 +221,8 @@ PyObject *result_of(const struct description *description)
     const am_call *call = &description->call;
     if (call->recv_counts)
         return list_of((size_t)description->ranks, size_at, call->recv_counts);
-    return call->kind == AM_RECV ? PyLong_FromLong(description->stats.peer) : Py_NewRef(Py_None);
+    const am_envelope *envelope = &description->envelope;
+    return call->kind == AM_RECV
+               ? Py_BuildValue("iin", envelope->peer, envelope->tag, envelope->count)
+               : Py_NewRef(Py_None);
 }

@@ -6,13 +6,16 @@
 /* Holds all that `call` points to. */
 struct description {
     am_call call;
-    am_stats stats;
+    am_envelope envelope;
     am_dtype dtype;
+    bool stacks;
     int ranks;
     struct array in, out;
     size_t *numbers;
     PyObject *label, *refusal;
 };
+
+#define MESSAGE_CAPSULE "allmesh.message" /* of a claimed message, until it is received */
 
 /* `fields` is a dict. Bad arguments become the call's refusal, so that every rank hears of them;
  * false means that no call can be made. Release the description either way. */
@@ -20,5 +23,5 @@ bool describe(struct description *description, int ranks, const char *kind, PyOb
               PyObject *out, PyObject *fields);
 void release_description(struct description *description);
 
-/* What a call has learnt: a receive's sender, a ragged call's counts, or None. */
+/* What a call has learnt: a receive's (sender, tag, count), a ragged call's counts, or None. */
 PyObject *result_of(const struct description *description);

@@ -11,10 +11,10 @@ int to_handle(PyObject *capsule, struct handle **handle)
     return *handle != NULL;
 }
 
-static void destroy_if_unused(struct handle *handle)
+void destroy_if_unused(struct handle *handle)
 {
     am_comm *comm = handle->comm;
-    if (!handle->closed || handle->users || !comm)
+    if (!handle->closed || handle->users || handle->allocations || !comm)
         return;
     handle->comm = NULL;
     PyThreadState *thread = PyEval_SaveThread(); /* a trace's file may wait for other ranks */

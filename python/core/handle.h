@@ -3,10 +3,12 @@
 
 #include "core.h"
 
-/* A communicator, which lasts until it is closed and no thread uses it. The GIL guards this. */
+/* A communicator, which lasts until it is closed, no thread uses it, and none of its memory is
+ * left. The GIL guards this. */
 struct handle {
     am_comm *comm;
     int users;
+    size_t allocations;
     bool closed;
 };
 
@@ -33,6 +35,7 @@ bool acquire_gil(struct section *section, am_status status);
 /* (capsule, rank, size), or None for NULL. Takes over the communicator, on failure too. */
 PyObject *wrap_comm(am_comm *comm);
 void close_handle(struct handle *handle);
+void destroy_if_unused(struct handle *handle);
 bool is_open(const struct handle *handle); /* raises if it is not */
 
 /* Runs Python's signal handlers, and tells whether one has raised. */

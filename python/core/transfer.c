@@ -67,10 +67,12 @@ static PyObject *broadcast_chunked(UNUSED PyObject *module, PyObject *arguments)
         return NULL;
     struct array array = {0};
     am_tensor view;
-    bool planned = PyArg_ParseTuple(terms, "innpd", &transfer.root, &budget, &transfer.resume,
-                                    &verify, &transfer.timeout) &&
-                   hold_array(&array, data, am_rank(handle->comm) != transfer.root, 0, &view) &&
-                   plan(&transfer, &view, budget);
+    bool planned =
+        PyArg_ParseTuple(terms, "innpd", &transfer.root, &budget, &transfer.resume, &verify,
+                         &transfer.timeout) &&
+        hold_array(&array, data, am_rank(handle->comm) != transfer.root ? ARRAY_WRITTEN : 0, 0,
+                   &view) &&
+        plan(&transfer, &view, budget);
     transfer.verify = verify;
     if (!planned)
         refuse(handle);

@@ -1,0 +1,180 @@
+"""Calls that return their results, as new NumPy arrays or as scalars."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Unpack
+
+from allmesh._calls import Counts, Message, Options
+from allmesh._guard import preparing
+from allmesh._mesh import share
+
+if TYPE_CHECKING:
+    from allmesh._comm import Communicator
+
+_NUMBERS = {"bool": "?"} | {
+    f"{kind}{8 * width}": f"{kind}{width}"
+    for kind, widths in (("f", (2, 4, 8)), ("i", (1, 2, 4, 8)), ("u", (1, 2, 4, 8)))
+    for width in widths
+}
+
+
+def _like(given: object, result: Any) -> Any:
+    """A scalar, if one was given and the result is one."""
+    if result is None or result.ndim:
+        return result
+    if not hasattr(given, "dtype"):
+        return result.item()
+    return result if isinstance(given, type(result)) else result[()]
+
+
+class NewArrays:
+    """The input is whatever numpy.asarray takes. The options are those of the calls with `out`."""
+
+    def __init__(self, comm: Communicator) -> None:
+        import numpy  # only those who ask for it need it
+
+        self._comm, self._numpy = comm, numpy
+
+    def _resized(self, array: Any, dim: int, length: int) -> Any:
+        shape = list(array.shape)
+        shape[self._axis(dim, array.ndim)] = length
+        return self._numpy.empty(shape, array.dtype)
+
+    @staticmethod
+    def _axis(dim: int, ndim: int) -> int:
+        if not -ndim <= dim < ndim:
+            raise ValueError(f"dim cannot be {dim} with {ndim} dimensions")
+        return dim % ndim
+
+    def _joined(self, piece: Any, dim: int, counts: Counts, stack: bool) -> Any:
+        if stack:
+            piece = self._numpy.expand_dims(piece, dim)
+        length = piece.shape[self._axis(dim, piece.ndim)] * self._comm.size
+        return self._resized(piece, dim, length if counts is None else sum(counts))
+
+    def _share(self, whole: Any, dim: int, counts: Counts, stack: bool) -> Any:
+        comm, length = self._comm, whole.shape[self._axis(dim, whole.ndim)]
+        if stack:
+            return self._resized(whole, dim, 1).squeeze(dim)
+        if counts is not None and len(counts) == comm.size:
+            return self._resized(whole, dim, counts[comm.rank])
+        return self._resized(whole, dim, len(share(length, comm.size, comm.rank)))
+
+    def _from_root(self, data: object, root: int) -> tuple[Any, Any, bool]:
+        """The root's array or None; one like it that takes no memory; whether it was a scalar."""
+        with preparing(self._comm, "broadcast"):
+            array = self._numpy.asarray(data) if self._comm.rank == root else None
+        form = None if array is None else (array.shape, array.dtype, not hasattr(data, "dtype"))
+        shape, dtype, is_plain = self._comm.objects.broadcast(form, root=root)
+        return array, self._numpy.broadcast_to(self._numpy.empty((), dtype), shape), is_plain
+
+    def all_reduce(self, data: object, *, op: str = "sum", **options: Unpack[Options]) -> Any:
+        with preparing(self._comm, "all_reduce"):
+            array = self._numpy.asarray(data)
+            out = self._numpy.empty(array.shape, array.dtype)
+        self._comm.all_reduce(array, out, op=op, **options)
+        return _like(data, out)
+
+    def reduce(
+        self, data: object, *, op: str = "sum", root: int = 0, **options: Unpack[Options]
+    ) -> Any:
+        """None, except on the root."""
+        with preparing(self._comm, "reduce"):
+            array = self._numpy.asarray(data)
+            out = self._numpy.empty(array.shape, array.dtype) if self._comm.rank == root else None
+        self._comm.reduce(array, out, op=op, root=root, **options)
+        return _like(data, out)
+
+    def all_gather(
+        self,
+        data: object,
+        *,
+        dim: int = 0,
+        counts: Counts = None,
+        stack: bool = False,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Scalars are always stacked."""
+        with preparing(self._comm, "all_gather"):
+            array = self._numpy.asarray(data)
+            out = self._joined(array, dim, counts, stack or not array.ndim)
+        self._comm.all_gather(array, out, dim=dim, counts=counts, **options)
+        return out
+
+    def gather(
+        self,
+        data: object,
+        *,
+        root: int = 0,
+        dim: int = 0,
+        counts: Counts = None,
+        stack: bool = False,
+        **options: Unpack[Options],
+    ) -> Any:
+        """None, except on the root."""
+        with preparing(self._comm, "gather"):
+            array = self._numpy.asarray(data)
+            stack = stack or not array.ndim
+            out = self._joined(array, dim, counts, stack) if self._comm.rank == root else None
+        self._comm.gather(array, out, root=root, dim=dim, counts=counts, stack=stack, **options)
+        return out
+
+    def reduce_scatter(
+        self,
+        data: object,
+        *,
+        op: str = "sum",
+        dim: int = 0,
+        counts: Counts = None,
+        stack: bool = False,
+        **options: Unpack[Options],
+    ) -> Any:
+        with preparing(self._comm, "reduce_scatter"):
+            array = self._numpy.asarray(data)
+            out = self._share(array, dim, counts, stack)
+        self._comm.reduce_scatter(array, out, op=op, dim=dim, counts=counts, **options)
+        return _like(data, out)
+
+    def scatter(
+        self,
+        data: object = None,
+        *,
+        root: int = 0,
+        dim: int = 0,
+        counts: Counts = None,
+        stack: bool = False,
+        **options: Unpack[Options],
+    ) -> Any:
+        """The shape and the type come from the root, pickled."""
+        array, whole, is_plain = self._from_root(data, root)
+        with preparing(self._comm, "scatter"):
+            out = self._share(whole, dim, counts, stack)
+        self._comm.scatter(array, out, root=root, dim=dim, counts=counts, stack=stack, **options)
+        return _like(0 if is_plain else out, out)
+
+    def broadcast(self, data: object = None, *, root: int = 0, **options: Unpack[Options]) -> Any:
+        """The shape and the type come from the root, pickled."""
+        array, form, is_plain = self._from_root(data, root)
+        with preparing(self._comm, "broadcast"):
+            out = self._numpy.empty(form.shape, form.dtype) if array is None else array.copy()
+        self._comm.broadcast(out, root=root, **options)
+        return _like(0 if is_plain else out, out)
+
+    def all_to_all(self, data: object, *, dim: int = 0, **options: Unpack[Options]) -> Any:
+        """Every rank's array has the same shape, with a multiple of N along `dim`."""
+        with preparing(self._comm, "all_to_all"):
+            array = self._numpy.asarray(data)
+            out = self._numpy.empty(array.shape, array.dtype)
+        self._comm.all_to_all(array, out, dim=dim, **options)
+        return out
+
+    def recv(self, peer: int | None = None, *, tag: int = 0, message: Message | None = None) -> Any:
+        """A vector. Elements of a type that NumPy lacks, or of an opaque one, are raw bytes."""
+        message = message or self._comm.probe(peer, tag=tag, claim=True)
+        width = message.nbytes // message.elements if message.elements else 1
+        out = self._numpy.empty(message.elements, _NUMBERS.get(message.dtype, f"V{width}"))
+        if message.dtype in (*_NUMBERS, "opaque", "packed", "invalid"):
+            self._comm.recv(out, message=message)
+        else:
+            self._comm.recv(out, message=message, dtype=message.dtype)
+        return out
