@@ -15,6 +15,7 @@ static const char help[] =
     "      --bind WHAT     cores (default): a share of the cores each, if they fit; or none\n"
     "      --grace TIME    how long the others may run after a rank fails (default 3s)\n"
     "      --keep-going    let the others run to their end\n"
+    "      --replace-gloo  have PyTorch use allmesh wherever the program asks for Gloo\n"
     "  -h, --help          show this\n";
 
 static const struct option options[] = {
@@ -22,6 +23,7 @@ static const struct option options[] = {
     {"bind", required_argument, NULL, 'B'},
     {"grace", required_argument, NULL, 'G'},
     {"keep-going", no_argument, NULL, 'K'},
+    {"replace-gloo", no_argument, NULL, 'R'},
     {"nodes", required_argument, NULL, 'N'},
     {"node-rank", required_argument, NULL, 'I'},
     {"addr", required_argument, NULL, 'A'},
@@ -65,6 +67,8 @@ int run_command(int argc, char **argv)
             job.grace = parse_seconds("--grace", optarg);
         else if (option == 'K')
             job.keep_going = true;
+        else if (option == 'R')
+            job.replace_gloo = true;
     }
     if (!job.ranks)
         die(EXIT_USAGE, "run needs the number of ranks: allmesh run -n N COMMAND");

@@ -77,6 +77,8 @@ void export_job(const struct job *job)
     export_number("LOCAL_WORLD_SIZE", job->ranks);
     export_text("MASTER_ADDR", job->address.host);
     export_number("MASTER_PORT", job->address.port + 1);
+    if (job->replace_gloo)
+        export_text("ALLMESH_REPLACE_GLOO", "1");
     export_marker(job);
 }
 

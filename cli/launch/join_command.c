@@ -56,6 +56,8 @@ static void put_command(FILE *line, const struct job *job)
         fprintf(line, " --grace %gs", job->grace);
     if (job->keep_going)
         fputs(" --keep-going", line);
+    if (job->replace_gloo)
+        fputs(" --replace-gloo", line);
     fputs(" --", line);
     for (char **word = job->command; *word; word++)
         put_word(line, *word);

@@ -22,6 +22,7 @@ struct job {
     struct job_address address; /* node 0 may leave parts of it open */
     bool bind;
     bool keep_going;
+    bool replace_gloo;
     double grace; /* seconds from the first failure until the other ranks are ended */
 };
 

@@ -113,7 +113,12 @@ class Communicator(Calls[Receipt]):
 
     @overload
     def probe(
-        self, peer: int | None = ..., *, tag: int = ..., claim: bool = ..., wait: Literal[True] = ...
+        self,
+        peer: int | None = ...,
+        *,
+        tag: int = ...,
+        claim: bool = ...,
+        wait: Literal[True] = ...,
     ) -> Message: ...
     @overload
     def probe(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Unpack
 
+from allmesh import _core
 from allmesh._calls import Counts, Message, Options
 from allmesh._guard import preparing
-from allmesh._mesh import share
 
 if TYPE_CHECKING:
     from allmesh._comm import Communicator
@@ -58,7 +58,8 @@ class NewArrays:
             return self._resized(whole, dim, 1).squeeze(dim)
         if counts is not None and len(counts) == comm.size:
             return self._resized(whole, dim, counts[comm.rank])
-        return self._resized(whole, dim, len(share(length, comm.size, comm.rank)))
+        start, end = _core.split_range(length, comm.size, comm.rank, 1, None)
+        return self._resized(whole, dim, end - start)
 
     def _from_root(self, data: object, root: int) -> tuple[Any, Any, bool]:
         """The root's array or None; one like it that takes no memory; whether it was a scalar."""

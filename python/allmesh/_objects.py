@@ -110,7 +110,7 @@ class Objects:
         self._comm.send(own, peer, tag=tag, label=_LABEL)
 
     def recv(self, peer: int | None = None, *, tag: int = 0, message: Message | None = None) -> Any:
-        """To learn the source and the tag, claim the `message` with a probe. NULL_PEER gives None."""
+        """A probe that claims the `message` tells its source and tag. NULL_PEER gives None."""
         message = message or self._comm.probe(peer, tag=tag, claim=True)
         out = bytearray(message.nbytes)
         self._comm.recv(out, message=message, label=_LABEL)

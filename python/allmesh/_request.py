@@ -20,12 +20,12 @@ _LONGEST_POLL = 0.001
 class Request:
     """A posted call. It advances in the background, and holds its arrays until it has finished."""
 
-    def __init__(self, posted: _core.Posted, pending: dict[Request, None], owner: object) -> None:
-        self._posted, self._pending, self._owner = posted, pending, owner
+    def __init__(self, posted: _core.Posted, poster: Poster) -> None:
+        self._posted, self._poster, self._pending = posted, poster, poster._pending
         self._lock = threading.Lock()
         self._result: Receipt | Exception | None = None
         self._cancels = False
-        pending[self] = None
+        self._pending[self] = None
 
     def _wait_up_to(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -42,6 +42,10 @@ class Request:
                     break
         except Error as error:
             self._result = error
+        except BaseException:  # from a signal's handler, between two slices
+            if seconds:
+                _core.abort(self._poster._handle, b"it was interrupted")
+            raise
         finally:
             self._lock.release()
         if self._result is not None:
@@ -108,4 +112,4 @@ class Poster(Calls[Request]):
         for _ in range(2 if len(self._pending) > _UNREAPED else 0):
             self._reap()
         posted = _core.post(self._handle, kind, data, out, fields)
-        return Request(posted, self._pending, self._owner)
+        return Request(posted, self)

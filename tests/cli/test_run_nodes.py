@@ -90,7 +90,7 @@ def test_the_pasted_command_is_the_same_job() -> None:
 
 
 def test_the_options_carry_over() -> None:
-    options = ["--bind", "none", "--grace", "0.25s", "--keep-going"]
+    options = ["--bind", "none", "--grace", "0.25s", "--keep-going", "--replace-gloo"]
     command = invitation(allmesh("run", "--nodes", "2", "-n", "2", *options, "true"))
     assert command.endswith(f" -n 2 {' '.join(options)} -- true\n")
 

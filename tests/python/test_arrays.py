@@ -1,6 +1,7 @@
 """Byte orders, complex numbers, DLPack's versions, stacking and shared allocation."""
 
 import gc
+import socket
 
 import allmesh
 import numpy as np
@@ -104,7 +105,7 @@ def test_pieces_are_stacked(comm):
         comm.gather(own, out)
 
 
-def test_shared_memory_is_read_in_place_and_outlasts_its_communicator(port):
+def test_shared_memory_is_read_in_place_and_outlasts_its_communicator():
     source = """
         import ctypes, numpy as np
         with allmesh.join(**place) as comm:
@@ -124,6 +125,8 @@ def test_shared_memory_is_read_in_place_and_outlasts_its_communicator(port):
         else:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))  # so that Python never frees it
     """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
     ranks = [start_rank(rank, 2, port, source) for rank in range(2)]
     results = [rank.communicate(timeout=PATIENCE) for rank in ranks]
     both = f"True 3.0\n{np.float32(3 << 20)!s}\n"

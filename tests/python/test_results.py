@@ -60,7 +60,13 @@ def test_what_cannot_be_pickled_fails_on_every_rank(comm):
 @on_ranks(3)
 def test_scalars_come_back_as_scalars(comm):
     new = comm.new
-    for given, total in ((1, 3), (0.5, 1.5), (1j, 3j), (True, True), (np.float32(2), np.float32(6))):
+    for given, total in (
+        (1, 3),
+        (0.5, 1.5),
+        (1j, 3j),
+        (True, True),
+        (np.float32(2), np.float32(6)),
+    ):
         result = new.all_reduce(given)
         assert (result, type(result)) == (total, type(total))
     assert new.reduce(comm.rank, op="max", root=1) == (2 if comm.rank == 1 else None)

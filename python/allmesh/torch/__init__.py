@@ -1,62 +1,31 @@
-"""Importing this registers the backend "allmesh" with torch.distributed."""
+"""Importing this registers the backend "allmesh" with torch.distributed.
 
-import atexit
-import ctypes
+With ALLMESH_REPLACE_GLOO=1 it also puts allmesh in Gloo's place.
+"""
+
 import functools
-import importlib.util
-import multiprocessing.util
-import os
-from datetime import timedelta
-from pathlib import Path
-from types import ModuleType
-from typing import Any
 
+import torch
 import torch.distributed as dist
 
-from allmesh.torch._build import HERE, build, file_name
+if not dist.is_available():
+    raise RuntimeError("allmesh needs torch.distributed, which this build of PyTorch lacks")
 
+from allmesh.torch._gloo import replace_gloo
+from allmesh.torch._load import adapter_path, make_backend, spare_flight_recorder, switch
 
-def _cache() -> Path:
-    own, shared = (os.environ.get(name, "").strip() for name in ("ALLMESH_CACHE", "XDG_CACHE_HOME"))
-    return Path(own or Path(shared or "~/.cache", "allmesh")).expanduser()
-
-
-def adapter_path() -> Path:
-    """The adapter for this PyTorch. If the wheel has none, this compiles it, or finds it cached."""
-    include = HERE.parent / "include"
-    carried = HERE / "built" / file_name(include)
-    try:
-        return carried if carried.exists() else build(include, _cache())
-    except OSError as error:
-        advice = "set ALLMESH_CACHE to a folder that can be written"
-        raise RuntimeError(f"allmesh cannot keep its PyTorch adapter: {error}; {advice}") from error
-
-
-@functools.cache
-def _adapter() -> ModuleType:
-    # The adapter does not name the library, so that a cached one suits any installation.
-    ctypes.CDLL(str(HERE.parent / "lib/liballmesh.so.0"), ctypes.RTLD_GLOBAL)
-    spec = importlib.util.spec_from_file_location(f"{__name__}._adapter", adapter_path())
-    assert spec is not None
-    assert spec.loader is not None
-    adapter = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(adapter)
-    atexit.register(adapter.close_all)
-    return adapter
-
-
-def _create(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
-    # A rank that multiprocessing has forked exits without running atexit's functions.
-    multiprocessing.util.Finalize(None, _adapter().close_all, exitpriority=-1)
-    return _adapter().join(store, rank, size, timeout)
+__all__ = ["adapter_path", "register"]
 
 
 def register() -> None:
     """What PyTorch's entry point for backends calls."""
-    dist.Backend.register_backend("allmesh", _create, devices=["cpu", "cuda"])
-    # The flight recorder takes a third of a small call, and allmesh explains hangs itself.
-    if not any(name.startswith(("TORCH_FR_", "TORCH_NCCL_TRACE_")) for name in os.environ):
-        getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set[str]()).add("allmesh")
+    # PyTorch takes a group's devices for present. Counting them leaves CUDA fit for a fork.
+    devices = ["cpu", "cuda"] if torch.cuda.device_count() else ["cpu"]
+    create = functools.partial(make_backend, "allmesh")
+    dist.Backend.register_backend("allmesh", create, devices=devices)
+    spare_flight_recorder("allmesh")
 
 
 register()
+if switch("ALLMESH_REPLACE_GLOO", False):
+    replace_gloo()

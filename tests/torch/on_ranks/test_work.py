@@ -191,7 +191,7 @@ def test_what_all_ranks_get_wrong_leaves_the_group_usable(rank, size):
     one = torch.ones(1)
     mistakes = {
         "and": lambda: dist.all_reduce(one, dist.ReduceOp.BAND),
-        "one tensor, or one list": lambda: dist.group.WORLD.allreduce([one, one]).wait(),
+        "one tensor, or one list": lambda: dist.group.WORLD.reduce([one, one]).wait(),
         f"not {size} times 1": lambda: dist.all_gather_into_tensor(torch.ones(size + 1), one),
         "does not cut": lambda: dist.all_to_all_single(torch.ones(size + 1), torch.ones(size + 1)),
         "rank 0 sends 1 elements to rank 1, which expects 2": lambda: dist.all_to_all_single(

@@ -1,10 +1,14 @@
 // PyTorch's interface for backends. Methods without `override` exist only in some of its versions.
 #pragma once
 
+#include <iomanip>
+
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/utils/pybind.h>
 
 #include "bootstrap.hpp"
+#include "coalesced.hpp"
 #include "message.hpp"
 #include "sparse.hpp"
 
@@ -20,11 +24,17 @@ class Backend : public c10d::Backend
     using Milliseconds = std::chrono::milliseconds;
 
   public:
-    Backend(const Store &store, int rank, int size, Milliseconds timeout)
-        : c10d::Backend(rank, size),
-          group(Group::create(StoreBootstrap(*store, rank, size, timeout).join())),
-          options(c10::make_intrusive<Options>("allmesh", timeout)), seconds(to_seconds(timeout))
+    // One that is reconfigurable has no ranks until it is told of them.
+    Backend(const Store &store, int rank, int size, Milliseconds timeout, const Traits &traits,
+            bool reconfigurable = false)
+        : c10d::Backend(rank, size), traits(traits),
+          options(c10::make_intrusive<Options>(traits.name, timeout)),
+          seconds(traits.seconds_of(timeout))
     {
+        if (reconfigurable)
+            reconfiguration = {store, c10::str(std::setw(6), rank, ":", draw_nonce())};
+        else
+            group = Group::create(StoreBootstrap(*store, rank, size, timeout).join(traits), traits);
         init();
     }
 
@@ -34,12 +44,13 @@ class Backend : public c10d::Backend
         std::optional<pybind11::gil_scoped_release> unlocked;
         if (Py_IsInitialized() && PyGILState_Check())
             unlocked.emplace();
-        group->close(Group::grace);
+        if (group)
+            group->close(Group::grace);
     }
 
     const std::string getBackendName() const override
     {
-        return "allmesh";
+        return traits.name;
     }
     uint64_t getSequenceNumberForGroup() override
     {
@@ -60,16 +71,18 @@ class Backend : public c10d::Backend
     void setTimeout(Milliseconds timeout)
     {
         options->timeout = timeout;
-        seconds = to_seconds(timeout);
+        seconds = traits.seconds_of(timeout);
     }
 
     void abort()
     {
-        group->handle.abort("its process group was aborted");
+        if (group)
+            group->handle.abort("its process group was aborted");
     }
     void shutdown()
     {
-        group->close(seconds);
+        if (group)
+            group->close(to_seconds(options->timeout));
     }
 
     c10::intrusive_ptr<c10d::Backend> split(const Store &store, const std::vector<int> &ranks,
@@ -78,22 +91,79 @@ class Backend : public c10d::Backend
         auto own = std::ranges::find(ranks, rank_);
         if (own == ranks.end())
             return {};
-        return c10::make_intrusive<Backend>(store, own - ranks.begin(), ranks.size(),
-                                            given->timeout);
+        auto part = c10::make_intrusive<Backend>(store, own - ranks.begin(), ranks.size(),
+                                                 given->timeout, traits);
+#ifdef C10D_BACKEND_HAS_RECONFIGURE // which came after these fields
+        const std::vector<uint64_t> &in_job = options->global_ranks_in_group;
+        for (int rank : ranks)
+            part->options->global_ranks_in_group.push_back(in_job.empty() ? rank : in_job.at(rank));
+        part->options->group_name = given->group_name;
+#endif
+        return part;
+    }
+
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+    bool supportsReconfigure() const override
+    {
+        return reconfiguration.store.defined();
+    }
+
+    c10d::ReconfigureHandle get_reconfigure_handle() const override
+    {
+        TORCH_CHECK(supportsReconfigure(), "the process group was made without enable_reconfigure");
+        return reconfiguration.handle;
+    }
+
+    // Unordered handles keep the order of the ranks that they were made with.
+    Work reconfigure(const c10d::ReconfigureOptions &given) override
+    {
+        auto handles = std::visit(
+            [](const auto &all) { return std::vector<std::string>(all.begin(), all.end()); },
+            given.handles);
+        if (!std::holds_alternative<std::vector<std::string>>(given.handles))
+            std::ranges::sort(handles);
+        auto own = std::ranges::find(handles, get_reconfigure_handle());
+        TORCH_CHECK(std::ranges::count(handles, reconfiguration.handle) == 1,
+                    "this rank's handle must be among those given, once");
+        if (group)
+            std::exchange(group, nullptr)->close(0);
+        int rank = own - handles.begin(), size = handles.size();
+        c10d::PrefixStore store(c10::str("reconfigure/", given.uuid), reconfiguration.store);
+        StoreBootstrap bootstrap(store, rank, size, given.timeout.value_or(options->timeout));
+        group = Group::create(bootstrap.join(traits), traits);
+        rank_ = rank;
+        size_ = size;
+        return barrier({});
+    }
+#endif
+
+    void startCoalescing() override
+    {
+        TORCH_CHECK(!coalesced, "calls are being coalesced already");
+        coalesced = c10::make_intrusive<Coalesced>(rank_);
+    }
+
+    Work endCoalescing() override
+    {
+        TORCH_CHECK(coalesced, "no calls are being coalesced");
+        return std::exchange(coalesced, {});
     }
 
     Work broadcast(Tensors &tensors, const c10d::BroadcastOptions &given) override
     {
         return next().issue(
-            AM_BROADCAST, Type::BROADCAST, given, tensors, tensors,
-            [=](Batch &batch) { allmesh::broadcast(batch, only(tensors), given.rootRank); });
+            AM_BROADCAST, Type::BROADCAST, given, tensors, tensors, [=](Batch &batch) {
+                allmesh::broadcast(batch, tensors, given.rootRank, given.rootTensor);
+            });
     }
 
     Work allreduce(Tensors &tensors, const c10d::AllreduceOptions &given) override
     {
         return next().issue(AM_ALL_REDUCE, Type::ALLREDUCE, given, tensors, tensors,
-                            [tensors, op = given.reduceOp](Batch &batch) {
-                                if (only(tensors).is_sparse())
+                            [tensors, op = given.reduceOp, owner = group.get()](Batch &batch) {
+                                if (tensors.size() > 1)
+                                    all_reduce_several(batch, tensors, op, owner->traits);
+                                else if (only(tensors).is_sparse())
                                     all_reduce_sparse(batch, tensors[0], op);
                                 else
                                     allmesh::reduce(batch, AM_ALL_REDUCE, tensors, op);
@@ -124,7 +194,12 @@ class Backend : public c10d::Backend
     {
         return next().issue(
             AM_ALL_GATHER, Type::ALLGATHER, given, inputs, joined(outputs), [=](Batch &batch) {
-                add_with_shares(batch, {.kind = AM_ALL_GATHER}, only(inputs), only(outputs), true);
+                // With several inputs, each list gets all inputs of all ranks.
+                TORCH_CHECK(!inputs.empty() && outputs.size() == inputs.size(), "there are ",
+                            outputs.size(), " lists of outputs for ", inputs.size(), " inputs");
+                for (const Tensors &list : outputs)
+                    add_with_shares(batch, {.kind = AM_ALL_GATHER}, inputs, list,
+                                    inputs.size() == 1);
             });
     }
 
@@ -266,10 +341,16 @@ class Backend : public c10d::Backend
     }
 
   private:
-    const std::shared_ptr<Group> group;
+    const Traits traits;
+    std::shared_ptr<Group> group; // changes only in reconfigure, which overlaps no other call
     const c10::intrusive_ptr<Options> options;
     std::atomic<double> seconds;
     std::atomic<uint64_t> issued = 0;
+    struct {
+        Store store;
+        std::string handle;
+    } reconfiguration;
+    c10::intrusive_ptr<Coalesced> coalesced;
 
     static Tensors joined(const Lists &lists)
     {
@@ -291,10 +372,19 @@ class Backend : public c10d::Backend
         return inputs.size();
     }
 
-    void count_issue()
+    uint64_t count_issue()
     {
+        TORCH_CHECK(group, "the process group must be reconfigured before it is used");
         group->handle.refuse_if_inherited();
-        issued++;
+        return ++issued;
+    }
+
+    void add(const c10::intrusive_ptr<allmesh::Work> &work, uint64_t number)
+    {
+        work->number = number;
+        if (coalesced)
+            coalesced->parts.push_back(work);
+        group->add(work);
     }
 
     // This rank's next collective. Unless the group gets it, the group is aborted, as the
@@ -302,6 +392,7 @@ class Backend : public c10d::Backend
     // too.
     struct Next {
         Backend &backend;
+        uint64_t number;
         bool added = false;
 
         ~Next()
@@ -313,15 +404,16 @@ class Backend : public c10d::Backend
         Work issue(am_kind kind, Type type, const auto &given, const Tensors &inputs,
                    Tensors outputs, std::function<void(Batch &)> plan)
         {
-            double timeout = given.timeout == c10d::kUnsetTimeout ? backend.seconds.load()
-                                                                  : to_seconds(given.timeout);
+            double timeout = given.timeout == c10d::kUnsetTimeout
+                                 ? backend.seconds.load()
+                                 : backend.traits.seconds_of(given.timeout);
             auto collective = c10::make_intrusive<allmesh::Work>(backend.group, kind, type, inputs,
                                                                  std::move(outputs), timeout);
             collective->batch.then = std::move(plan);
             bool in_background = true;
             if constexpr (requires { given.asyncOp; })
                 in_background = given.asyncOp;
-            backend.group->add(collective);
+            backend.add(collective, number);
             added = true;
             // A call on a GPU only enqueues, which must be done before the stream gets later work.
             if (!in_background || collective->stream)
@@ -331,26 +423,26 @@ class Backend : public c10d::Backend
             if (in_background)
                 return collective;
             // Newer versions take none for a blocking call, which spares Python wrapping it and
-            // waiting.
-            return BLOCKING_CALLS_NEED_NO_WORK ? nullptr : collective;
+            // waiting. But a program for Gloo may count on one.
+            return BLOCKING_CALLS_NEED_NO_WORK && backend.traits.name != "gloo" ? nullptr
+                                                                                : collective;
         }
     };
 
     Next next()
     {
-        count_issue();
-        return {*this};
+        return {*this, count_issue()};
     }
 
     Work post(am_kind kind, Type type, const Tensors &tensors, int peer, int tag)
     {
-        count_issue();
+        uint64_t number = count_issue();
         try {
             TORCH_CHECK(peer >= 0 || type != Type::RECV, "there is no rank ", peer);
             only(tensors);
             auto message =
                 c10::make_intrusive<Message>(group, kind, type, tensors, peer, tag, seconds.load());
-            group->add(message);
+            add(message, number);
             message->advance({});
             return message;
         } catch (...) {

@@ -14,9 +14,16 @@
 
 #include "comm_handle.hpp"
 #include "parallel_for.hpp"
+#include "traits.hpp"
 
 namespace allmesh
 {
+
+inline std::string draw_nonce()
+{
+    std::random_device random;
+    return c10::str(random(), "-", random(), "-", random(), "-", random());
+}
 
 class StoreBootstrap
 {
@@ -26,15 +33,16 @@ class StoreBootstrap
     {
     }
 
-    am_comm *join()
+    am_comm *join(const Traits &traits)
     {
         am_options options = {.struct_size = sizeof options,
                               .rank = rank,
                               .size = size,
-                              .timeout = to_seconds(timeout),
+                              .timeout = traits.seconds_of(timeout),
                               .progress_thread = true,
                               .all_gather = gather,
                               .context = this};
+        options.interface = traits.interface.empty() ? nullptr : traits.interface.c_str();
         CpuUse own;
         std::vector<CpuUse> uses(size, own);
         if (gather(&own, uses.data(), sizeof own, this) != 0) {
@@ -65,12 +73,6 @@ class StoreBootstrap
     std::string failure;
     std::string prefix;
     std::vector<std::string> written; // keys of infos and answers
-
-    static std::string draw_nonce()
-    {
-        std::random_device random;
-        return c10::str(random(), "-", random(), "-", random(), "-", random());
-    }
 
     static std::string request_key(int owner)
     {

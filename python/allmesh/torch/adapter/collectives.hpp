@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "batch.hpp"
+#include "traits.hpp"
 
 namespace allmesh
 {
@@ -17,10 +18,18 @@ template <class Item> const Item &only(const std::vector<Item> &list)
     return list[0];
 }
 
-inline void broadcast(Batch &batch, const at::Tensor &tensor, int root)
+// Each of the root's other tensors gets a copy too.
+inline void broadcast(Batch &batch, const Tensors &tensors, int root, size_t source)
 {
-    am_tensor data = batch.flat(tensor, batch.rank == root ? Flat::Read : Flat::Written).view;
-    batch.add({.kind = AM_BROADCAST, .in = data, .out = data, .root = root});
+    TORCH_CHECK(source < tensors.size(), "the root's tensor ", source, " is not among ",
+                tensors.size());
+    am_tensor in = batch.rank == root ? batch.flat(tensors[source], Flat::Read).view : am_tensor{};
+    for (size_t i = 0; i < tensors.size(); i++) {
+        bool is_source = batch.rank == root && i == source;
+        am_tensor out = is_source ? in : batch.flat(tensors[i], Flat::Written).view;
+        batch.add(
+            {.kind = AM_BROADCAST, .in = batch.rank == root ? in : out, .out = out, .root = root});
+    }
 }
 
 inline void reduce(Batch &batch, am_kind kind, at::TensorList tensors, const c10d::ReduceOp &op,
@@ -32,6 +41,30 @@ inline void reduce(Batch &batch, am_kind kind, at::TensorList tensors, const c10
     call.in = call.out = data;
     call.root = root;
     batch.add(call);
+}
+
+// As with Gloo, each tensor gets the reduction of all tensors of all ranks.
+inline void all_reduce_several(Batch &batch, const Tensors &tensors, const c10d::ReduceOp &op,
+                               const Traits &traits)
+{
+    am_call call = reduction(AM_ALL_REDUCE, op, tensors.at(0));
+    for (const at::Tensor &tensor : tensors)
+        TORCH_CHECK(tensor.is_cpu() && tensor.sizes() == tensors[0].sizes(),
+                    "several tensors of one rank must be on the CPU, and have one shape");
+    call.in = call.out = batch.flat(tensors, Flat::Read).view;
+    at::Tensor rows = at::empty({std::ssize(tensors), tensors[0].numel()}, tensors[0].options());
+    call.out = am_vector(rows.data_ptr(), call.in.shape[0], call.in.dtype);
+    batch.add(call);
+    am_op local_op = call.op == AM_SCALED_SUM ? AM_SUM : traits.adapt(call.op);
+    batch.then = [=](Batch &) {
+        std::vector<const void *> parts;
+        for (const at::Tensor &row : rows.unbind())
+            parts.push_back(row.data_ptr());
+        check(am_reduce_local(parts.data(), std::ssize(parts), rows.data_ptr(),
+                              call.in.shape[0] / parts.size(), call.in.dtype, local_op));
+        for (const at::Tensor &tensor : tensors)
+            tensor.copy_(rows[0].view(tensor.sizes()));
+    };
 }
 
 // One call for each run of one type.

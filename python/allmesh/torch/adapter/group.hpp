@@ -10,6 +10,7 @@
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include "traits.hpp"
 #include "workers.hpp"
 
 namespace allmesh
@@ -42,17 +43,18 @@ class Group
 {
   public:
     CommHandle handle;
+    const Traits traits;
     const std::shared_ptr<Workers> workers = std::make_shared<Workers>();
     bool bound = false; // to a GPU, by its first collective there
 
-    explicit Group(am_comm *comm) : handle(comm)
+    Group(am_comm *comm, Traits traits) : handle(comm), traits(std::move(traits))
     {
     }
 
-    static std::shared_ptr<Group> create(am_comm *comm)
+    static std::shared_ptr<Group> create(am_comm *comm, const Traits &traits)
     {
         std::lock_guard lock(all().mutex);
-        return all().groups.emplace_back(std::make_shared<Group>(comm));
+        return all().groups.emplace_back(std::make_shared<Group>(comm, traits));
     }
 
     // Keeps it, and so its tensors, even if the program lets go.

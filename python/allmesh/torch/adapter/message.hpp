@@ -1,5 +1,6 @@
 // Sends and receives. As with Gloo, the group's timeout runs only while someone waits. It may have
-// changed since the communicator was made, so it is kept here and not by the library.
+// changed since the communicator was made, so it is kept here. Only that of
+// ALLMESH_TIMEOUT, which is given as 0, is left to the library.
 #pragma once
 
 #include "work.hpp"
@@ -31,7 +32,7 @@ class Message : public Work
         group->handle.refuse_if_inherited();
         Foreground foreground;
         if (max_wait == kNoTimeout)
-            abort_unless_done_by(in_seconds(timeout));
+            abort_unless_done_by(own_deadline());
         else if (!advance(in_seconds(to_seconds(max_wait))))
             fail(timeout_message(to_seconds(max_wait)));
         return Work::wait(kNoTimeout);
@@ -55,6 +56,11 @@ class Message : public Work
                         peer == AM_ANY_SOURCE ? "any rank" : c10::str("rank ", peer));
     }
 
+    Clock::time_point own_deadline() const
+    {
+        return in_seconds(timeout != 0 ? timeout : AM_FOREVER);
+    }
+
     void abort_unless_done_by(Clock::time_point deadline)
     {
         if (!advance(deadline))
@@ -66,7 +72,7 @@ class Message : public Work
         auto expire = [message = c10::intrusive_ptr<Message>::reclaim_copy(this)] {
             message->abort_unless_done_by({});
         };
-        return group->workers->add(expire, false, in_seconds(timeout));
+        return group->workers->add(expire, false, own_deadline());
     }
 };
 

@@ -11,13 +11,17 @@ PYBIND11_MODULE(_adapter, module)
 
     py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
         .def_property_readonly("options", &Backend::getBackendOptions)
+        .def("_set_default_timeout", &Backend::setTimeout)
         // PyTorch calls this on the ranks that a new group leaves out. They have nothing to do.
         .def("perform_nocolor_split", [](Backend &, const py::object &) {});
     module.def(
         "join",
         [](const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,
-           std::chrono::milliseconds timeout) {
-            return c10::make_intrusive<Backend>(store, rank, size, timeout);
+           std::chrono::milliseconds timeout, std::string name, std::string interface,
+           bool passes_nan, bool has_timeout_setting, bool reconfigurable) {
+            allmesh::Traits traits = {std::move(name), std::move(interface), passes_nan,
+                                      has_timeout_setting};
+            return c10::make_intrusive<Backend>(store, rank, size, timeout, traits, reconfigurable);
         },
         Unlocked());
     module.def("close_all", &allmesh::Group::close_all, Unlocked());

@@ -31,6 +31,7 @@ class Work : public Operation
 
     Batch batch;                             // filled in before its group gets it
     const std::optional<c10::Stream> stream; // that was current at the call, if it is on a GPU
+    uint64_t number = 0;                     // among its group's operations
 
     // For a new one: makes blocking calls, so that the library's progress thread sleeps on.
     void run()
@@ -119,16 +120,34 @@ class Work : public Operation
     c10::intrusive_ptr<c10::ivalue::Future> getFuture() override
     {
         std::lock_guard lock(mutex_);
-        if (future)
-            return future;
-        future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(),
-                                                          stream ? std::vector{stream->device()}
-                                                                 : std::vector<c10::Device>());
-        if (has_result)
-            complete_future(); // it has no callbacks yet, so the lock does no harm
-        else
+        if (!has_result && !timer)
             timer = start_timer();
-        return future;
+        return need_future();
+    }
+
+    // The flight recorder asks for this of every call, so it starts no timeout.
+    c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override
+    {
+        using c10d::WorkResult;
+        auto result = c10::make_intrusive<c10::ivalue::Future>(c10::AnyEnumType::get());
+        std::unique_lock lock(mutex_);
+        auto outputs_future = need_future();
+        lock.unlock();
+        outputs_future->addCallback([result](c10::ivalue::Future &done) {
+            WorkResult outcome = done.hasError() ? WorkResult::COMM_ERROR : WorkResult::SUCCESS;
+            result->markCompleted(static_cast<uint8_t>(outcome));
+        });
+        return result;
+    }
+
+    bool hasFutureResult() const
+    {
+        return true;
+    }
+
+    uint64_t getSequencenumber() const override
+    {
+        return number;
     }
 
   protected:
@@ -163,6 +182,19 @@ class Work : public Operation
     c10::intrusive_ptr<Work> self()
     {
         return c10::intrusive_ptr<Work>::reclaim_copy(this);
+    }
+
+    // With the mutex.
+    c10::intrusive_ptr<c10::ivalue::Future> need_future()
+    {
+        if (future)
+            return future;
+        future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(),
+                                                          stream ? std::vector{stream->device()}
+                                                                 : std::vector<c10::Device>());
+        if (has_result)
+            complete_future(); // it has no callbacks yet, so the lock does no harm
+        return future;
     }
 
     // It waits in slices, between which the group can close.
@@ -252,7 +284,8 @@ class Work : public Operation
         }
         for (am_call &call : batch.calls) {
             call.struct_size = sizeof call;
-            call.timeout = is_message() ? AM_FOREVER : timeout;
+            call.op = group->traits.adapt(call.op);
+            call.timeout = is_message() && timeout != 0 ? AM_FOREVER : timeout;
             call.stream = native_stream;
         }
         return true;
