@@ -7,6 +7,9 @@
 #include <string.h>
 
 #include "console.h"
+#include "report/start_up.h"
+
+#define NOTICEABLE 1e5 /* microseconds */
 
 static int compare_collectives(const void *one, const void *other)
 {
@@ -103,27 +106,59 @@ static size_t call_at(const struct rank *rank, double time)
     return low;
 }
 
+/* For a time in which the rank waited for no other. */
+static void charge(struct rank *rank, double start, double end)
+{
+    double early = fmax(0, fmin(end, rank->running_from) - start);
+    rank->start_up_blame += early;
+    rank->blame += fmax(0, end - start) - early;
+}
+
 /* `in_chain` marks the ranks through which the blame has come, so it cannot go round. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than there are ranks
 static void pass_blame(struct records *records, int culprit, double start, double end,
                        bool *in_chain)
 {
     struct rank *rank = &records->ranks[culprit];
-    double own = end - start;
+    double computing = end - start, seen = start;
     in_chain[culprit] = true;
     for (size_t i = call_at(rank, start); i < rank->call_count && rank->calls[i].span.start < end;
          i++) {
         const struct call *call = &rank->calls[i];
+        double left = fmin(end, call->span.end);
+        computing -= fmax(0, left - fmax(seen, call->span.start));
+        seen = fmax(seen, left);
         double from = fmax(start, call->span.start);
         double until = fmin(end, call->span.start + call->span.waiting);
         if (from >= until || call->awaited == NOBODY || in_chain[call->awaited])
             continue;
+        charge(rank, start, from);
         pass_blame(records, call->awaited, from, until, in_chain);
-        own -= until - from;
         start = until;
     }
     in_chain[culprit] = false;
-    rank->blame += own;
+    charge(rank, start, end);
+    records->link_time -= computing;
+}
+
+/* Ranks that all wait while all are in the call wait for no rank. A call that has failed, or whose
+ * other ranks' records are gone, proves nothing. */
+static bool is_link_slow(const struct records *records)
+{
+    double in_calls = 0, in_all = 0;
+    for (const struct rank *rank = records->ranks; rank < records->ranks + records->size; rank++) {
+        if (!rank->metadata || json_object_get(rank->metadata, "failure"))
+            return false;
+        for (size_t i = 0; i < rank->call_count; i++)
+            in_calls +=
+                rank->calls[i].span.end -
+                fmax(rank->calls[i].span.start, fmin(rank->running_from, rank->calls[i].span.end));
+        if (rank->call_count)
+            in_all += rank->calls[rank->call_count - 1].span.end -
+                      fmax(rank->running_from, rank->calls->span.start);
+    }
+    return records->size > 1 && records->link_time > fmax(2 * in_calls / 3, in_all / 3) &&
+           records->link_time > NOTICEABLE * records->size;
 }
 
 /* A death is noticed at once, so it causes little waiting. */
@@ -135,18 +170,24 @@ static bool is_worse(const struct rank *one, const struct rank *other)
 int assign_blame(struct records *records)
 {
     bool in_chain[AM_MAX_RANKS] = {0};
+    find_start_up(records);
     find_awaited(records);
     for (int waiter = 0; waiter < records->size; waiter++) {
         const struct rank *rank = &records->ranks[waiter];
         in_chain[waiter] = true;
         for (size_t i = 0; i < rank->call_count; i++) {
             const struct call *call = &rank->calls[i];
-            if (call->awaited != NOBODY && call->awaited != waiter)
+            bool is_explained = call->awaited != NOBODY;
+            records->link_time +=
+                call->span.end - call->span.start - (is_explained ? 0 : call->span.waiting);
+            if (is_explained && call->awaited != waiter)
                 pass_blame(records, call->awaited, call->span.start,
                            call->span.start + call->span.waiting, in_chain);
         }
         in_chain[waiter] = false;
     }
+    if ((records->has_slow_link = is_link_slow(records)))
+        return NOBODY;
     int slowest = 0;
     for (int rank = 1; rank < records->size; rank++)
         slowest = is_worse(&records->ranks[rank], &records->ranks[slowest]) ? rank : slowest;

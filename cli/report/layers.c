@@ -25,7 +25,7 @@ static void make_layers_of_calls(struct records *records, struct rank *rank)
         struct layer *layer = APPEND(rank->layers, rank->layer_count);
         *layer = (struct layer){call->span,
                                 intern(records, json_string_value(allocated(name))),
-                                (int64_t)call->number,
+                                call->repeats ? EACH_CALL : (int64_t)call->number,
                                 call->number,
                                 call->communicator,
                                 .collectives = kind && !remote,
@@ -33,6 +33,8 @@ static void make_layers_of_calls(struct records *records, struct rank *rank)
                                 .remote = remote};
         if (i || !rank->has_dropped_calls)
             layer->span.start = fmin(call->span.start, i ? call[-1].span.end : rank->span.start);
+        if (layer->span.start < rank->running_from && call->repeats)
+            layer->span.start = call->span.start; /* what came before is start-up */
         json_decref(name);
     }
 }
@@ -168,6 +170,14 @@ static struct cost cost_of(struct layer **layers, size_t count, struct share *sh
     return cost;
 }
 
+static double compute_in_start_up(const struct rank *rank)
+{
+    double time = fmax(0, rank->running_from - rank->span.start);
+    for (size_t i = 0; i < rank->call_count && rank->calls[i].span.end <= rank->running_from; i++)
+        time -= rank->calls[i].span.end - rank->calls[i].span.start;
+    return fmax(0, time);
+}
+
 static double compute_outside_layers(const struct rank *rank)
 {
     double outside = compute_in(&rank->span, rank->transfer);
@@ -178,7 +188,7 @@ static double compute_outside_layers(const struct rank *rank)
         rank->call_count ? rank->calls[rank->call_count - 1].span.end : rank->span.end;
     if (rank->layer_count)
         idle_from = fmax(idle_from, rank->layers[rank->layer_count - 1].span.end);
-    return outside - (rank->span.end - idle_from);
+    return outside - (rank->span.end - idle_from) - compute_in_start_up(rank);
 }
 
 static double excess_outside_layers(const struct records *records, int suspect)
@@ -223,6 +233,9 @@ struct layer_totals sum_layers(struct records *records, int suspect)
         if (records->marked && !records->dropped_layers)
             number_by_repetition(layers + first, end - first, repetitions);
         struct cost cost = cost_of(layers + first, end - first, shares, suspect);
+        if (suspect != NOBODY && cost.first_start < records->ranks[suspect].running_from &&
+            !records->marked && cost.index != EACH_CALL)
+            cost.excess = 0; /* it is part of the start-up */
         cost.runs = count_runs(&totals, layers + first, end - first, very_first);
         *APPEND(totals.costs, totals.cost_count) = cost;
     }

@@ -4,6 +4,8 @@
 
 #include "report/records.h"
 
+enum { EACH_CALL = -1 }; /* as the index of a layer that stands for a call that is repeated */
+
 /* All runs of the layers of one name and index. Times are summed over the runs, and are the means
  * of the ranks that ran it. */
 struct cost {

@@ -24,7 +24,8 @@ struct call {
     uint64_t communicator, number, bytes_sent;
     double lead; /* from its posting until all its ranks had come */
     int participants, peer;
-    int awaited; /* the rank that came last */
+    int awaited;  /* the rank that came last */
+    bool repeats; /* its rank has many of the same name, label and communicator */
     bool failed;
 };
 
@@ -43,9 +44,11 @@ struct rank {
     struct span span;
     double transfer;
     bool has_dropped_calls;
-    bool is_lost;       /* another rank failed for want of it, and it had not failed itself */
-    double blame;       /* the others' waiting that it caused */
-    struct call *calls; /* by start, as are the layers */
+    bool is_lost;          /* another rank failed for want of it, and it had not failed itself */
+    double blame;          /* the others' waiting that it caused */
+    double running_from;   /* the end of its start-up */
+    double start_up_blame; /* the waiting that it caused before then, which `blame` leaves out */
+    struct call *calls;    /* by start, as are the layers */
     struct layer *layers;
     size_t call_count, layer_count;
 };
@@ -55,6 +58,8 @@ struct records {
     struct rank *ranks;
     json_t *names; /* holds each name once */
     uint64_t dropped_calls, dropped_layers;
+    double link_time; /* in calls, over all ranks, that no rank's computing explains */
+    bool has_slow_link;
     bool marked; /* the program marked layers; if not, calls stand for them */
 };
 

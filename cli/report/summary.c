@@ -15,6 +15,8 @@ static double seconds(double microseconds)
 
 static json_t *title_of(const struct records *records, const struct cost *cost)
 {
+    if (!records->marked && cost->index == EACH_CALL)
+        return json_sprintf("each %s", cost->name);
     return json_sprintf(records->marked ? "%s [%lld]" : "%s #%lld", cost->name,
                         (long long)cost->index);
 }
@@ -45,11 +47,12 @@ static json_t *describe_rank(const struct rank *rank, int number)
     if (!metadata)
         return json_pack("{s:i, s:b, s:f}", "rank", number, "traced", false, "waited_for_s",
                          seconds(rank->blame));
-    return json_pack("{s:i, s:b, s:O, s:f, s:f, s:f, s:f, s:O, s:O, s:o, s:O?}", "rank", number,
-                     "traced", true, "host", json_object_get(metadata, "host"), "compute_s",
+    return json_pack("{s:i, s:b, s:O, s:f, s:f, s:f, s:f, s:f, s:O, s:O, s:o, s:O?}", "rank",
+                     number, "traced", true, "host", json_object_get(metadata, "host"), "compute_s",
                      seconds(compute_in(&rank->span, rank->transfer)), "waiting_s",
                      seconds(rank->span.waiting), "transfer_s", seconds(rank->transfer),
-                     "waited_for_s", seconds(rank->blame), "bytes_sent",
+                     "waited_for_s", seconds(rank->blame + rank->start_up_blame),
+                     "waited_for_at_start_s", seconds(rank->start_up_blame), "bytes_sent",
                      json_object_get(metadata, "bytes_sent"), "rows_sent",
                      json_object_get(metadata, "rows_sent"), "last_call", describe_last_call(rank),
                      "failure", json_object_get(metadata, "failure"));
@@ -108,10 +111,15 @@ static double explained_share(const struct records *records)
     return records->dropped_calls && kept < all ? kept / all : 1;
 }
 
-static json_t *verdict(const struct records *records, const struct layer_totals *totals,
-                       int slowest)
+static json_t *main_verdict(const struct records *records, const struct layer_totals *totals,
+                            int slowest)
 {
     char opening[128] = "The";
+    if (records->has_slow_link)
+        return json_sprintf(
+            "The links set the pace, and no rank: each rank spent %s on average in calls "
+            "while none of their ranks was computing.",
+            time_text(seconds(records->link_time / records->size)).text);
     if (slowest == NOBODY)
         return json_string("No rank waited for another.");
     if (records->ranks[slowest].is_lost)
@@ -128,6 +136,24 @@ static json_t *verdict(const struct records *records, const struct layer_totals 
     return sentence;
 }
 
+/* The start-up is told only if it cost a fair part of what the slowest rank did. */
+static json_t *verdict(const struct records *records, const struct layer_totals *totals,
+                       int slowest)
+{
+    const struct rank *latest = records->ranks;
+    for (const struct rank *rank = latest; rank < records->ranks + records->size; rank++)
+        latest = rank->start_up_blame > latest->start_up_blame ? rank : latest;
+    json_t *first = main_verdict(records, totals, slowest);
+    if (latest->start_up_blame <
+        fmax(1e5, slowest == NOBODY ? 0 : records->ranks[slowest].blame / 4))
+        return first;
+    json_t *both = json_sprintf(
+        "%s Apart from that, they waited %s in all for rank %d to start.", json_string_value(first),
+        time_text(seconds(latest->start_up_blame)).text, (int)(latest - records->ranks));
+    json_decref(first);
+    return both;
+}
+
 json_t *summarise(const struct records *records, const struct layer_totals *totals, int slowest,
                   size_t most_layers)
 {
@@ -140,16 +166,18 @@ json_t *summarise(const struct records *records, const struct layer_totals *tota
     for (size_t i = 0; i < totals->cost_count && i < most_layers; i++)
         json_array_append_new(costs, describe_cost(records, &totals->costs[i]));
     const struct cost *worst = worst_layer(totals);
-    return allocated(json_pack(
-        "{s:i, s:o, s:o?, s:o?, s:f, s:b, s:I, s:I, s:I, s:I, s:I, s:o?, s:I, s:I, s:f, s:o, s:o}",
-        "version", REPORT_VERSION, "verdict", verdict(records, totals, slowest), "slowest_rank",
-        slowest == NOBODY ? NULL : json_integer(slowest), "slowest_layer",
-        worst ? describe_cost(records, worst) : NULL, "seconds", seconds(end), "marked",
-        records->marked, "layers", (json_int_t)totals->layers, "local_layers",
-        (json_int_t)(totals->layers - totals->remote_layers), "remote_layers",
-        (json_int_t)totals->remote_layers, "collectives", (json_int_t)totals->collectives,
-        "rows_exchanged", (json_int_t)rows_exchanged(records), "peak_items",
-        records->marked ? json_integer((json_int_t)totals->peak_items) : NULL, "dropped_calls",
-        (json_int_t)records->dropped_calls, "dropped_layers", (json_int_t)records->dropped_layers,
-        "explained_share", explained_share(records), "ranks", ranks, "costliest_layers", costs));
+    return allocated(
+        json_pack("{s:i, s:o, s:o?, s:o?, s:f, s:b, s:I, s:I, s:I, s:I, s:I, s:o?, s:I, s:I, s:f, "
+                  "s:b, s:o, s:o}",
+                  "version", REPORT_VERSION, "verdict", verdict(records, totals, slowest),
+                  "slowest_rank", slowest == NOBODY ? NULL : json_integer(slowest), "slowest_layer",
+                  worst ? describe_cost(records, worst) : NULL, "seconds", seconds(end), "marked",
+                  records->marked, "layers", (json_int_t)totals->layers, "local_layers",
+                  (json_int_t)(totals->layers - totals->remote_layers), "remote_layers",
+                  (json_int_t)totals->remote_layers, "collectives", (json_int_t)totals->collectives,
+                  "rows_exchanged", (json_int_t)rows_exchanged(records), "peak_items",
+                  records->marked ? json_integer((json_int_t)totals->peak_items) : NULL,
+                  "dropped_calls", (json_int_t)records->dropped_calls, "dropped_layers",
+                  (json_int_t)records->dropped_layers, "explained_share", explained_share(records),
+                  "slow_link", records->has_slow_link, "ranks", ranks, "costliest_layers", costs));
 }

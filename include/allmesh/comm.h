@@ -53,6 +53,10 @@ typedef struct am_options {
                            */
     am_parallel_for_function *parallel_for; /* to spread large copies and reductions over */
     void *parallel_context; /* for it; must outlive this communicator and its splits */
+    /* For a group of a larger job that joins by itself, so that errors and traces speak of that
+     * job. */
+    const int *parent_ranks; /* each rank's number in `parent`, or without one, in the job */
+    am_comm *parent;         /* on all ranks or on none; the group shares its trace */
 } am_options;
 
 /* Joins this process to its job. NULL options: everything from the environment. */
@@ -65,6 +69,10 @@ AM_API am_status am_comm_init_threads(int size, const am_options *options, am_co
  * communicator inherits the options, and lives and fails apart from its parent. With AM_NO_COLOR,
  * *group is NULL. */
 AM_API am_status am_comm_split(am_comm *comm, int color, int key, am_comm **group);
+
+/* Local. Names a group in this rank's errors, as in: rank 2 (rank 1 of group "dp"). The name is
+ * copied, up to 31 bytes. No other call may be using the communicator. */
+AM_API am_status am_comm_set_name(am_comm *comm, const char *name);
 
 /* Local: needs no call from a peer, except to write ALLMESH_TRACE's file; NULL is fine. Waits until
  * other hosts have what was sent, or for 2 s without progress. Frees the communicator's requests

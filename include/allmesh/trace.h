@@ -13,6 +13,10 @@
 AM_API am_status am_trace_start(am_comm *comm, size_t most_bytes);
 AM_API am_status am_trace_stop(am_comm *comm);
 
+/* For a rank that is about to be ended: with ALLMESH_TRACE=FILE, saves its records as FILE.rankN.
+ * Any thread may call it at any time, but no signal handler. */
+AM_API am_status am_trace_save(am_comm *comm);
+
 /* Layers do not nest. `index` is the layer's place in the model. */
 AM_API am_status am_layer_begin(am_comm *comm, const char *name, int64_t index, uint64_t items_in);
 AM_API am_status am_layer_end(am_comm *comm, uint64_t items_out);

@@ -9,6 +9,7 @@
 #include "comm/callback.h"
 #include "comm/cross_progress.h"
 #include "comm/device_submit.h"
+#include "comm/job_ranks.h"
 #include "comm/last_call.h"
 #include "comm/progress.h"
 #include "comm/progress_thread.h"
@@ -62,7 +63,37 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
     am__list_init(&comm->posted_on);
     am__abort_group_add(comm, parent ? parent->abort_group : NULL);
     *result = comm;
-    return am__keep_if_ok(result, 1, am__attach_tracer(comm, parent, subgroup));
+    comm->trace_id = link->desc.id;
+    status = am__attach_tracer(comm, parent, parent ? subgroup->parents : NULL);
+    if (status == AM_OK && parent)
+        status = am__set_job_ranks(comm, parent, subgroup->parents);
+    return am__keep_if_ok(result, 1, status);
+}
+
+static am_status check_parent(const am_options *options, int rank, int size)
+{
+    const am_comm *parent = options->parent;
+    const int *ranks = options->parent_ranks;
+    AM__TRY(parent ? am__check_handle(parent) : AM_OK);
+    AM__CHECK_ARG(ranks || !parent, "parent is given without parent_ranks");
+    for (int i = 0; ranks && i < size; i++) {
+        AM__CHECK_ARG(ranks[i] >= 0 && (!parent || ranks[i] < parent->link.size),
+                      "parent_ranks[%d] is %d, which is no rank of the parent", i, ranks[i]);
+        for (int earlier = 0; earlier < i; earlier++)
+            AM__CHECK_ARG(ranks[earlier] != ranks[i], "parent_ranks has %d twice", ranks[i]);
+    }
+    AM__CHECK_ARG(!parent || ranks[rank] == parent->link.rank,
+                  "parent_ranks[%d] is %d, but this is rank %d of the parent", rank, ranks[rank],
+                  parent->link.rank);
+    return AM_OK;
+}
+
+static am_status start_tracing(am_comm *comm, const am_options *options)
+{
+    if (options->parent_ranks)
+        AM__TRY(am__set_job_ranks(comm, options->parent, options->parent_ranks));
+    return options->parent ? am__trace_within(comm, options->parent, options->parent_ranks)
+                           : am__trace_process(comm);
 }
 
 am_status am_comm_init(const am_options *options, am_comm **comm)
@@ -73,6 +104,9 @@ am_status am_comm_init(const am_options *options, am_comm **comm)
     struct am__bootstrap_config config;
     struct am__link link;
     AM__TRY(am__read_settings(options, false, &settings, &config));
+    am_options given;
+    AM__TRY(am__read_options(options, &given));
+    AM__TRY(check_parent(&given, config.rank, config.size));
     struct am__service *service;
     am_status status = am__bootstrap(&link, &config, &service);
     if (status == AM_OK)
@@ -80,7 +114,7 @@ am_status am_comm_init(const am_options *options, am_comm **comm)
     am__bootstrap_end(service);
     if (status == AM_OK)
         status = am__await_registration(*comm, "join", (double)config.timeout / 1e9);
-    return am__keep_if_ok(comm, 1, status == AM_OK ? am__trace_process(*comm) : status);
+    return am__keep_if_ok(comm, 1, status == AM_OK ? start_tracing(*comm, &given) : status);
 }
 
 am_status am__await_registration(am_comm *comm, const char *purpose, double timeout)
@@ -197,6 +231,7 @@ void am_comm_destroy(am_comm *comm)
     am__engine_release(&comm->engine);
     am__leave(&comm->link);
     am__detach_tracer(comm); /* after leaving, as it may wait for ranks that must hear of that */
+    free(comm->shown_ranks);
     pthread_cond_destroy(&comm->progress.wake);
     pthread_mutex_destroy(&comm->lock);
     free(comm);
@@ -206,6 +241,7 @@ am_status am__record_error(am_comm *comm, am_status status)
 {
     if (status == AM_OK)
         return AM_OK;
+    am__show_job_ranks(comm);
     pthread_mutex_lock(&comm->lock);
     am__set_last_error(comm);
     comm->failure_reported |= am__has_failed(&comm->link, AM__ANY_CALL);

@@ -28,6 +28,7 @@ struct am_comm {
 
     struct am__tracer *tracer;
     int *job_ranks;                     /* each rank's number as it joined */
+    uint64_t trace_id;                  /* unique among the communicators that share the tracer */
     int64_t fast_entered, fast_matched; /* of the fast path's latest call, or 0 */
 
     pthread_mutex_t lock;
@@ -47,6 +48,8 @@ struct am_comm {
     bool shrunk;
     bool failure_reported; /* to the user */
     char error[AM__ERROR_BYTES];
+    char name[32];
+    int *shown_ranks; /* for errors: each rank's number in the whole job; NULL if that is its own */
     struct am__thread_record *thread_records; /* of last_call.c, under the lock */
 
     bool bound;

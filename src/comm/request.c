@@ -5,6 +5,7 @@
 #include "comm/callback.h"
 #include "comm/cross_progress.h"
 #include "comm/device_submit.h"
+#include "comm/job_ranks.h"
 #include "comm/progress.h"
 #include "comm/progress_thread.h"
 #include "comm/run.h"
@@ -235,6 +236,7 @@ void am__conclude_request(am_request *request, int64_t blocked)
         if (status == AM_OK) {
             am__write_results(task);
         } else if (request->status == AM_OK) {
+            am__show_job_ranks(request->comm);
             request->status = status;
             request->error = strdup(am__last_error());
         }

@@ -3,6 +3,7 @@
 
 #include "comm/control_gather.h"
 #include "comm/run.h"
+#include "trace/job.h"
 
 am_status am_trace_start(am_comm *comm, size_t most_bytes)
 {
@@ -14,6 +15,14 @@ am_status am_trace_stop(am_comm *comm)
 {
     AM__TRY(am__check_handle(comm));
     am__tracer_stop(comm->tracer);
+    return AM_OK;
+}
+
+am_status am_trace_save(am_comm *comm)
+{
+    AM__TRY(am__check_handle(comm));
+    if (comm->tracer->job)
+        am__trace_job_save(comm->tracer->job);
     return AM_OK;
 }
 

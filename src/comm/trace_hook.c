@@ -8,14 +8,13 @@
 
 #define COLLECTION_TIMEOUT (30 * AM__SECOND) /* at the end, for ranks that are still at work */
 
-am_status am__attach_tracer(am_comm *comm, const am_comm *parent,
-                            const struct am__subgroup *subgroup)
+am_status am__attach_tracer(am_comm *comm, const am_comm *parent, const int *ranks)
 {
     int size = comm->link.size;
     comm->job_ranks = malloc((size_t)size * sizeof *comm->job_ranks);
     AM__CHECK_ALLOC(comm->job_ranks);
     for (int rank = 0; rank < size; rank++)
-        comm->job_ranks[rank] = parent ? parent->job_ranks[subgroup->parents[rank]] : rank;
+        comm->job_ranks[rank] = parent ? parent->job_ranks[ranks[rank]] : rank;
     if (parent)
         atomic_fetch_add(&parent->tracer->references, 1);
     comm->tracer = parent ? parent->tracer : am__tracer_create(comm->link.rank, size);
@@ -35,6 +34,12 @@ void am__detach_tracer(am_comm *comm)
     am__tracer_destroy(tracer);
 }
 
+/* Groups of one job that know no common parent must not write to one file. */
+static int group_of(const am_comm *comm)
+{
+    return comm->shown_ranks ? comm->shown_ranks[0] : -1;
+}
+
 am_status am__trace_threads(am_comm **comms, int size)
 {
     const char *setting = am__setting("ALLMESH_TRACE");
@@ -43,7 +48,7 @@ am_status am__trace_threads(am_comm **comms, int size)
     struct am__trace_file *file = NULL;
     int64_t now = am__now();
     struct am__trace_part part = {.clock.own = {now, now}};
-    am_status status = am__trace_file_create(setting, 0, size, &file);
+    am_status status = am__trace_file_create(setting, group_of(comms[0]), 0, size, &file);
     for (int rank = 0; rank < size && status == AM_OK; rank++) {
         part.tracer = comms[rank]->tracer;
         status = am__trace_job_begin(file, &part, (struct am__collector){0});
@@ -80,7 +85,8 @@ am_status am__trace_process(am_comm *comm)
     if (!setting || comm->link.size == 1)
         return am__trace_threads(&comm, 1);
     struct am__trace_file *file = NULL;
-    am_status status = am__trace_file_create(setting, comm->link.rank, comm->link.size, &file);
+    am_status status =
+        am__trace_file_create(setting, group_of(comm), comm->link.rank, comm->link.size, &file);
     struct am__trace_metadata own = file ? file->metadata : (struct am__trace_metadata){0};
     /* Named so that ranks without the setting, which are in another call, can tell the cause. */
     struct am__control_gather gather = {
@@ -100,19 +106,29 @@ am_status am__trace_process(am_comm *comm)
     return status;
 }
 
+am_status am__trace_within(am_comm *comm, const am_comm *parent, const int *ranks)
+{
+    am__detach_tracer(comm);
+    AM__TRY(am__attach_tracer(comm, parent, ranks));
+    struct am__control_gather gather = {.comm = comm,
+                                        .purpose = "joining within a parent",
+                                        .own.id = am__draw_id(comm->tracer->rank)};
+    comm->trace_id = gather.own.id; /* for this one call, which so matches no other rank's */
+    am_status status = am__control_gather(&gather, AM_OK);
+    if (status == AM_OK)
+        comm->trace_id = gather.answers[0].id;
+    free(gather.answers);
+    comm->engine.started = 0;
+    return status;
+}
+
 void am__trace_failure(const am_comm *comm)
 {
     struct am__trace_failure failure = {0};
-    bool is_renumbered = false;
-    for (int rank = 0; rank < comm->link.size; rank++) {
+    for (int rank = 0; rank < comm->link.size; rank++)
         failure.lost[comm->job_ranks[rank]] =
             rank != comm->link.rank && atomic_load(&comm->link.members[rank].state);
-        is_renumbered |= comm->job_ranks[rank] != rank;
-    }
     am__append(&failure.text, "%s", am__last_error());
-    for (int rank = 0; rank < comm->link.size && is_renumbered; rank++)
-        am__append(&failure.text, rank ? ", %d" : "; its ranks, from 0, are the job's %d",
-                   comm->job_ranks[rank]);
     am__trace_job_fail(comm->tracer->job, &failure);
 }
 
@@ -165,7 +181,7 @@ const struct am__task *am__matched_later(const struct am__task *one, const struc
 static struct am__call_record record_of(const am_comm *comm, const am_stats *stats)
 {
     return (struct am__call_record){
-        .communicator = comm->link.desc.id,
+        .communicator = comm->trace_id,
         .number = stats->number,
         .bytes_sent = stats->bytes_sent,
         .bytes_received = stats->bytes_received,

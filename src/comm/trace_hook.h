@@ -6,14 +6,16 @@
 #include "comm/comm.h"
 #include "os/clock.h"
 
-/* Without a parent, the communicator gets a tracer of its own. */
-am_status am__attach_tracer(am_comm *comm, const am_comm *parent,
-                            const struct am__subgroup *subgroup);
+/* Without a parent, the communicator gets a tracer of its own. `ranks` are its ranks there. */
+am_status am__attach_tracer(am_comm *comm, const am_comm *parent, const int *ranks);
 void am__detach_tracer(am_comm *comm);
 
 /* These start the trace file if ALLMESH_TRACE is set. The first is collective. */
 am_status am__trace_process(am_comm *comm);
 am_status am__trace_threads(am_comm **comms, int size);
+
+/* Collective. For a communicator that has joined by itself, in place of the first of those. */
+am_status am__trace_within(am_comm *comm, const am_comm *parent, const int *ranks);
 
 /* With a trace file: saves this rank's part at once, with this thread's error. */
 void am__trace_failure(const am_comm *comm);

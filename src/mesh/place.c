@@ -63,6 +63,10 @@ am_status am_place_init(am_comm *world, const am_mesh *given, const am_place **r
     for (am_axis axis = AM_AXIS_TP; place && axis <= AM_AXIS_DP && status == AM_OK; axis++) {
         struct am__axis_group members = am__axis_group_of(&mesh, place->rank, axis);
         status = am_comm_split(world, members.first, members.index, am__comm_along(place, axis));
+        if (status == AM_OK)
+            status = am_comm_set_name(*am__comm_along(place, axis), axis == AM_AXIS_TP   ? "tp"
+                                                                    : axis == AM_AXIS_PP ? "pp"
+                                                                                         : "dp");
         if (status == AM_OK && am__has_devices(&mesh))
             status = bind_group(world, *am__comm_along(place, axis), place->device);
     }

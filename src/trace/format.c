@@ -7,7 +7,7 @@
 #include "os/clock.h"
 #include "os/process.h"
 
-enum { LAYER_TRACK, CALL_TRACK, FORMAT_VERSION = 1 };
+enum { NO_TRACK, LAYER_TRACK, CALL_TRACK, FORMAT_VERSION = 1 };
 
 struct writer {
     FILE *file;
@@ -56,11 +56,17 @@ static void emit(FILE *file, const char *before, json_t *value)
     json_decref(value);
 }
 
+/* Perfetto takes a tid of 0 for the pid, and wants no two processes to share one. */
+static int thread_of(const struct writer *writer, int track)
+{
+    return track == NO_TRACK ? 0 : track * AM_MAX_RANKS + writer->tracer->rank;
+}
+
 static void emit_metadata(const struct writer *writer, const char *name, int track, json_t *args)
 {
     emit(writer->file, ",\n",
          json_pack("{s:s, s:s, s:i, s:i, s:o}", "ph", "M", "name", name, "pid",
-                   writer->tracer->rank, "tid", track, "args", args));
+                   writer->tracer->rank, "tid", thread_of(writer, track), "args", args));
 }
 
 static void emit_span(const struct writer *writer, const char *category, const char *name,
@@ -70,8 +76,8 @@ static void emit_span(const struct writer *writer, const char *category, const c
            length = (double)(int64_t)((job_time(writer, end) - from) * 1e3 + 0.5) / 1e3;
     emit(writer->file, ",\n",
          json_pack("{s:s, s:s, s:o, s:i, s:i, s:f, s:f, s:o*}", "ph", "X", "cat", category, "name",
-                   text(name), "pid", writer->tracer->rank, "tid", track, "ts", from, "dur", length,
-                   "args", args));
+                   text(name), "pid", writer->tracer->rank, "tid", thread_of(writer, track), "ts",
+                   from, "dur", length, "args", args));
 }
 
 static void set_count(json_t *object, const char *key, uint64_t count)
@@ -170,8 +176,8 @@ static void emit_rank(const struct writer *writer, int64_t now,
     set_count(args, "dropped_calls",
               tracer->call_count - am__min(tracer->call_count, AM__KEPT_CALLS));
     set_count(args, "dropped_layers", tracer->dropped);
-    emit_metadata(writer, "allmesh_rank", 0, args);
-    emit_metadata(writer, "process_name", 0,
+    emit_metadata(writer, "allmesh_rank", NO_TRACK, args);
+    emit_metadata(writer, "process_name", NO_TRACK,
                   json_pack("{s:o}", "name", json_sprintf("rank %d", tracer->rank)));
     emit_metadata(writer, "thread_name", LAYER_TRACK, json_pack("{s:s}", "name", "layers"));
     emit_metadata(writer, "thread_name", CALL_TRACK, json_pack("{s:s}", "name", "calls"));

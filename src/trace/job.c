@@ -83,6 +83,13 @@ void am__trace_job_fail(struct am__trace_job *job, const struct am__trace_failur
     pthread_mutex_unlock(&lock);
 }
 
+void am__trace_job_save(struct am__trace_job *job)
+{
+    pthread_mutex_lock(&lock);
+    save_alone(job);
+    pthread_mutex_unlock(&lock);
+}
+
 /* A signal's handler may call exit while this very thread holds a lock. */
 static bool lock_at_exit(pthread_mutex_t *mutex)
 {
@@ -149,16 +156,17 @@ void am__trace_job_end(struct am__trace_job *job)
 }
 
 /* The name is made absolute, as the program may change its folder. */
-static am_status name_file(struct am__trace_file *file, const char *setting)
+static am_status name_file(struct am__trace_file *file, const char *setting, int group)
 {
     size_t length;
     const char *name = am__trim(setting, &length);
-    char folder[PATH_MAX] = "", later[24] = "";
+    char folder[PATH_MAX] = "", later[48] = "";
     if (*name != '/' && !am__working_folder(folder, sizeof folder))
         return am__fail_errno("cannot find the working folder, for ALLMESH_TRACE");
     int earlier = atomic_fetch_add(&jobs_begun, 1);
+    int used = group < 0 ? 0 : snprintf(later, sizeof later, ".group%d", group);
     if (earlier)
-        snprintf(later, sizeof later, ".job%d", earlier + 1);
+        snprintf(later + used, sizeof later - (size_t)used, ".job%d", earlier + 1);
     if (snprintf(file->path, sizeof file->path, "%s%s%.*s%s", folder, *folder ? "/" : "",
                  (int)length, name, later) > AM__LONGEST_TRACE_PATH)
         return am__fail(AM_ERR_ARGUMENT, "ALLMESH_TRACE is too long");
@@ -179,7 +187,7 @@ static am_status check_writable(struct am__trace_file *file)
     return AM_OK;
 }
 
-am_status am__trace_file_create(const char *setting, int rank, int ranks,
+am_status am__trace_file_create(const char *setting, int group, int rank, int ranks,
                                 struct am__trace_file **result)
 {
     if (!am__trace_format)
@@ -193,7 +201,7 @@ am_status am__trace_file_create(const char *setting, int rank, int ranks,
     file->metadata =
         (struct am__trace_metadata){am__fold((uint64_t)now, (uint64_t)am__pid()), now, ranks};
     file->references = 1;
-    AM__TRY(name_file(file, setting));
+    AM__TRY(name_file(file, setting, group));
     return rank == 0 ? check_writable(file) : AM_OK;
 }
 

@@ -17,8 +17,9 @@ struct am__trace_file {
     FILE *stream; /* from the first part on */
 };
 
-/* Rank 0 checks that it can write there. Release the result, which may be NULL, on failure too. */
-am_status am__trace_file_create(const char *setting, int rank, int ranks,
+/* Rank 0 checks that it can write there. Release the result, which may be NULL, on failure too.
+ * `group` is -1, or for a part of a larger job, the first of its ranks there. */
+am_status am__trace_file_create(const char *setting, int group, int rank, int ranks,
                                 struct am__trace_file **result);
 void am__trace_file_release(struct am__trace_file *file);
 
@@ -28,4 +29,5 @@ am_status am__trace_job_begin(struct am__trace_file *file, const struct am__trac
 
 /* Saves the part at the first failure, since the program may not live to destroy anything. */
 void am__trace_job_fail(struct am__trace_job *job, const struct am__trace_failure *failure);
+void am__trace_job_save(struct am__trace_job *job);
 void am__trace_job_end(struct am__trace_job *job);

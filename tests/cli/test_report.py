@@ -68,6 +68,31 @@ def test_without_marks_each_call_stands_as_a_layer(path):
     assert report["peak_items"] is None
 
 
+@pytest.mark.parametrize(
+    ("form", "place"), [("steps", "in layer block [5]"), ("calls", "before each all_to_all")]
+)
+def test_a_late_start_does_not_hide_a_rank_that_is_slow_in_each_step(path, form, place):
+    report = json_output("report", trace(path, form, 2, 5))
+    assert report["slowest_rank"] == 2
+    assert report["slowest_layer"]["runs"] == 10
+    assert f"{place}. Apart from that, they waited" in report["verdict"]
+    assert report["verdict"].endswith("for rank 0 to start.")
+    assert report["ranks"][0]["waited_for_at_start_s"] > 3 * DELAY
+
+
+def test_calls_that_are_slow_though_all_ranks_are_in_them_blame_the_links(path):
+    """Each call of a real trace is made to last 0.2 s on every rank, with 1 ms between calls."""
+    whole = json.loads(trace(path, "unmarked").read_text())
+    whole["traceEvents"] = [each for each in whole["traceEvents"] if each.get("cat") != "wait"]
+    for call in (each for each in whole["traceEvents"] if each.get("cat") == "call"):
+        call |= {"ts": 201_000 * call["args"]["number"], "dur": 200_000 - call["pid"]}
+        call["args"]["waiting_us"] = call["dur"]
+    path.write_text(json.dumps(whole))
+    report = json_output("report", path)
+    assert (report["slow_link"], report["slowest_rank"]) == (True, None)
+    assert report["verdict"].startswith("The links set the pace")
+
+
 def check_totals(report):
     totals = ("layers", "local_layers", "collectives", "rows_exchanged", "peak_items")
     assert [report[key] for key in totals] == [6, 5, 3, 30, 750]
@@ -98,6 +123,7 @@ def test_the_file_has_what_trace_viewers_need(path):
     spans = [event for event in events if event["ph"] == "X"]
     assert {span["cat"] for span in spans} == {"layer", "call", "wait"}
     assert all(span.keys() >= {"name", "pid", "tid", "ts", "dur"} for span in spans)
+    assert len({span["tid"] for span in spans} - {0, 1, 2}) == 6
     names = [event["args"]["name"] for event in events if event["name"] == "process_name"]
     assert sorted(names) == ["rank 0", "rank 1", "rank 2"]
 

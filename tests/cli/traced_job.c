@@ -9,6 +9,8 @@
  *     busy       as killed, while rank 0 computes until the launcher ends it
  *     uneven     as marked, after a layer that only rank 0 has
  *     forking    two thread ranks; one ends, a child exits, and the other never ends
+ *     steps      ten steps of the marked layers, after rank 0 has started late; RANK sleeps in each
+ *     calls      the same without marks
  *     long       more calls than a trace keeps */
 #include <allmesh.h>
 #include <signal.h>
@@ -18,7 +20,7 @@
 
 #include "console.h"
 
-enum { LAYERS = 6, ROWS = 5, MOST_RANKS = 8, DELAY_US = 300000, LONG_CALLS = 66000 };
+enum { LAYERS = 6, STEPS = 10, ROWS = 5, MOST_RANKS = 8, DELAY_US = 300000, LONG_CALLS = 66000 };
 
 static const char *form, *name = "block";
 static int victim, victim_layer;
@@ -29,9 +31,14 @@ static void check(am_status status, const am_comm *comm)
         die(EXIT_FAILURE, "%s", am_error(comm));
 }
 
+static bool has_steps(void)
+{
+    return is_word(form, "steps") || is_word(form, "calls");
+}
+
 static void begin(am_comm *comm, int layer)
 {
-    if (!is_word(form, "unmarked"))
+    if (!is_word(form, "unmarked") && !is_word(form, "calls"))
         check(am_layer_begin(comm, name, layer, 100 + 200 * (uint64_t)(am_rank(comm) == 1)), comm);
     if (is_word(form, "busy") && am_rank(comm) == 0 && layer == victim_layer)
         pause();
@@ -39,12 +46,12 @@ static void begin(am_comm *comm, int layer)
         return;
     if (is_word(form, "killed") || is_word(form, "busy") || is_word(form, "stopped"))
         raise(is_word(form, "stopped") ? SIGSTOP : SIGKILL);
-    usleep(DELAY_US);
+    usleep(has_steps() ? DELAY_US / STEPS : DELAY_US);
 }
 
 static void end(am_comm *comm, int layer)
 {
-    if (!is_word(form, "unmarked"))
+    if (!is_word(form, "unmarked") && !is_word(form, "calls"))
         check(am_layer_end(comm, 50 * (uint64_t)layer), comm);
 }
 
@@ -143,6 +150,10 @@ int main(int argc, char **argv)
         check(am_layer_begin(comm, "load", 0, 0), comm);
         end(comm, 0);
     }
+    if (has_steps() && am_rank(comm) == 0)
+        usleep(3 * DELAY_US);
+    for (int step = 1; has_steps() && step < STEPS; step++)
+        run_layers(comm);
     (is_word(form, "pipeline") || is_word(form, "probing") ? run_stage : run_layers)(comm);
     am_comm_destroy(comm);
     return EXIT_SUCCESS;

@@ -1,5 +1,6 @@
 /* Splitting a communicator by color and key. */
 #include <limits.h>
+#include <string.h>
 
 #include "support/contiguous_case.h"
 #include "support/job.h"
@@ -110,6 +111,57 @@ static void a_bad_argument_fails_every_rank(struct rank *self)
     CHECK_SAYS(self->comm, "rank 1");
 }
 
+/* The innermost group is the job's ranks 3 and 1, in that order. */
+static void errors_speak_of_the_whole_job(struct rank *self)
+{
+    am_comm *reversed = split(self->comm, 0, -self->index);
+    am_comm *group = split(reversed, self->index % 2, 0);
+    float data[2] = {0};
+    am_tensor tensor = am_vector(data, 1 + (size_t)am_rank(group), AM_F32);
+    am_request *request;
+    if (self->index % 2) {
+        CHECK_OK(am_comm_set_name(group, "dp"));
+        CHECK_OK(am_post(group, CALL(AM_ALL_REDUCE, AM_SUM, tensor, tensor, .label = "rank 1"),
+                         &request));
+        CHECK_STATUS(am_wait_all(&request, 1), AM_ERR_MISMATCH);
+        CHECK_TEXT(am_error(group),
+                   "all_reduce #1 \"rank 1\": rank 1 (rank 1 of group \"dp\") passed 2 x f32, "
+                   "rank 3 (rank 0 of group \"dp\") passed 1 x f32");
+    } else {
+        if (self->index == 2)
+            am_comm_abort(group, "rank 1 is to blame");
+        CHECK_STATUS(am_barrier(group), AM_ERR_ABORTED);
+        CHECK_SAYS(group, "rank 2 (rank 0 of this group) aborted: rank 1 is to blame");
+    }
+    am_comm_destroy(group);
+    am_comm_destroy(reversed);
+}
+
+static int gather_alone(const void *in, void *out, size_t bytes, void *context)
+{
+    (void)context;
+    memcpy(out, in, bytes);
+    return 0;
+}
+
+static void a_group_that_joins_by_itself_has_a_parent(struct rank *self)
+{
+    int number = 1 - self->index;
+    am_comm *group;
+    am_options options = {sizeof options, .size = 1, .all_gather = gather_alone,
+                          .parent = self->comm, .parent_ranks = &number};
+    CHECK_STATUS(am_comm_init(&options, &group), AM_ERR_ARGUMENT);
+    CHECK_SAYS(NULL, "but this is rank %d of the parent", self->index);
+    number = self->round ? 5000 : self->index;
+    options.parent = self->round ? NULL : self->comm;
+    CHECK_OK(am_comm_init(&options, &group));
+    am_comm_abort(group, NULL);
+    CHECK_STATUS(am_barrier(group), AM_ERR_ABORTED);
+    CHECK_SAYS(group, "rank %d %s", number, number ? "(rank 0 of this group)" : "aborted");
+    am_comm_destroy(group);
+    check_usable(self->comm);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +173,8 @@ int main(void)
                 .options =
                     {.timeout = 0.5, .join_timeout = 30, .chunk_bytes = 64, .always_copy = true}),
         ON_BOTH(a_bad_argument_fails_every_rank, .sizes = {3}, .rounds = 2),
+        ON_BOTH(errors_speak_of_the_whole_job, .sizes = {4}),
+        ON_PROCESSES(a_group_that_joins_by_itself_has_a_parent, .sizes = {2}, .rounds = 2),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

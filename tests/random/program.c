@@ -57,8 +57,7 @@ static void run_into_stall(struct state *state)
         run_operation(&invocation, random_general_call(&rng));
     }
     if (!state->is_victim)
-        CHECK_SAYS(state->groups[WORLD].comm, "rank %d",
-                   rank_in(&state->groups[WORLD], state->loss->rank));
+        CHECK_SAYS(state->groups[WORLD].comm, "rank %d", state->loss->rank);
 }
 
 /* Pause number i comes after i shrinks, or after the last. */

@@ -61,9 +61,12 @@ static bool names_a_killed_rank(const struct job_config *config, const struct gr
 {
     for (int rank = 0; rank < group->size; rank++) {
         const struct fault *loss = loss_of(config, group->ranks[rank]);
-        char words[32];
-        snprintf(words, sizeof words, "rank %d (pid", rank);
-        if (loss && loss->kind == KILL && strstr(am_error(group->comm), words))
+        const char *error = am_error(group->comm);
+        char plain[32], renumbered[48];
+        snprintf(plain, sizeof plain, "rank %d (pid", group->ranks[rank]);
+        snprintf(renumbered, sizeof renumbered, "rank %d (rank %d of ", group->ranks[rank], rank);
+        if (loss && loss->kind == KILL &&
+            (strstr(error, plain) || (strstr(error, renumbered) && strstr(error, "pid"))))
             return true;
     }
     return false;

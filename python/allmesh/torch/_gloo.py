@@ -1,7 +1,7 @@
 """Puts allmesh in Gloo's place.
 
-PyTorch makes every Gloo backend by calling ProcessGroupGloo, and so does code that builds its own
-groups. So that one name is replaced, by a class that makes allmesh's backend.
+Code that builds its own groups calls ProcessGroupGloo, and so do the versions of PyTorch in which
+Gloo is no plugin. So that name is replaced too, by a class that makes allmesh's backend.
 """
 
 import functools
@@ -15,7 +15,7 @@ import torch.distributed as dist
 
 from allmesh import __version__
 from allmesh.torch._build import OLDEST
-from allmesh.torch._load import is_backend, make_backend, spare_flight_recorder
+from allmesh.torch._load import is_backend, make_backend, make_group_backend, spare_flight_recorder
 
 _GLOO: Any = getattr(dist, "ProcessGroupGloo", None)
 # Gloo's devices do not tell their interfaces. Each is kept, so that its id stays its own.
@@ -25,6 +25,11 @@ _interfaces: dict[int, tuple[object, str]] = {}
 @functools.cache
 def _announce() -> None:
     print(f"allmesh {__version__} stands in for Gloo (ALLMESH_REPLACE_GLOO)", file=sys.stderr)
+
+
+def _announce_on_rank_0(rank_in_group: int) -> None:
+    if (dist.get_rank() if dist.is_initialized() else rank_in_group) == 0:
+        _announce()
 
 
 def _interface_of(options: Any) -> str:
@@ -51,8 +56,7 @@ def _create(
     if options is not None:
         timeout = options._timeout
         enable_reconfigure = getattr(options, "enable_reconfigure", enable_reconfigure)
-    if (dist.get_rank() if dist.is_initialized() else rank) == 0:
-        _announce()
+    _announce_on_rank_0(rank)
     interface = _interface_of(options)
     backend = make_backend(
         "gloo", store, rank, size, timeout, interface=interface, reconfigurable=enable_reconfigure
@@ -61,6 +65,12 @@ def _create(
         if hasattr(options, name):
             setattr(backend.options, name, getattr(options, name))
     return backend
+
+
+def _create_as_plugin(given: Any, _options: object) -> Any:
+    """PyTorch tells a plugin, but not ProcessGroupGloo, where a group lies in its job."""
+    _announce_on_rank_0(given.group_rank)
+    return make_group_backend("gloo", given, _interface_of(None))
 
 
 class _StandIn(type):
@@ -74,8 +84,9 @@ class _StandIn(type):
             )
         return _create(*arguments, **options)
 
-    def __instancecheck__(cls, candidate: object) -> bool:
-        is_gloo = is_backend(candidate, "gloo") or isinstance(candidate, _GLOO)
+    def __instancecheck__(cls, candidate: Any) -> bool:
+        is_ours = is_backend(candidate) and candidate.name() == "gloo"
+        is_gloo = is_ours or isinstance(candidate, _GLOO)
         return cls is ProcessGroupGloo and is_gloo
 
     def __getattr__(cls, name: str) -> Any:
@@ -119,4 +130,7 @@ def replace_gloo() -> None:
     for module in (torch._C._distributed_c10d, dist.distributed_c10d, dist):
         module.ProcessGroupGloo = ProcessGroupGloo
     _hide_gloos_type()
+    if hasattr(dist.distributed_c10d, "_register_builtin_gloo_backend"):
+        devices, kind = dist.Backend.backend_capability["gloo"], dist.ProcessGroup.BackendType.GLOO
+        dist.Backend.register_backend("gloo", _create_as_plugin, True, devices, _backend_type=kind)
     spare_flight_recorder("gloo")

@@ -6,11 +6,13 @@ import functools
 import importlib.util
 import multiprocessing.util
 import os
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
 from allmesh.torch._build import HERE, build, file_name
@@ -55,9 +57,18 @@ def _adapter() -> ModuleType:
     return adapter
 
 
-def is_backend(candidate: object, name: str) -> bool:
-    is_loaded = _adapter.cache_info().currsize > 0
-    return is_loaded and isinstance(candidate, _adapter().Backend) and candidate.name() == name
+def is_backend(candidate: object) -> bool:
+    return _adapter.cache_info().currsize > 0 and isinstance(candidate, _adapter().Backend)
+
+
+def world_backend() -> Any:
+    """That of the default group, or None unless it is allmesh's."""
+    cpu = torch.device("cpu")
+    if not dist.is_initialized() or cpu not in dist.group.WORLD._device_types:
+        return None
+    backend = dist.group.WORLD._get_backend(cpu)
+    backend = getattr(backend, "wrapped_pg", backend)  # under TORCH_DISTRIBUTED_DEBUG
+    return backend if is_backend(backend) else None
 
 
 def make_backend(
@@ -69,13 +80,38 @@ def make_backend(
     *,
     interface: str = "",
     reconfigurable: bool = False,
+    job_ranks: Sequence[int] = (),
+    description: str = "",
 ) -> Any:
     passes_nan = switch("ALLMESH_PASS_NAN", name == "gloo")
     has_timeout_setting = bool(os.environ.get("ALLMESH_TIMEOUT", "").strip())
     # A rank that multiprocessing has forked exits without running atexit's functions.
     multiprocessing.util.Finalize(None, _adapter().close_all, exitpriority=-1)
     traits = (name, interface, passes_nan, has_timeout_setting)
-    return _adapter().join(store, rank, size, timeout, *traits, reconfigurable)
+    if os.environ.get("ALLMESH_TRACE", "").strip():
+        _adapter().watch_termination()
+    lineage = (world_backend() if job_ranks else None, list(job_ranks), description)
+    return _adapter().join(store, rank, size, timeout, *traits, reconfigurable, *lineage)
+
+
+def make_group_backend(name: str, given: Any, interface: str = "") -> Any:
+    """For what PyTorch tells a plugin about a new process group."""
+    description = getattr(given, "group_desc", "undefined")
+    backend = make_backend(
+        name,
+        given.store,
+        given.group_rank,
+        given.group_size,
+        given.timeout,
+        interface=interface,
+        reconfigurable=getattr(given, "enable_reconfigure", False),
+        job_ranks=given.global_ranks_in_group,
+        description=given.group_id if description == "undefined" else description,
+    )
+    if hasattr(backend.options, "global_ranks_in_group"):
+        backend.options.global_ranks_in_group = given.global_ranks_in_group
+        backend.options.group_name = given.group_id
+    return backend
 
 
 def spare_flight_recorder(name: str) -> None:

@@ -75,6 +75,16 @@ def test_a_nan_is_passed_on_if_asked(rank, monkeypatch, setting, result):
     dist.destroy_process_group(group)
 
 
+def test_an_error_in_a_subgroup_speaks_of_the_whole_job(rank):
+    group = dist.new_group([1, 2], group_desc="dp")
+    if rank:
+        with pytest.raises(
+            dist.DistBackendError, match=r'rank 2 \(rank 1 of group "dp"\) passed 2'
+        ):
+            dist.all_reduce(torch.ones(rank), group=group)
+        dist.destroy_process_group(group)
+
+
 def test_it_claims_only_devices_that_exist():
     kinds = {device.type for device in dist.group.WORLD._device_types}
     assert kinds == ({"cpu", "cuda"} if torch.cuda.is_available() else {"cpu"})

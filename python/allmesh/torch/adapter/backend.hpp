@@ -26,7 +26,7 @@ class Backend : public c10d::Backend
   public:
     // One that is reconfigurable has no ranks until it is told of them.
     Backend(const Store &store, int rank, int size, Milliseconds timeout, const Traits &traits,
-            bool reconfigurable = false)
+            const Lineage &lineage, bool reconfigurable = false)
         : c10d::Backend(rank, size), traits(traits),
           options(c10::make_intrusive<Options>(traits.name, timeout)),
           seconds(traits.seconds_of(timeout))
@@ -34,7 +34,7 @@ class Backend : public c10d::Backend
         if (reconfigurable)
             reconfiguration = {store, c10::str(std::setw(6), rank, ":", draw_nonce())};
         else
-            group = Group::create(StoreBootstrap(*store, rank, size, timeout).join(traits), traits);
+            group = StoreBootstrap(*store, rank, size, timeout).join(traits, lineage);
         init();
     }
 
@@ -74,6 +74,23 @@ class Backend : public c10d::Backend
         seconds = traits.seconds_of(timeout);
     }
 
+    // NULL until a reconfigurable one has ranks.
+    std::shared_ptr<Group> current_group() const
+    {
+        return group;
+    }
+
+    // Ends the layer that is open, if any, and unless the name is empty begins another.
+    void switch_layer(const std::string &name, int64_t index)
+    {
+        TORCH_CHECK(group, "the process group has no ranks");
+        group->handle.use([&](am_comm *comm) {
+            am_layer_end(comm, 0); // which is refused if there is none
+            if (!name.empty())
+                am_layer_begin(comm, name.c_str(), index, 0); // another thread may have been first
+        });
+    }
+
     void abort()
     {
         if (group)
@@ -91,8 +108,9 @@ class Backend : public c10d::Backend
         auto own = std::ranges::find(ranks, rank_);
         if (own == ranks.end())
             return {};
-        auto part = c10::make_intrusive<Backend>(store, own - ranks.begin(), ranks.size(),
-                                                 given->timeout, traits);
+        auto part =
+            c10::make_intrusive<Backend>(store, own - ranks.begin(), ranks.size(), given->timeout,
+                                         traits, Lineage{group, ranks, description_of(*given)});
 #ifdef C10D_BACKEND_HAS_RECONFIGURE // which came after these fields
         const std::vector<uint64_t> &in_job = options->global_ranks_in_group;
         for (int rank : ranks)
@@ -130,7 +148,7 @@ class Backend : public c10d::Backend
         int rank = own - handles.begin(), size = handles.size();
         c10d::PrefixStore store(c10::str("reconfigure/", given.uuid), reconfiguration.store);
         StoreBootstrap bootstrap(store, rank, size, given.timeout.value_or(options->timeout));
-        group = Group::create(bootstrap.join(traits), traits);
+        group = bootstrap.join(traits);
         rank_ = rank;
         size_ = size;
         return barrier({});
@@ -351,6 +369,13 @@ class Backend : public c10d::Backend
         std::string handle;
     } reconfiguration;
     c10::intrusive_ptr<Coalesced> coalesced;
+
+    static std::string description_of(const auto &given)
+    {
+        if constexpr (requires { given.group_desc; })
+            return given.group_desc;
+        return "";
+    }
 
     static Tensors joined(const Lists &lists)
     {

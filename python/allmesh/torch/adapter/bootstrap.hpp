@@ -12,7 +12,7 @@
 
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
-#include "comm_handle.hpp"
+#include "group.hpp"
 #include "parallel_for.hpp"
 #include "traits.hpp"
 
@@ -25,6 +25,13 @@ inline std::string draw_nonce()
     return c10::str(random(), "-", random(), "-", random(), "-", random());
 }
 
+// Where a process group lies in its job.
+struct Lineage {
+    std::shared_ptr<Group> parent; // if that is allmesh's too
+    std::vector<int> ranks;        // in the parent, or else in the job; empty for the whole job
+    std::string name;
+};
+
 class StoreBootstrap
 {
   public:
@@ -33,7 +40,21 @@ class StoreBootstrap
     {
     }
 
-    am_comm *join(const Traits &traits)
+    std::shared_ptr<Group> join(const Traits &traits, const Lineage &lineage = {})
+    {
+        auto join_within = [&](am_comm *parent) {
+            return join_comm(traits, parent, lineage.ranks);
+        };
+        am_comm *comm =
+            lineage.parent ? lineage.parent->handle.use(join_within) : join_within(nullptr);
+        am_comm_set_name(comm, lineage.name.c_str());
+        std::shared_ptr<Group> group = Group::create(comm, traits);
+        group->handle.shares_trace = lineage.parent != nullptr;
+        return group;
+    }
+
+  private:
+    am_comm *join_comm(const Traits &traits, am_comm *parent, const std::vector<int> &parent_ranks)
     {
         am_options options = {.struct_size = sizeof options,
                               .rank = rank,
@@ -43,6 +64,8 @@ class StoreBootstrap
                               .all_gather = gather,
                               .context = this};
         options.interface = traits.interface.empty() ? nullptr : traits.interface.c_str();
+        options.parent_ranks = parent_ranks.empty() ? nullptr : parent_ranks.data();
+        options.parent = parent;
         CpuUse own;
         std::vector<CpuUse> uses(size, own);
         if (gather(&own, uses.data(), sizeof own, this) != 0) {
@@ -65,7 +88,6 @@ class StoreBootstrap
         fail(failure);
     }
 
-  private:
     c10d::Store &store;
     const int rank, size;
     const std::chrono::milliseconds timeout;

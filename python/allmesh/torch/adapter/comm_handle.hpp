@@ -29,6 +29,7 @@ class CommHandle
 {
   public:
     const int rank, size;
+    std::atomic<bool> shares_trace = false; // that of its parent
 
     explicit CommHandle(am_comm *comm) : rank(am_rank(comm)), size(am_size(comm)), comm(comm)
     {
@@ -50,6 +51,13 @@ class CommHandle
     {
         std::shared_lock lock(users);
         am_comm_abort(comm, reason);
+    }
+
+    void save_trace()
+    {
+        std::shared_lock lock(users);
+        if (comm && !shares_trace)
+            am_trace_save(comm);
     }
 
     // Waits for the users, whose calls must be about to end.

@@ -117,6 +117,15 @@ class Group
             group->close(seconds_until(deadline));
     }
 
+    static void save_traces()
+    {
+        std::unique_lock lock(all().mutex);
+        auto groups = all().groups;
+        lock.unlock();
+        for (const auto &group : groups)
+            group->handle.save_trace();
+    }
+
     // For an end that the program has not asked for, and so may be a crash.
     static constexpr double grace = 10;
 
