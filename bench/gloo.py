@@ -16,6 +16,8 @@ from programs import SOURCE, BenchError, output_of
 from tables import row, size_name, spread, three_digits
 
 SIZES = [8, 1 << 10, 16 << 10, 256 << 10, 4 << 20, 64 << 20]
+SMALL_CALLS = ["8 B all-reduce", "the same, async", "send and recv", "isend and irecv"]
+STEPS = ["DDP", "FSDP2", "tensor-parallel"]
 BACKENDS = ["gloo", "allmesh"]
 SETTINGS = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 
@@ -59,6 +61,11 @@ def ratios(above: list[list[float]], below: list[list[float]]) -> list[list[floa
     return [[a / b for a, b in zip(*pair, strict=True)] for pair in pairs]
 
 
+def print_comparison(heads: Sequence[str], times: Table) -> None:
+    gain = {"gloo / allmesh": ratios(times["gloo"], times["allmesh"])}
+    print_table(["microseconds", *heads], times, gain)
+
+
 def compare(rounds: int, example_rounds: int) -> None:
     times: Table = {name: [] for name in (*BACKENDS, "allmesh, from C", "fake")}
     for turn in range(rounds):
@@ -66,8 +73,19 @@ def compare(rounds: int, example_rounds: int) -> None:
         for name, own in json.loads(output_of(command, SETTINGS)).items():
             times[name].append(own)
         times["allmesh, from C"].append(in_c())
-    heads = ["microseconds", *map(size_name, SIZES), "a DDP step"]
-    print_table(heads, times, {"gloo / allmesh": ratios(times["gloo"], times["allmesh"])})
+    for heads, columns in (
+        (list(map(size_name, SIZES)), slice(len(SIZES))),
+        (SMALL_CALLS, slice(len(SIZES), None)),
+    ):
+        part = {name: [each[columns] for each in own] for name, own in times.items()}
+        print_comparison(heads, {name: own for name, own in part.items() if own[0]})
+
+    steps: Table = {name: [] for name in (*BACKENDS, "fake")}
+    for turn in range(rounds):
+        command = torchrun(SOURCE / "gloo_models.py", BACKENDS[turn % 2])
+        for name, own in json.loads(output_of(command, SETTINGS)).items():
+            steps[name].append(own)
+    print_comparison(STEPS, steps)
 
     rates: Table = {name: [] for name in BACKENDS}
     for turn in range(example_rounds):

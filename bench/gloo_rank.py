@@ -46,23 +46,33 @@ def all_reduces(group: dist.ProcessGroup, tensor: torch.Tensor, calls: int) -> f
     return seconds
 
 
-def ddp_steps(group: dist.ProcessGroup) -> Callable[[int], float]:
-    layers = [layer for _ in range(8) for layer in (torch.nn.Linear(512, 512), torch.nn.ReLU())]
-    model = torch.nn.parallel.DistributedDataParallel(
-        torch.nn.Sequential(*layers), process_group=group
-    )
-    optimizer, inputs = torch.optim.SGD(model.parameters(), lr=1e-3), torch.randn(32, 512)
+def small_calls(group: dist.ProcessGroup) -> list[Callable[[], object]]:
+    """Those of gloo.py's SMALL_CALLS. Each pair of messages is a round trip."""
+    tensor, peer = torch.zeros(2), 1 - dist.get_rank()
 
-    def batch(steps: int) -> float:
-        dist.barrier()
-        start = time.perf_counter()
-        for _ in range(steps):
-            optimizer.zero_grad()
-            model(inputs).square().mean().backward()
-            optimizer.step()
-        return time.perf_counter() - start
+    def round_trip(send: Callable[[], object], receive: Callable[[], object]) -> None:
+        for call in (send, receive) if peer else (receive, send):
+            call()
 
-    return batch
+    return [
+        lambda: dist.all_reduce(tensor, group=group),
+        lambda: dist.all_reduce(tensor, group=group, async_op=True).wait(),
+        lambda: round_trip(
+            lambda: dist.send(tensor, peer, group), lambda: dist.recv(tensor, peer, group)
+        ),
+        lambda: round_trip(
+            lambda: dist.isend(tensor, peer, group).wait(),
+            lambda: dist.irecv(tensor, peer, group).wait(),
+        ),
+    ]
+
+
+def repeatedly(call: Callable[[], object], calls: int) -> float:
+    dist.barrier()
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    return time.perf_counter() - start
 
 
 def main(first: str, sizes: list[int]) -> None:
@@ -76,7 +86,8 @@ def main(first: str, sizes: list[int]) -> None:
             if name != "fake" or size < TIMED_ALONE_BYTES:
                 times[name].append(microseconds(functools.partial(all_reduces, group, tensor)))
     for name in backends:
-        times[name].append(microseconds(ddp_steps(groups[name])))
+        calls = (functools.partial(repeatedly, call) for call in small_calls(groups[name]))
+        times[name] += map(microseconds, calls)
     if dist.get_rank() == 0:
         print(json.dumps(times))
     dist.destroy_process_group()

@@ -22,10 +22,14 @@ if(ALLMESH_CUDA)
 endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION .)
 
-# Unlike a RUNPATH, an RPATH serves what those libraries need in their turn.
-target_link_options(allmesh_program PRIVATE -Wl,--disable-new-dtags)
-install(CODE "set(binaries \"$<TARGET_FILE:allmesh_program>;$<TARGET_FILE:allmesh>\")")
-install(SCRIPT bundle.cmake)
+if(ALLMESH_LICENCES) # of the libraries that auditwheel is going to bundle
+  install(DIRECTORY ${ALLMESH_LICENCES}/ DESTINATION licences)
+else()
+  # Unlike a RUNPATH, an RPATH serves what those libraries need in their turn.
+  target_link_options(allmesh_program PRIVATE -Wl,--disable-new-dtags)
+  install(CODE "set(binaries \"$<TARGET_FILE:allmesh_program>;$<TARGET_FILE:allmesh>\")")
+  install(SCRIPT bundle.cmake)
+endif()
 
 # pip's build isolation hides PyTorch; then the adapter is built when it is first used.
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import torch" RESULT_VARIABLE no_torch ERROR_QUIET)

@@ -1,5 +1,6 @@
 """The installed wheel."""
 
+import importlib.metadata
 import os
 import re
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 import allmesh
+import pytest
 from ranks import PATIENCE
 
 PACKAGE = Path(allmesh.__file__).parent
@@ -20,8 +22,18 @@ def output(*command, **options):
 def test_it_needs_no_system_library_but_libc():
     for binary in ("_core.abi3.so", "bin/allmesh", "lib/liballmesh.so.0"):
         loaded = re.findall(r"(\S+)\.so\S* => (\S+)", output("ldd", PACKAGE / binary))
-        outside = {name for name, path in loaded if PACKAGE not in Path(path).resolve().parents}
-        assert {"libc"} <= outside <= {"libc", "libm"}
+        outside = {name for name, path in loaded if "/allmesh" not in path.split("-packages")[-1]}
+        assert {"libc"} <= outside <= {"libc", "libm", "libdl", "librt", "libpthread", "libz"}
+
+
+def test_a_manylinux_wheel_has_renamed_libraries_with_their_licences():
+    if "manylinux_2_28" not in importlib.metadata.distribution("allmesh").read_text("WHEEL"):
+        pytest.skip("the wheel was built without --manylinux")
+    bundled = [path.name for path in PACKAGE.with_name("allmesh.libs").iterdir()]
+    names = [re.fullmatch(r"(?:lib)?(\w+)-[0-9a-f]{8}\.so.*", name)[1] for name in bundled]
+    licences = " ".join(path.name for path in (PACKAGE / "licences").iterdir())
+    assert {"sodium", "hwloc"} <= set(names)
+    assert [name for name in names if name not in licences] == []
 
 
 def test_it_needs_neither_pytorch_nor_numpy():

@@ -14,8 +14,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-# The name that the suite chooses its cases by, and the backend that they then run on.
-RUNS = [("gloo", "gloo"), ("allmesh", "allmesh"), ("gloo", "allmesh")]
+# The backend's name, and whether allmesh stands in for Gloo.
+RUNS = [("gloo", False), ("allmesh", False), ("gloo", True)]
 
 
 def load_cases(backend):
@@ -27,7 +27,6 @@ def load_cases(backend):
         DistTestCases.backend_feature[feature].add("allmesh")
     from torch.testing._internal.distributed import distributed_test as suite
 
-    suite.BACKEND = backend
     suite.PROFILING_SUPPORTED_BACKENDS.append(backend)
     suite.SEND_RECV_PROFILING_SUPPORTED_BACKENDS.append(backend)
 
@@ -54,23 +53,28 @@ def run_cases(backend, report, parts):
     Path(report).write_text(json.dumps({name: outcome_of(cases[name]) for name in chosen}))
 
 
-def run(name, backend):
+def run(backend, replaces_gloo, parts=()):
+    """Each case's verdict and words."""
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"BACKEND": name, "SUITE_BACKEND": backend, "WORLD_SIZE": "3"}
-        settings |= {
+        settings = {
+            "BACKEND": backend,
+            "ALLMESH_REPLACE_GLOO": str(int(replaces_gloo)),
+            "WORLD_SIZE": "3",
+            "OMP_NUM_THREADS": "1",
             "TEMP_DIR": folder,
             "GLOO_SOCKET_IFNAME": "lo",
             "SUITE_REPORT": f"{folder}/out",
         }
-        subprocess.run([sys.executable, *sys.argv], env=os.environ | settings, stdout=2, check=True)
+        command = [sys.executable, __file__, *parts]
+        subprocess.run(command, env=os.environ | settings, stdout=2, check=True)
         return json.loads(Path(settings["SUITE_REPORT"]).read_text())
 
 
 def compare():
-    for name, backend in RUNS:
-        outcomes = run(name, backend)
+    for backend, replaces_gloo in RUNS:
+        outcomes = run(backend, replaces_gloo, sys.argv[1:])
         counts = collections.Counter(verdict for verdict, _ in outcomes.values())
-        print(f"{backend}, on the cases for {name}: {dict(counts)}", flush=True)
+        print(f"{'allmesh as ' * replaces_gloo}{backend}: {dict(counts)}", flush=True)
         for case, (verdict, words) in outcomes.items():
             if verdict == "failed":
                 print(f"    {case}:", *re.findall(r"^\w*Error: .*", words, re.M)[-1:])
@@ -78,6 +82,6 @@ def compare():
 
 if __name__ == "__main__":
     if "SUITE_REPORT" in os.environ:
-        run_cases(os.environ["SUITE_BACKEND"], os.environ["SUITE_REPORT"], sys.argv[1:])
+        run_cases(os.environ["BACKEND"], os.environ["SUITE_REPORT"], sys.argv[1:])
     else:
         compare()

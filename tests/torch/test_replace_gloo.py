@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import pytorch_suite
 from hosts import can_make_hosts, make_hosts
 from jobs import HERE, PATIENCE, output_of, start, torchrun
 
@@ -92,3 +93,14 @@ def test_hugging_faces_libraries_get_gloos_results(tmp_path):
     # Each of 12 tokens takes two all-reduces in each of 30 layers.
     events = json.loads(trace.read_text())["traceEvents"]
     assert sum(event["name"].startswith("all_reduce") for event in events) > 3 * 12 * 2 * 30
+
+
+def test_pytorchs_own_suite_fails_only_where_the_manual_says():
+    if not all(map(importlib.util.find_spec, ["expecttest", "hypothesis"])):
+        pytest.skip("expecttest or hypothesis is not installed")
+    outcomes = pytorch_suite.run("gloo", replaces_gloo=True)
+    explained = re.findall(r"`(test_\w+)`", (HERE.parents[1] / "docs/pytorch.md").read_text())
+    failed = {case: words for case, (verdict, words) in outcomes.items() if verdict == "failed"}
+    assert {case: words for case, words in failed.items() if case not in explained} == {}
+    assert "test_ddp_logging_data_cpu" in failed  # which shows that it was not Gloo
+    assert sum(verdict == "passed" for verdict, _ in outcomes.values()) >= 80

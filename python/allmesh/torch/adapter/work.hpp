@@ -21,7 +21,7 @@ class Work : public Operation
     Work(std::shared_ptr<Group> group, am_kind kind, c10d::OpType type, const Tensors &inputs,
          Tensors outputs, double timeout)
         : Operation(group->handle.rank, type,
-                    at::hasCallbacks() ? title(kind, type).c_str() : nullptr,
+                    at::hasCallbacks() ? title(*group, kind, type).c_str() : nullptr,
                     at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
           batch(group->handle.rank, group->handle.size),
           stream(current_stream(inputs.empty() ? outputs : inputs)), group(std::move(group)),
@@ -173,9 +173,9 @@ class Work : public Operation
     am_request *request = nullptr;
     std::optional<c10::Event> event; // how far the stream had come at the end
 
-    static std::string title(am_kind kind, c10d::OpType type)
+    static std::string title(const Group &group, am_kind kind, c10d::OpType type)
     {
-        return c10::str("allmesh:",
+        return c10::str(group.traits.name, ":",
                         type == c10d::OpType::RECVANYSOURCE ? "recvAnySource" : am_kind_name(kind));
     }
 
