@@ -88,7 +88,8 @@ static void add_shared_mappings(struct usage *usage)
 
 static size_t heap_bytes(void)
 {
-#ifndef __GLIBC__
+/* A sanitizer has its own heap, and threads that start glibc's at once corrupt that. */
+#if !defined(__GLIBC__) || SANITIZED
     return 0;
 #elif __GLIBC_PREREQ(2, 33)
     struct mallinfo2 heap = mallinfo2();
