@@ -41,6 +41,11 @@ def transformer() -> Any:
     return torch.nn.Sequential(*(Block() for _ in range(BLOCKS)))
 
 
+def mesh_of(group: Any) -> Any:
+    """DTensor's caches would take meshes without names for one."""
+    return DeviceMesh.from_group(group, "cpu", mesh_dim_names=(dist.get_backend(group),))
+
+
 def training(model: Any) -> Batch:
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
     inputs = torch.randn(BATCH, TOKENS, WIDTH)
@@ -54,11 +59,13 @@ def training(model: Any) -> Batch:
 
 
 def with_ddp(group: Any) -> Batch:
+    if dist.get_backend(group) == "fake":  # whose futures DDP cannot use
+        return training(transformer())
     return training(torch.nn.parallel.DistributedDataParallel(transformer(), process_group=group))
 
 
 def with_fsdp(group: Any) -> Batch:
-    model, mesh = transformer(), DeviceMesh.from_group(group, "cpu")
+    model, mesh = transformer(), mesh_of(group)
     for module in (*model, model):
         fully_shard(module, mesh=mesh)
     return training(model)
@@ -66,7 +73,7 @@ def with_fsdp(group: Any) -> Batch:
 
 def with_tensor_parallelism(group: Any) -> Batch:
     """Inference on one token."""
-    model, mesh = transformer(), DeviceMesh.from_group(group, "cpu")
+    model, mesh = transformer(), mesh_of(group)
     plan = {name: ColwiseParallel() for name in ("query", "key", "value", "up")}
     plan |= {name: RowwiseParallel() for name in ("out", "down")}
     for block in model:

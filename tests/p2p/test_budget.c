@@ -57,7 +57,8 @@ static void a_send_past_the_budget_finishes_when_room_comes(struct rank *self)
     CHECK(data && requests);
     for (size_t i = 0; self->index == 1 && i < 2 * half; i++) {
         data[i][BYTES / 8 - 1] = i;
-        CHECK_OK(am_post_send(self->comm, data[i], BYTES / 8, AM_U64, 0, (int)(i % 2), &requests[i]));
+        CHECK_OK(
+            am_post_send(self->comm, data[i], BYTES / 8, AM_U64, 0, (int)(i % 2), &requests[i]));
     }
     CHECK_OK(am_barrier(self->comm));
     for (size_t i = 0; self->index == 0 && i < half; i++)
@@ -141,8 +142,7 @@ static void every_send_can_be_a_rendezvous(struct rank *self)
                            : am_run(self->comm, CALL(AM_SEND, .peer = 1, .tag = 6, .timeout = 0.05,
                                                      .in = am_vector(self, 2, AM_U8)));
     CHECK_STATUS(status, AM_ERR_TIMEOUT);
-    CHECK_SAYS(self->comm,
-               "2 x u8 with tag 6, for which ALLMESH_EAGER_BUDGET has no room");
+    CHECK_SAYS(self->comm, "2 x u8 with tag 6, for which ALLMESH_EAGER_BUDGET has no room");
 }
 
 static void a_bad_budget_is_refused(struct rank *self)
@@ -156,7 +156,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_BOTH(sends_finish_wherever_the_receiver_is, .sizes = {2}, .rounds = 2,
                 .configure = small_budget),
-        ON_BOTH(a_send_past_the_budget_finishes_when_room_comes, .sizes = {2}, .rounds = 2, .configure = small_budget),
+        ON_BOTH(a_send_past_the_budget_finishes_when_room_comes, .sizes = {2}, .rounds = 2,
+                .configure = small_budget),
         ON_BOTH(bursts_within_the_budget_need_no_answer, .sizes = {2}, .configure = tiny_budget),
         ON_BOTH(messages_outlast_their_sender, .sizes = {2}, .configure = small_budget),
         ON_BOTH(a_sender_waits_past_the_budget, .sizes = {2}, .configure = small_budget),

@@ -345,7 +345,8 @@ int main(void)
         ON_BOTH(send_recv_shifts, .sizes = {1, 2, 3}),
         ON_THREADS(the_null_peer_is_always_ready, .sizes = {1}, .rounds = 2),
         ON_PROCESSES(no_receive_gets_the_chunks_of_a_mismatched_message, .sizes = {2}),
-        ON_PROCESSES(a_probe_of_the_null_peer_describes_a_message_that_can_be_received, .sizes = {1}),
+        ON_PROCESSES(a_probe_of_the_null_peer_describes_a_message_that_can_be_received,
+                     .sizes = {1}),
         ON_BOTH(a_sender_that_has_left_is_told_with_what_it_sent, .sizes = {2}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
