@@ -12,9 +12,10 @@ test_on_libc() {
         "-DCMAKE_C_COMPILER_LAUNCHER=$(kernel_reuser)"
     cmake --build "$work/$1" --parallel "$(nproc)"
     check_loads_only_from "$work/$1/bin/test_bootstrap_single_host" "$2" "$3"
-    # What the other tests of the network need of libc, those of joining need too. The two
-    # tests of devices that are left out repeat those of coll/.
-    build_and_test "$1" --exclude-regex '^(net|fuzz|sim)/|^random$|^device/(tensors|ragged)'
+    # What the other tests of the network need of libc, those of joining need too. The tests
+    # of devices and collectives that are left out only add shapes and types to the others.
+    build_and_test "$1" --exclude-regex \
+        '^(net|fuzz|sim)/|^random$|^device/(tensors|ragged)|^coll/(tensors|reductions)'
 }
 
 # check_loads_only_from PROGRAM PREFIX LOADER: the host's own libc must not slip in.
