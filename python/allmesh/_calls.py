@@ -58,6 +58,7 @@ class Message:
     elements: int
     dtype: str  # "f32"; "opaque" for records and complex numbers
     nbytes: int
+    _width: int = field(repr=False, compare=False)
     _claim: object = field(repr=False, compare=False)
     _handle: object = field(repr=False, compare=False)
 

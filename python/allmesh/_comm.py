@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, Self, Unpack, overload
+from typing import Any, Literal, NamedTuple, Self, Unpack, overload
 
 from allmesh import _core, _guard
 from allmesh._calls import Array, Calls, Message, Options, Receipt, receipt_of
@@ -39,9 +39,16 @@ class Progress(NamedTuple):
     restored: int
 
 
+def _copy_of(array: Any) -> Array:
+    if isinstance(array, memoryview):
+        cast: Any = memoryview(bytearray(array)).cast
+        return cast(array.format)
+    return copy.deepcopy(array)  # a shallow copy of a tensor shares its memory
+
+
 def _close(handle: _core.Handle, pending: dict[Request, None]) -> None:
     for request in list(pending):
-        request.done()  # so that one that has finished keeps its result
+        request._close()
     _core.close(handle)
     pending.clear()
 
@@ -95,6 +102,7 @@ class Communicator(Calls[Receipt]):
         """Of the last call that succeeded."""
         return Stats(*_core.last_stats(self._handle))
 
+    @_guard.starts_with("send")
     def send_recv(
         self,
         data: Array,
@@ -106,7 +114,9 @@ class Communicator(Calls[Receipt]):
         **options: Unpack[Options],
     ) -> Receipt:
         """Cannot deadlock in a ring of ranks. `out` may be `data`, but not otherwise overlap it."""
-        send = self.post.send(copy.copy(data) if data is out else data, to, tag=tag, **options)
+        with _guard.preparing(self, "send"):
+            data = _copy_of(data) if data is out else data
+        send = self.post.send(data, to, tag=tag, **options)
         receipt = self.recv(out, source, tag=tag, **options)
         send.wait()
         return receipt

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 from allmesh import _core
 from allmesh._errors import Error
@@ -23,6 +23,7 @@ class Rank(Protocol):
 Owner = TypeVar("Owner", bound=Rank)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 def abort(handle: _core.Handle, reason: str) -> None:
@@ -56,6 +57,24 @@ def preparing(rank: Rank, name: str) -> Iterator[None]:
     except BaseException as error:
         _report(rank, name, error)
         raise
+
+
+def starts_with(name: str) -> Callable[[Method], Method]:
+    """Covers the signature of a method that makes several calls, of which `name` is the first."""
+
+    def decorate(method: Method) -> Method:
+        @functools.wraps(method)
+        def guard(self: Any, /, *arguments: object, **options: object) -> object:
+            try:
+                return method(self, *arguments, **options)
+            except TypeError as error:
+                if error.__traceback__ and not error.__traceback__.tb_next:  # it never began
+                    _report(getattr(self, "_comm", self), name, error)
+                raise
+
+        return cast(Method, guard)
+
+    return decorate
 
 
 def guarded(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from allmesh import _core
 from allmesh._calls import Counts, Message, Options
-from allmesh._guard import preparing
+from allmesh._guard import preparing, starts_with
 
 if TYPE_CHECKING:
     from allmesh._comm import Communicator
@@ -69,6 +69,7 @@ class NewArrays:
         shape, dtype, is_plain = self._comm.objects.broadcast(form, root=root)
         return array, self._numpy.broadcast_to(self._numpy.empty((), dtype), shape), is_plain
 
+    @starts_with("all_reduce")
     def all_reduce(self, data: object, *, op: str = "sum", **options: Unpack[Options]) -> Any:
         with preparing(self._comm, "all_reduce"):
             array = self._numpy.asarray(data)
@@ -76,6 +77,7 @@ class NewArrays:
         self._comm.all_reduce(array, out, op=op, **options)
         return _like(data, out)
 
+    @starts_with("reduce")
     def reduce(
         self, data: object, *, op: str = "sum", root: int = 0, **options: Unpack[Options]
     ) -> Any:
@@ -86,6 +88,7 @@ class NewArrays:
         self._comm.reduce(array, out, op=op, root=root, **options)
         return _like(data, out)
 
+    @starts_with("all_gather")
     def all_gather(
         self,
         data: object,
@@ -102,6 +105,7 @@ class NewArrays:
         self._comm.all_gather(array, out, dim=dim, counts=counts, **options)
         return out
 
+    @starts_with("gather")
     def gather(
         self,
         data: object,
@@ -120,6 +124,7 @@ class NewArrays:
         self._comm.gather(array, out, root=root, dim=dim, counts=counts, stack=stack, **options)
         return out
 
+    @starts_with("reduce_scatter")
     def reduce_scatter(
         self,
         data: object,
@@ -136,6 +141,7 @@ class NewArrays:
         self._comm.reduce_scatter(array, out, op=op, dim=dim, counts=counts, **options)
         return _like(data, out)
 
+    @starts_with("broadcast")
     def scatter(
         self,
         data: object = None,
@@ -153,6 +159,7 @@ class NewArrays:
         self._comm.scatter(array, out, root=root, dim=dim, counts=counts, stack=stack, **options)
         return _like(0 if is_plain else out, out)
 
+    @starts_with("broadcast")
     def broadcast(self, data: object = None, *, root: int = 0, **options: Unpack[Options]) -> Any:
         """The shape and the type come from the root, pickled."""
         array, form, is_plain = self._from_root(data, root)
@@ -161,6 +168,7 @@ class NewArrays:
         self._comm.broadcast(out, root=root, **options)
         return _like(0 if is_plain else out, out)
 
+    @starts_with("all_to_all")
     def all_to_all(self, data: object, *, dim: int = 0, **options: Unpack[Options]) -> Any:
         """Every rank's array has the same shape, with a multiple of N along `dim`."""
         with preparing(self._comm, "all_to_all"):
@@ -169,10 +177,11 @@ class NewArrays:
         self._comm.all_to_all(array, out, dim=dim, **options)
         return out
 
+    @starts_with("recv")
     def recv(self, peer: int | None = None, *, tag: int = 0, message: Message | None = None) -> Any:
         """A vector. Elements of a type that NumPy lacks, or of an opaque one, are raw bytes."""
         message = message or self._comm.probe(peer, tag=tag, claim=True)
-        width = message.nbytes // message.elements if message.elements else 1
+        width = message.nbytes // message.elements if message.elements else message._width or 1
         out = self._numpy.empty(message.elements, _NUMBERS.get(message.dtype, f"V{width}"))
         if message.dtype in (*_NUMBERS, "opaque", "packed", "invalid"):
             self._comm.recv(out, message=message)

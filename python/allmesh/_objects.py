@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from allmesh._calls import Message
-from allmesh._guard import preparing
+from allmesh._guard import preparing, starts_with
 
 if TYPE_CHECKING:
     from allmesh._comm import Communicator
@@ -57,6 +57,7 @@ class Objects:
         self._comm.all_gather(_lengths([own]), lengths, label=_LABEL)
         return own, lengths
 
+    @starts_with("all_gather")
     def all_gather(self, value: object) -> list[Any]:
         """Gives every rank's object, in rank order."""
         own, lengths = self._gather_lengths(value)
@@ -64,6 +65,7 @@ class Objects:
         self._comm.all_gather(own, out, counts=lengths, label=_LABEL)
         return _unpickled(out, lengths)
 
+    @starts_with("all_gather")
     def gather(self, value: object, *, root: int = 0) -> list[Any] | None:
         """The same on the root, and None on the other ranks."""
         own, lengths = self._gather_lengths(value)
@@ -71,6 +73,7 @@ class Objects:
         self._comm.gather(own, out, root=root, counts=lengths, label=_LABEL)
         return None if out is None else _unpickled(out, lengths)
 
+    @starts_with("broadcast")
     def broadcast(self, value: object = None, *, root: int = 0) -> Any:
         """Gives the root its own object, and the other ranks a copy."""
         is_root = self._comm.rank == root
@@ -82,6 +85,7 @@ class Objects:
         self._comm.broadcast(data, root=root, label=_LABEL)
         return value if is_root else pickle.loads(data)
 
+    @starts_with("broadcast")
     def scatter(self, values: Sequence[object] | None = None, *, root: int = 0) -> Any:
         """Gives rank r a copy of the root's values[r]."""
         is_root = self._comm.rank == root
@@ -94,6 +98,7 @@ class Objects:
         self._comm.scatter(data, out, root=root, counts=lengths, label=_LABEL)
         return pickle.loads(out)
 
+    @starts_with("all_to_all")
     def all_to_all(self, values: Sequence[object]) -> list[Any]:
         """Sends values[r] to rank r, and gives what each rank has sent to this one."""
         with preparing(self._comm, "all_to_all"):
@@ -104,11 +109,13 @@ class Objects:
         self._comm.exchange(b"".join(pickles), out, sent, label=_LABEL)
         return _unpickled(out, received)
 
+    @starts_with("send")
     def send(self, value: object, peer: int, *, tag: int = 0) -> None:
         with preparing(self._comm, "send"):
             own = _pickled(value)
         self._comm.send(own, peer, tag=tag, label=_LABEL)
 
+    @starts_with("recv")
     def recv(self, peer: int | None = None, *, tag: int = 0, message: Message | None = None) -> Any:
         """A probe that claims the `message` tells its source and tag. NULL_PEER gives None."""
         message = message or self._comm.probe(peer, tag=tag, claim=True)

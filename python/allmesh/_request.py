@@ -6,7 +6,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from allmesh import _core
 from allmesh._calls import Array, Calls, Receipt, receipt_of
@@ -51,6 +51,16 @@ class Request:
         if self._result is not None:
             self._pending.pop(self, None)
 
+    def _close(self) -> None:
+        """One that has finished keeps its result. A receive ends now, as shared memory may keep the
+        communicator for longer."""
+        if not self.done() and self._lock.acquire(blocking=False):
+            try:
+                with contextlib.suppress(Error):
+                    _core.cancel(self._posted)
+            finally:
+                self._lock.release()
+
     def done(self) -> bool:
         """Whether it has finished, well or not. Never waits."""
         self._wait_up_to(0)
@@ -79,8 +89,9 @@ def wait_all(requests: Iterable[Request]) -> list[Receipt]:
     return [request.wait() for request in requests]
 
 
-def wait_any(requests: Sequence[Request], seconds: float = math.inf) -> int:
+def wait_any(requests: Iterable[Request], seconds: float = math.inf) -> int:
     """Gives the index of the first that has finished, well or not. Its `wait` tells which."""
+    requests = list(requests)
     if not requests:
         raise ValueError("there is no request to wait for")
     start = time.monotonic()

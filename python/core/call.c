@@ -124,7 +124,8 @@ static PyObject *cancel(UNUSED PyObject *module, PyObject *capsule)
     return none_if(call && (!call->request || WITHOUT_GIL(call->handle, am_cancel(call->request))));
 }
 
-/* None, or the sender, the tag, the count, the type's name, the bytes, and what was claimed. */
+/* None, or the sender, the tag, the count, the type's name, the bytes, the width, and what was
+ * claimed. */
 static PyObject *probe(UNUSED PyObject *module, PyObject *arguments)
 {
     struct handle *handle;
@@ -141,10 +142,10 @@ static PyObject *probe(UNUSED PyObject *module, PyObject *arguments)
     if (!found)
         Py_RETURN_NONE;
     size_t blocks = envelope.count ? envelope.count / am_dtype_block(envelope.dtype) : 0;
-    return Py_BuildValue("iinsnN", envelope.peer, envelope.tag, envelope.count,
-                         am_dtype_name(envelope.dtype), blocks * am_dtype_size(envelope.dtype),
-                         message ? PyCapsule_New(message, MESSAGE_CAPSULE, NULL)
-                                 : Py_NewRef(Py_None));
+    return Py_BuildValue(
+        "iinsnnN", envelope.peer, envelope.tag, envelope.count, am_dtype_name(envelope.dtype),
+        blocks * am_dtype_size(envelope.dtype), am_dtype_size(envelope.dtype),
+        message ? PyCapsule_New(message, MESSAGE_CAPSULE, NULL) : Py_NewRef(Py_None));
 }
 
 PyMethodDef call_functions[] = {

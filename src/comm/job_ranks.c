@@ -48,13 +48,13 @@ void am__show_job_ranks(const am_comm *comm)
     /* The errors of a single-process group cross its communicators, and name the axis instead. */
     if (!comm->shown_ranks || comm->abort_group)
         return;
-    if (strstr(am__last_error(), " of group \"") || strstr(am__last_error(), " of this group"))
-        return;
     struct am__text text = {0};
     bool is_explained[AM_MAX_RANKS] = {0};
     for (const char *at = am__last_error(); *at;) {
         char *end;
         int rank = rank_named(at, comm->link.size, &end);
+        if (strncmp(at, " (rank ", 7) == 0) /* it has been rewritten already */
+            return;
         if (rank < 0) {
             size_t length = am__max(own_words(at), 1);
             am__append(&text, "%.*s", (int)length, at);

@@ -30,9 +30,12 @@ void am__p2p_retry_credit(struct am__p2p *p2p)
 
 void am__await_credit(struct am__p2p *p2p, struct am__task *send)
 {
+    struct am__p2p_peer *peer = p2p->peers[send->call.peer];
     /* One that no credit can cover must not hold up the others. */
     if (send->p2p.data.end + AM__EAGER_OVERHEAD <= p2p->link->tuning.credit_window)
-        am__list_append(&p2p->peers[send->call.peer]->deferred, &send->queued);
+        am__list_append(&peer->deferred, &send->queued);
+    am__take_credit(p2p, peer,
+                    peer->credited); /* which may have come while the RTS found no room */
 }
 
 void am__queue_payload(struct am__p2p *p2p, struct am__task *send)

@@ -1,11 +1,12 @@
 """Wildcards, probes, and the ways to end a request."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import allmesh
 import numpy as np
 import pytest
-from ranks import PATIENCE, on_ranks
+from ranks import PATIENCE, on_ranks, on_threads
 
 
 @on_ranks(2)
@@ -61,3 +62,42 @@ def test_waiting_for_any_and_cancelling(comm):
         assert isinstance(waiter.exception(PATIENCE), allmesh.CancelledError)
     assert requests[1].wait().tag == 1
     assert allmesh.wait_all([comm.post.barrier()]) == [allmesh.Receipt()]
+
+
+class View:
+    """A test double of a framework's tensor, whose shallow copies share its memory."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+@pytest.mark.parametrize("wrap", [View, memoryview])
+def test_any_array_is_swapped_in_place(wrap):
+    def swap(comm):
+        array = wrap(values := np.full(1 << 20, comm.rank))
+        comm.send_recv(array, 1 - comm.rank, array, 1 - comm.rank)
+        assert (values == 1 - comm.rank).all()
+
+    on_threads(2, swap)
+
+
+@on_ranks(2)
+def test_closing_ends_a_receive_though_shared_memory_is_left(comm):
+    memory, out = comm.alloc(8), np.zeros(1)
+    other = comm.split(0)
+    if comm.rank:
+        request = comm.post.recv(out)
+        comm.close()
+    other.barrier()
+    if comm.rank:
+        other.barrier()
+        time.sleep(0.05)
+        with pytest.raises(allmesh.ClosedError):
+            request.wait()
+    else:
+        comm.send(np.ones(1), 1)
+        other.barrier()
+    assert (out[0], memory[0]) == (0, 0)

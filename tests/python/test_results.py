@@ -6,7 +6,7 @@ import allmesh
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from ranks import on_ranks
+from ranks import on_ranks, on_threads
 
 
 def report(rank):
@@ -98,3 +98,19 @@ def test_new_arrays_have_the_right_shapes(comm):
     comm.send(bytes([rank, 63]), 1 - rank, dtype="bf16")
     assert_array_equal(new.recv(), grids[1 - rank].ravel(), strict=True)
     assert new.recv().tobytes() == bytes([1 - rank, 63])
+
+
+@pytest.mark.parametrize("kind", ["new", "objects"])
+def test_a_call_with_the_wrong_signature_is_not_replaced_by_the_next(kind):
+    def gather(comm):
+        calls = getattr(comm, kind)
+        with pytest.raises(TypeError if comm.rank else allmesh.ArgumentError, match="positional"):
+            calls.gather(1, *[0] * comm.rank)
+
+    on_threads(2, gather)
+
+
+@on_ranks(1)
+def test_an_empty_vector_of_records_is_received(comm):
+    comm.send(np.zeros(0, "c8"), 0)
+    assert comm.new.recv().dtype.itemsize == 8

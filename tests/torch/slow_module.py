@@ -3,6 +3,7 @@
 The argument is "forward" or "backward". With "ended", rank 3 also dies while the others compute.
 """
 
+import copy
 import os
 import sys
 import time
@@ -37,6 +38,7 @@ def main(where):
     elif rank == 2:
         model[1].up.weight.register_hook(lambda _: time.sleep(0.05))
     allmesh.torch.mark_layers(model)
+    copy.deepcopy(model[0].up)(torch.ones(8))
     time.sleep(2 * (rank == 1))
     for _ in range(STEPS):
         model(torch.ones(1, 8)).sum().backward()

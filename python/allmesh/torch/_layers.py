@@ -26,11 +26,16 @@ class _Marker:
     def __init__(self, backend: Any) -> None:
         self._backend = backend
         self._entered: list[_Layer] = []
-        self._last_backward: _Layer | None = None
+        self._backward, self._pass = _NONE, -1  # the latest such layer, and its graph task
+
+    def __reduce__(self) -> tuple[type["_Marker"], tuple[None]]:
+        """A copy of the model, or a saved one, marks nothing."""
+        return _Marker, (None,)
 
     def _switch(self, layer: _Layer) -> None:
         with contextlib.suppress(RuntimeError):  # the model may outlast its process group
-            self._backend.switch_layer(*layer)
+            if self._backend is not None:
+                self._backend.switch_layer(*layer)
 
     def enter(self, layer: _Layer, *_: object) -> None:
         self._entered.append(layer)
@@ -45,17 +50,15 @@ class _Marker:
                 node.register_prehook(functools.partial(self._enter_backward, backward))
         del self._entered[-1:]
         # Activation checkpointing runs forward passes within a backward one.
-        self._switch(self._entered[-1] if self._entered else self._last_backward or _NONE)
+        outer = self._backward if torch._C._current_graph_task_id() >= 0 else _NONE
+        self._switch(self._entered[-1] if self._entered else outer)
 
     def _enter_backward(self, layer: _Layer, _gradients: object) -> None:
-        if self._last_backward is None:
-            torch.autograd.Variable._execution_engine.queue_callback(self._end_backward)
-        self._last_backward = layer
+        if self._pass != (current := torch._C._current_graph_task_id()):
+            end = functools.partial(self._switch, _NONE)
+            torch.autograd.Variable._execution_engine.queue_callback(end)
+        self._backward, self._pass = layer, current
         self._switch(layer)
-
-    def _end_backward(self) -> None:
-        self._last_backward = None
-        self._switch(_NONE)
 
 
 def mark_layers(

@@ -85,6 +85,17 @@ def test_an_error_in_a_subgroup_speaks_of_the_whole_job(rank):
         dist.destroy_process_group(group)
 
 
+def test_so_does_an_error_of_the_adapter(rank):
+    group = dist.new_group([1, 2], group_desc="dp")
+    if rank == 1:
+        words = r'waited 0.01 s for rank 2 \(rank 1 of group "dp"\)'
+        with pytest.raises(dist.DistBackendError, match=words):
+            dist.irecv(torch.ones(1), 2, group).wait(timedelta(seconds=0.01))
+    dist.barrier()
+    if rank:
+        dist.destroy_process_group(group)
+
+
 def test_it_claims_only_devices_that_exist():
     kinds = {device.type for device in dist.group.WORLD._device_types}
     assert kinds == ({"cpu", "cuda"} if torch.cuda.is_available() else {"cpu"})

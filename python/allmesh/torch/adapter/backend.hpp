@@ -157,14 +157,18 @@ class Backend : public c10d::Backend
 
     void startCoalescing() override
     {
-        TORCH_CHECK(!coalesced, "calls are being coalesced already");
+        std::thread::id nobody;
+        TORCH_CHECK(coalescer.compare_exchange_strong(nobody, std::this_thread::get_id()),
+                    "calls are being coalesced already");
         coalesced = c10::make_intrusive<Coalesced>(rank_);
     }
 
     Work endCoalescing() override
     {
-        TORCH_CHECK(coalesced, "no calls are being coalesced");
-        return std::exchange(coalesced, {});
+        TORCH_CHECK(coalescer == std::this_thread::get_id(), "this thread is coalescing no calls");
+        Work work = std::exchange(coalesced, {});
+        coalescer = std::thread::id();
+        return work;
     }
 
     Work broadcast(Tensors &tensors, const c10d::BroadcastOptions &given) override
@@ -368,7 +372,8 @@ class Backend : public c10d::Backend
         Store store;
         std::string handle;
     } reconfiguration;
-    c10::intrusive_ptr<Coalesced> coalesced;
+    std::atomic<std::thread::id> coalescer;
+    c10::intrusive_ptr<Coalesced> coalesced; // only that thread touches it
 
     static std::string description_of(const auto &given)
     {
@@ -407,7 +412,7 @@ class Backend : public c10d::Backend
     void add(const c10::intrusive_ptr<allmesh::Work> &work, uint64_t number)
     {
         work->number = number;
-        if (coalesced)
+        if (coalescer == std::this_thread::get_id())
             coalesced->parts.push_back(work);
         group->add(work);
     }

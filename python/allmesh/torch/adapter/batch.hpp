@@ -5,6 +5,7 @@
 
 #include "c_calls.hpp"
 #include "flat_tensors.hpp"
+#include "rank_names.hpp"
 
 namespace allmesh
 {
@@ -13,12 +14,13 @@ class Batch
 {
   public:
     const int rank, size;
+    const RankNames &names;
     c10::SmallVector<am_call, 1> calls;
     // Runs once the calls have finished, and may add others.
     std::function<void(Batch &)> then;
     bool failed_on_all_ranks = false;
 
-    Batch(int rank, int size) : rank(rank), size(size)
+    Batch(int rank, int size, const RankNames &names) : rank(rank), size(size), names(names)
     {
     }
 

@@ -42,6 +42,10 @@ class StoreBootstrap
 
     std::shared_ptr<Group> join(const Traits &traits, const Lineage &lineage = {})
     {
+        names = {lineage.ranks, lineage.name};
+        if (lineage.parent && !lineage.parent->names.in_job.empty())
+            for (int &number : names.in_job)
+                number = lineage.parent->names.in_job.at(number);
         auto join_within = [&](am_comm *parent) {
             return join_comm(traits, parent, lineage.ranks);
         };
@@ -49,6 +53,7 @@ class StoreBootstrap
             lineage.parent ? lineage.parent->handle.use(join_within) : join_within(nullptr);
         am_comm_set_name(comm, lineage.name.c_str());
         std::shared_ptr<Group> group = Group::create(comm, traits);
+        group->names = names;
         group->handle.shares_trace = lineage.parent != nullptr;
         return group;
     }
@@ -91,6 +96,7 @@ class StoreBootstrap
     c10d::Store &store;
     const int rank, size;
     const std::chrono::milliseconds timeout;
+    RankNames names;
     int rounds = 0;
     std::string failure;
     std::string prefix;
@@ -119,8 +125,10 @@ class StoreBootstrap
 
     void fail_if_any(const std::vector<int> &absent) const
     {
-        TORCH_CHECK(absent.empty(), "waited ", to_seconds(timeout), " s for rank ",
-                    c10::Join(", rank ", absent));
+        std::vector<std::string> named;
+        std::ranges::transform(absent, std::back_inserter(named), names);
+        TORCH_CHECK(absent.empty(), "waited ", to_seconds(timeout), " s for ",
+                    c10::Join(", ", named));
     }
 
     std::string request_prefix()
@@ -200,8 +208,8 @@ class StoreBootstrap
             self->all_gather(static_cast<const uint8_t *>(in), static_cast<uint8_t *>(out), bytes);
             return 0;
         } catch (const std::exception &error) {
-            self->failure = c10::str("joining as rank ", self->rank, " of ", self->size, ": ",
-                                     message_of(error));
+            self->failure = c10::str("joining as ", self->names(self->rank), " of ", self->size,
+                                     ": ", message_of(error));
             return 1;
         }
     }

@@ -115,9 +115,9 @@ inline void explain_counts(Batch &batch, const Counts &sent, const Counts &expec
                 if (size_t is = table[2 * from * ranks + to],
                     due = table[(2 * to + 1) * ranks + from];
                     is != due)
-                    batch.fail_on_all_ranks(c10::str("all_to_all: rank ", from, " sends ", is,
-                                                     " elements to rank ", to, ", which expects ",
-                                                     due));
+                    batch.fail_on_all_ranks(c10::str("all_to_all: ", batch.names(from), " sends ",
+                                                     is, " elements to ", batch.names(to),
+                                                     ", which expects ", due));
         batch.fail_on_all_ranks("all_to_all: ranks disagree about the call");
     };
 }

@@ -55,8 +55,8 @@ class CommHandle
 
     void save_trace()
     {
-        std::shared_lock lock(users);
-        if (comm && !shares_trace)
+        std::shared_lock lock(users, std::try_to_lock); // a destroy may wait long for other ranks
+        if (lock && comm && !shares_trace)
             am_trace_save(comm);
     }
 

@@ -10,6 +10,7 @@
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include "rank_names.hpp"
 #include "traits.hpp"
 #include "workers.hpp"
 
@@ -44,6 +45,7 @@ class Group
   public:
     CommHandle handle;
     const Traits traits;
+    RankNames names; // set before any call
     const std::shared_ptr<Workers> workers = std::make_shared<Workers>();
     bool bound = false; // to a GPU, by its first collective there
 

@@ -53,7 +53,7 @@ class Message : public Work
     std::string timeout_message(double seconds) const
     {
         return c10::str(sends ? "send" : "recv", " timed out: waited ", seconds, " s for ",
-                        peer == AM_ANY_SOURCE ? "any rank" : c10::str("rank ", peer));
+                        peer == AM_ANY_SOURCE ? "any rank" : group->names(peer));
     }
 
     Clock::time_point own_deadline() const

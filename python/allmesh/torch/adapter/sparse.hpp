@@ -18,8 +18,8 @@ inline std::vector<int64_t> count_entries(Batch &batch, const std::vector<int64_
     std::vector<int64_t> entries;
     for (int rank = 0; rank < batch.size; rank++) {
         if (form(rank) != form(0))
-            batch.fail_on_all_ranks(
-                c10::str("all_reduce: rank ", rank, " passed ", form(rank), ", rank 0 ", form(0)));
+            batch.fail_on_all_ranks(c10::str("all_reduce: ", batch.names(rank), " passed ",
+                                             form(rank), ", ", batch.names(0), " ", form(0)));
         entries.push_back(infos[rank * length]);
     }
     return entries;

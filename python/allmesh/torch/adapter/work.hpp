@@ -23,7 +23,7 @@ class Work : public Operation
         : Operation(group->handle.rank, type,
                     at::hasCallbacks() ? title(*group, kind, type).c_str() : nullptr,
                     at::hasCallbacks() ? std::optional(inputs) : std::nullopt),
-          batch(group->handle.rank, group->handle.size),
+          batch(group->handle.rank, group->handle.size, group->names),
           stream(current_stream(inputs.empty() ? outputs : inputs)), group(std::move(group)),
           timeout(timeout), kind(kind), outputs(std::move(outputs))
     {
