@@ -129,9 +129,12 @@ static bool work(int rank, am_comm *comm, const struct membership *members)
         }
         if (is_over)
             return true;
-        sleep_for(random_between(0, members == whole_job()
-                                        ? recovery.pause_between_rounds
-                                        : later(recovery.calm - sim_now, 0) + AM__MILLISECOND));
+        int64_t pause = random_between(
+            0, members == whole_job() ? recovery.pause_between_rounds
+                                      : later(recovery.calm - sim_now, 0) + AM__MILLISECOND);
+        /* A shrink rightly leaves out a rank that computes for longer than its timeout. */
+        int64_t longest = later(recovery.patience - 5 * AM__SECOND, 6 * AM__SECOND);
+        sleep_for(pause < longest ? pause : longest);
     }
 }
 
