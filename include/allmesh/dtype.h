@@ -40,7 +40,7 @@ typedef enum am_op {
     AM_OR,
     AM_XOR,
     AM_SCALED_SUM, /* floats: each rank's part times that rank's factor, then the sum */
-    AM_MINIMUM, /* these two pass a NaN on, as in IEEE 754; AM_MIN and AM_MAX ignore it */
+    AM_MINIMUM,    /* these two pass a NaN on, as in IEEE 754; AM_MIN and AM_MAX ignore it */
     AM_MAXIMUM
 } am_op;
 

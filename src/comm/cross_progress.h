@@ -16,7 +16,7 @@ struct am__callback_frame {
     am_comm *comm;
     const struct am__callback_frame *outer;
     const am_request *request; /* whose callback runs, or NULL */
-    bool runs_callbacks; /* and is not just an interrupted call */
+    bool runs_callbacks;       /* and is not just an interrupted call */
 };
 
 void am__enter_callbacks(am_comm *comm, bool runs_callbacks, struct am__callback_frame *frame);

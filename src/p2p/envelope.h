@@ -24,7 +24,7 @@ struct am__envelope {
         struct {
             uint64_t send_id;   /* the send's number */
             uint16_t on_device; /* in RTS and CTS: it is for the devices' backend */
- uint16_t deferred; /* in RTS: it is small, and lacks credit */
+            uint16_t deferred;  /* in RTS: it is small, and lacks credit */
             uint32_t ahead; /* in RTS: chunks that follow at once. In CTS: whether they were kept */
             union {
                 struct am__token token; /* in RTS: of its buffer, if that is exported */

@@ -142,7 +142,8 @@ bool am__keep_payload(struct am__matcher *matcher, int sender, const struct am__
     am_message *message = copy_envelope(matcher, sender, payload);
     if (message) {
         am__list_append(&matcher->claimed, &message->node);
-        am__keyed_append(&matcher->payloads, message->patterns, key_of_send(sender, payload->dtype));
+        am__keyed_append(&matcher->payloads, message->patterns,
+                         key_of_send(sender, payload->dtype));
     }
     return message;
 }

@@ -20,7 +20,7 @@ struct am_message {
 struct am__matcher {
     struct am__keyed_queues receives, messages, sends;
     struct am__keyed_queues payloads, awaiting; /* of deferred messages, and their receives */
-    struct am__node unexpected, claimed; /* messages, oldest first */
+    struct am__node unexpected, claimed;        /* messages, oldest first */
     size_t receives_by_pattern[AM__PATTERNS];
     uint64_t posted;
 };

@@ -69,7 +69,7 @@ void am__p2p_cancel(struct am__p2p *p2p, struct am__task *task, am_status status
 void am__p2p_observe(struct am__p2p *p2p, int64_t now);
 int64_t am__p2p_moved_at(const struct am__p2p *p2p, const struct am__task *task);
 
-/* Adds to this thread's error, about a wait in vain, which message the task has or what came instead. */
+/* After a wait in vain, adds to this thread's error which message the task has, or what came. */
 void am__explain_wait(struct am__p2p *p2p, struct am__task *task);
 
 /* Whether no other rank knows of the task yet. */

@@ -92,7 +92,8 @@ static void shorten(struct am__task *receive, size_t count)
 }
 
 /* From an eager message, or from the payload of a deferred one. */
-static void copy_out(struct am__p2p *p2p, struct am__task *receive, const struct am__envelope *envelope)
+static void copy_out(struct am__p2p *p2p, struct am__task *receive,
+                     const struct am__envelope *envelope)
 {
     size_t bytes = receive->p2p.data.end;
     if (AM__UNLIKELY(envelope->kind == AM__PAYLOAD && envelope->count != bytes)) {
@@ -105,7 +106,8 @@ static void copy_out(struct am__p2p *p2p, struct am__task *receive, const struct
         am__p2p_finish(p2p, receive, AM_OK);
 }
 
-static void receive_deferred(struct am__p2p *p2p, struct am__task *receive, int sender, uint64_t number)
+static void receive_deferred(struct am__p2p *p2p, struct am__task *receive, int sender,
+                             uint64_t number)
 {
     am_message *payload = am__find_payload(&p2p->matcher, sender, number);
     if (payload) {
@@ -340,8 +342,8 @@ static bool send_envelope(struct am__p2p *p2p, struct am__p2p_peer *peer)
             find_credit(p2p, peer, task);
         if (task->p2p.state == AM__RTS && !task->p2p.is_deferred)
             task->p2p.ahead = count_chunks_ahead(p2p->link, peer, task);
-        size_t bytes = carries_data(task) ? am__eager_length(task->p2p.data.end)
-                                                    : sizeof(struct am__envelope);
+        size_t bytes =
+            carries_data(task) ? am__eager_length(task->p2p.data.end) : sizeof(struct am__envelope);
         struct am__envelope *envelope =
             am__queue_reserve(p2p->link, &peer->envelopes, peer->rank, bytes);
         if (!envelope)

@@ -6,7 +6,7 @@
                      size_t from, size_t to)                                                      \
     {                                                                                             \
         struct source source = {inputs, reduction->factors, reduction->parts, reduction->parts};  \
-        loop((struct rule){__VA_ARGS__, reduction->op >= AM_MINIMUM}, source, out, from, to);                                  \
+        loop((struct rule){__VA_ARGS__, reduction->op >= AM_MINIMUM}, source, out, from, to);     \
     }
 
 #define KERNEL(family, type, op, width)                                                   \
@@ -19,15 +19,15 @@
                                     size_t bytes)                                              \
     {                                                                                          \
         struct source source = {leaves->inputs, leaves->factors, leaves->count, ranks};        \
-        reduce_to_partials((struct rule){family, AM_##type, AM_##op, width, false}, source, partial,  \
-                           bytes);                                                             \
+        reduce_to_partials((struct rule){family, AM_##type, AM_##op, width, false}, source,    \
+                           partial, bytes);                                                    \
     }
 
-#define ROUNDER(family, type, op, width)                                                      \
-    static void type##_##op##_round(int ranks, const void *partial, void *out, size_t bytes)  \
-    {                                                                                         \
-        round_partials((struct rule){family, AM_##type, AM_##op, width, false}, ranks, partial, out, \
-                       bytes);                                                                \
+#define ROUNDER(family, type, op, width)                                                        \
+    static void type##_##op##_round(int ranks, const void *partial, void *out, size_t bytes)    \
+    {                                                                                           \
+        round_partials((struct rule){family, AM_##type, AM_##op, width, false}, ranks, partial, \
+                       out, bytes);                                                             \
     }
 
 #define CONVERSIONS(...) WIDENER(__VA_ARGS__) ROUNDER(__VA_ARGS__)
@@ -84,7 +84,9 @@ BITWISE_KERNELS(TRUTH, BOOL)
 #define ENTRY(op, kernel, need) \
     [AM_##op] = {kernel##_tiny_pair, kernel##_blocks, kernel##_any, need}
 #define EXACT_ENTRY(op, kernel) ENTRY(op, kernel, AM__NEEDS_NOTHING)
-#define ORDER_ENTRIES(type) EXACT_ENTRY(MIN, type##_MIN), EXACT_ENTRY(MAX, type##_MAX), EXACT_ENTRY(MINIMUM, type##_MIN), EXACT_ENTRY(MAXIMUM, type##_MAX)
+#define ORDER_ENTRIES(type)                                                                       \
+    EXACT_ENTRY(MIN, type##_MIN), EXACT_ENTRY(MAX, type##_MAX), EXACT_ENTRY(MINIMUM, type##_MIN), \
+        EXACT_ENTRY(MAXIMUM, type##_MAX)
 #define BITWISE_ENTRIES(type) \
     EXACT_ENTRY(AND, type##_AND), EXACT_ENTRY(OR, type##_OR), EXACT_ENTRY(XOR, type##_XOR)
 
@@ -123,7 +125,8 @@ const struct am__kernels KERNELS = {
             INTEGER_ROW(U32, U32),
             INTEGER_ROW(U64, U64),
             [AM_BOOL] = {EXACT_ENTRY(SUM, BOOL_OR), EXACT_ENTRY(MAX, BOOL_OR),
-                         EXACT_ENTRY(PROD, BOOL_AND), EXACT_ENTRY(MIN, BOOL_AND), EXACT_ENTRY(MAXIMUM, BOOL_OR), EXACT_ENTRY(MINIMUM, BOOL_AND),
+                         EXACT_ENTRY(PROD, BOOL_AND), EXACT_ENTRY(MIN, BOOL_AND),
+                         EXACT_ENTRY(MAXIMUM, BOOL_OR), EXACT_ENTRY(MINIMUM, BOOL_AND),
                          BITWISE_ENTRIES(BOOL)},
         },
     .conversions = {FLOAT_CONVERSIONS(F16), FLOAT_CONVERSIONS(BF16), FLOAT_CONVERSIONS(F32),

@@ -43,8 +43,8 @@ AM__ALWAYS_INLINE int pieces(struct rule rule)
     return rule.op == AM_MEAN ? mean_pieces(rule.width) : 1;
 }
 
-/* The ordered integer that stands for a NaN: it loses to every other, or wins if NaNs are passed on.
- * Mapped back to a float, either is a NaN. */
+/* The ordered integer that stands for a NaN: it loses to every other, or wins if NaNs are passed
+ * on. Mapped back to a float, either is a NaN. */
 AM__ALWAYS_INLINE vec ordered_nan(struct rule rule)
 {
     return splat(rule.width, sign_bit(rule.width) - ((rule.op == AM_MIN) != rule.passes_nan));

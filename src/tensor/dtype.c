@@ -26,10 +26,17 @@ static const char *const dtype_names[][SPELLINGS] = {
 };
 
 static const char *const op_names[][SPELLINGS] = {
-    [AM_SUM] = {"sum"}, [AM_MEAN] = {"mean", "avg"}, [AM_PROD] = {"prod", "product"},
-    [AM_MIN] = {"min"}, [AM_MAX] = {"max"},          [AM_AND] = {"and"},
-    [AM_OR] = {"or"},   [AM_XOR] = {"xor"},          [AM_SCALED_SUM] = {"scaled_sum", "scaled-sum"},
-    [AM_MINIMUM] = {"minimum"}, [AM_MAXIMUM] = {"maximum"},
+    [AM_SUM] = {"sum"},
+    [AM_MEAN] = {"mean", "avg"},
+    [AM_PROD] = {"prod", "product"},
+    [AM_MIN] = {"min"},
+    [AM_MAX] = {"max"},
+    [AM_AND] = {"and"},
+    [AM_OR] = {"or"},
+    [AM_XOR] = {"xor"},
+    [AM_SCALED_SUM] = {"scaled_sum", "scaled-sum"},
+    [AM_MINIMUM] = {"minimum"},
+    [AM_MAXIMUM] = {"maximum"},
 };
 
 size_t am_dtype_size(am_dtype dtype)

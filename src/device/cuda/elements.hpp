@@ -115,9 +115,9 @@ template <class Number, bool is_truth = false> struct Integer {
     static EVERYWHERE Bits combine(am_op op, Bits a, Bits b)
     {
         if constexpr (is_truth)
-            return op == AM_XOR                                  ? !a != !b
+            return op == AM_XOR                                                      ? !a != !b
                    : op == AM_SUM || op == AM_MAX || op == AM_MAXIMUM || op == AM_OR ? a || b
-                                                                 : a && b;
+                                                                                     : a && b;
         switch (op) {
         case AM_SUM:
             return Bits(a + b);

@@ -156,7 +156,8 @@ template <class Rules> struct Reducer {
     EVERYWHERE Group<Bits> reduce() const
     {
         if constexpr (Rules::is_float)
-            return args.op == AM_MIN || args.op == AM_MAX || args.op >= AM_MINIMUM ? fold() : tree();
+            return args.op == AM_MIN || args.op == AM_MAX || args.op >= AM_MINIMUM ? fold()
+                                                                                   : tree();
         else
             return args.op == AM_MEAN ? mean_of_integers() : fold();
     }

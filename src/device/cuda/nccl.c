@@ -228,10 +228,10 @@ static bool translate(const struct am__op_desc *desc, ncclDataType_t *type, nccl
         [AM_I64] = ncclInt64 + 1,   [AM_U8] = ncclUint8 + 1,      [AM_U32] = ncclUint32 + 1,
         [AM_U64] = ncclUint64 + 1};
     static const int ops[AM_MAXIMUM + 1] = {[AM_SUM] = ncclSum + 1,
-                                               [AM_MEAN] = ncclAvg + 1,
-                                               [AM_PROD] = ncclProd + 1,
-                                               [AM_MIN] = ncclMin + 1,
-                                               [AM_MAX] = ncclMax + 1};
+                                            [AM_MEAN] = ncclAvg + 1,
+                                            [AM_PROD] = ncclProd + 1,
+                                            [AM_MIN] = ncclMin + 1,
+                                            [AM_MAX] = ncclMax + 1};
     *type = (ncclDataType_t)(types[desc->dtype] - 1);
     *op = (ncclRedOp_t)(ops[desc->op] - 1);
     /* NCCL's mean of integers may overflow, which is more than inexact. */
