@@ -287,8 +287,8 @@ static void the_null_peer_is_always_ready(struct rank *self)
 static void no_receive_gets_the_chunks_of_a_mismatched_message(struct rank *self)
 {
     enum { BYTES = 8192 };
-    struct message messages[2];
-    am_request *requests[2];
+    struct message messages[2] = {0};
+    am_request *requests[2] = {0};
     if (self->index <= 1)
         message_run(self->comm,
                     self->index ? message_to(0, 0, BYTES, 9) : message_from(1, 0, BYTES, 9));
@@ -303,7 +303,7 @@ static void no_receive_gets_the_chunks_of_a_mismatched_message(struct rank *self
         requests[i] = post(self->comm, &messages[i].call);
     }
     harness_barrier(self);
-    if (self->index > 1)
+    if (self->index != 0 && self->index != 1)
         return;
     am_status first = am_wait(requests[0]); /* between hosts the send is eager, and succeeds */
     CHECK(first == AM_ERR_MISMATCH || (self->index == 1 && first == AM_OK));
