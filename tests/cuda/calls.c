@@ -187,6 +187,8 @@ static void the_other_forms_of_messages_work_on_the_gpu(struct rank *self)
         CHECK_CUDA(cudaFree(room.data));
         check_and_free(sum, (float)self->size);
     }
+    /* With staging there is no progress thread, so the last send advances only in a call. */
+    CHECK_OK(am_barrier(self->comm));
     while (callbacks < COUNT(counts))
         pause_for(1e-3);
     check_and_free(sent, (float)self->index);
