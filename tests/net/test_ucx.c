@@ -491,12 +491,6 @@ TEST(no_descriptor_takes_the_place_of_a_standard_stream)
     run_sides(print_to_closed_streams, print_to_closed_streams, 0);
 }
 
-/* Clang 14's leak checker misjudges the thread-local storage of loaded libraries, and crashes. */
-const char *__asan_default_options(void)
-{
-    return "intercept_tls_get_addr=0";
-}
-
 /* Much of a running UCX is reachable only from its own mappings, which the checker does not read.
  */
 int __lsan_is_turned_off(void)

@@ -67,12 +67,6 @@ static void an_unusable_rdma_device_needs_consent_to_tcp(struct rank *self)
     harness_barrier(self);
 }
 
-/* Clang 14's leak checker misjudges the thread-local storage of loaded libraries, and crashes. */
-const char *__asan_default_options(void)
-{
-    return "intercept_tls_get_addr=0";
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
