@@ -9,6 +9,10 @@
  * tie, or 0 after a withdrawal; whether that was for want of a quorum; and whether it proposes. */
 enum { PROPOSES = 1, NO_QUORUM = 2, COORDINATOR = 4, ROUND = COORDINATOR * 2 * AM_MAX_RANKS };
 
+/* In a split network every part has a coordinator. If each dialed all ranks, the network's return
+ * would open O(N^2) connections. Only one part can be a majority. */
+enum { MOST_CALLED_BY_A_MINORITY = 32 };
+
 #define STAGGER (50 * AM__MILLISECOND) /* over all ranks, so that one candidate comes first */
 #define BALLOT_SPACING (100 * AM__MILLISECOND) /* so that losses close together share a ballot */
 #define FIRST_RETRY (2 * AM__SECOND)
@@ -134,7 +138,7 @@ static bool is_suspected(const struct am__link *link, int rank)
     return atomic_load(&link->members[rank].state) & AM__DISCONNECTED;
 }
 
-static struct verdict read_votes(struct am__link *link, int64_t now)
+static struct verdict read_votes(const struct am__link *link)
 {
     const struct am__tally *tally = link->remote->gossip->tally;
     struct verdict verdict = {0};
@@ -154,9 +158,6 @@ static struct verdict read_votes(struct am__link *link, int64_t now)
         if (am__has_left(link, rank))
             continue;
         *(suspected && !is_alive ? &verdict.doubts : &verdict.awaits) = true;
-        /* It may have gone together with all who watched it. */
-        if (!is_alive && !suspected && now - tally->started > CALLING_UP)
-            link->remote->network->ops->need(link->remote->network, link, rank);
     }
     int dropped = tally->cuts ? am__drop_conflicts(&verdict.group, tally->cuts, link->remote->peers,
                                                    link->size)
@@ -165,6 +166,22 @@ static struct verdict read_votes(struct am__link *link, int64_t now)
     verdict.unaccounted += dropped;
     verdict.doubts |= dropped > 0;
     return verdict;
+}
+
+/* Dials ranks that have not voted, as they may have gone together with all who watched them. The
+ * step, a prime above any size, spreads the calls of different coordinators over the ranks. */
+static void call_up(struct am__link *link, int most)
+{
+    enum { STEP = 1657 };
+    for (int i = 1; i < link->size && most; i++) {
+        int rank = (link->rank + i * STEP) % link->size;
+        if (am__has_rank(&link->remote->gossip->tally->alive, rank) || is_proven_gone(link, rank) ||
+            am__has_left(link, rank))
+            continue;
+        most--;
+        if (!is_suspected(link, rank))
+            link->remote->network->ops->need(link->remote->network, link, rank);
+    }
 }
 
 static void propose(struct am__link *link, const struct am__decision *proposal, int64_t now)
@@ -196,7 +213,9 @@ static am_status coordinate(struct am__link *link, const struct am__agreement *s
 {
     struct am__gossip *gossip = link->remote->gossip;
     struct am__tally *tally = gossip->tally;
-    struct verdict verdict = read_votes(link, now);
+    struct verdict verdict = read_votes(link);
+    if (now - tally->started > CALLING_UP)
+        call_up(link, 2 * verdict.answered > link->size ? link->size : MOST_CALLED_BY_A_MINORITY);
     /* The votes must have stopped coming for this long before a rank without one is left out. */
     int64_t quiet = am__clamp(setup->patience / 2, SHORTEST_QUIET, LONGEST_QUIET);
     int64_t end = setup->start + setup->patience, age = now - tally->started;

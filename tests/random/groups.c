@@ -97,6 +97,43 @@ static void list_members(struct group *group, const struct group *parent, const 
                 group->ranks[group->size++] = parent->ranks[rank];
 }
 
+static int gather_through(const void *in, void *out, size_t bytes, void *comm)
+{
+    return am_all_gather(comm, in, out, bytes, AM_U8);
+}
+
+/* Joining has no answer to a death but its timeout, so no loss may be under way. */
+static bool can_join(const struct state *state)
+{
+    const struct fault *loss = state->loss;
+    return state->config->placement != THREADS && !state->config->ucx &&
+           (!loss || (loss->step > state->step && !loss->in_shrink));
+}
+
+/* Replaces a split by the same ranks, joined by themselves as PyTorch's groups are. */
+static void join_within(const struct state *state, const struct group *parent, struct group *group)
+{
+    const struct job_config *config = state->config;
+    am_comm *split = group->comm;
+    int ranks[MOST_JOB_RANKS];
+    for (int rank = 0; rank < group->size; rank++)
+        ranks[rank] = rank_in(parent, group->ranks[rank]);
+    am_options options = {sizeof options,
+                          am_rank(split),
+                          group->size,
+                          .timeout = AM_FOREVER,
+                          .spin = AM_NO_SPIN,
+                          .chunk_bytes = config->chunk_bytes,
+                          .progress_thread = config->progress_thread,
+                          .link = config->placement == LOOPBACK ? "tcp" : NULL,
+                          .all_gather = gather_through,
+                          .context = split,
+                          .parent = parent->comm,
+                          .parent_ranks = ranks};
+    CHECK_OK(am_comm_init(&options, &group->comm));
+    am_comm_destroy(split);
+}
+
 /* The new group may take the slot of its parent, and so outlive it. */
 void step_split(struct state *state, struct rng *rng)
 {
@@ -106,7 +143,8 @@ void step_split(struct state *state, struct rng *rng)
     random_colors(rng, state->config->size, colors, keys);
     const struct group *parent = &state->groups[from];
     struct group group = {.used = true};
-    note(state, "split", from);
+    bool joins = one_in(rng, 5) && can_join(state), is_named = one_in(rng, 2);
+    note(state, joins ? "joining within a parent" : "split", from);
     if (parent->comm) {
         int rank = am_rank(parent->comm);
         if (!succeeded(state, parent,
@@ -116,10 +154,16 @@ void step_split(struct state *state, struct rng *rng)
     }
     if (group.comm) {
         list_members(&group, parent, colors, keys);
+        if (joins)
+            join_within(state, parent, &group);
+        if (is_named)
+            CHECK_OK(am_comm_set_name(group.comm, "part"));
         check_membership(state, &group);
     }
     destroy_split(state, slot);
     state->groups[slot] = group;
+    if (joins) /* so that the rank that is to be lost waits for all joining */
+        succeeded(state, &state->groups[WORLD], am_barrier(state->groups[WORLD].comm));
 }
 
 void step_destroy(struct state *state, struct rng *rng)

@@ -127,6 +127,8 @@ static void step_layer(struct state *state, struct rng *rng)
         const struct operation *operation = random_general_call(rng);
         run_on(state, WORLD, operation, random_bits(rng), 0);
     }
+    if (one_in(rng, 4))
+        CHECK_OK(am_trace_save(world->comm));
     CHECK_OK(am_layer_end(world->comm, 0));
     if (state->failed || !succeeded(state, world, am_trace_take(world->comm, &trace)))
         return;

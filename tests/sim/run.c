@@ -14,19 +14,16 @@ enum { SWITCHES_PER_RANK = 2000000, REAL_SECONDS = 600 };
 
 enum { MOST_RANKS_SHOWN = 16 };
 
-const struct program *const programs[] = {&random_program,     &shrink_program,
-                                          &departure_program,  &partition_program,
-                                          &outage_program,     &deadline_program,
-                                          &shortage_program,   &all_reduce_program,
-                                          &death_cost_program, &power_cost_program,
-                                          &abort_cost_program, &late_cost_program,
-                                          &query_cost_program, &teardown_cost_program,
-                                          &idle_cost_program,  &busy_links_program,
-                                          &busy_cores_program, &teams_program,
-                                          &team_lines_program, &flat_lines_program,
-                                          &redial_program,     &straggler_program,
-                                          &reset_program,      &flood_program,
-                                          &short_lag_program,  NULL};
+const struct program *const programs[] = {
+    &random_program,     &shrink_program,        &departure_program,
+    &partition_program,  &outage_program,        &deadline_program,
+    &shortage_program,   &all_reduce_program,    &death_cost_program,
+    &power_cost_program, &abort_cost_program,    &late_cost_program,
+    &query_cost_program, &teardown_cost_program, &idle_cost_program,
+    &busy_links_program, &busy_cores_program,    &teams_program,
+    &team_lines_program, &flat_lines_program,    &redial_program,
+    &straggler_program,  &reset_program,         &flood_program,
+    &short_lag_program,  &blackout_program,      NULL};
 
 /* Most faults show in small jobs, which cost least. */
 static int random_size(struct rng *rng)
