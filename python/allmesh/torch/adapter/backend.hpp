@@ -181,6 +181,8 @@ class Backend : public c10d::Backend
 
     Work allreduce(Tensors &tensors, const c10d::AllreduceOptions &given) override
     {
+        if (all_reduce_directly(tensors, given))
+            return nullptr;
         return next().issue(AM_ALL_REDUCE, Type::ALLREDUCE, given, tensors, tensors,
                             [tensors, op = given.reduceOp, owner = group.get()](Batch &batch) {
                                 if (tensors.size() > 1)
@@ -409,6 +411,49 @@ class Backend : public c10d::Backend
         return ++issued;
     }
 
+    // Newer versions take no Work for a blocking call, which spares Python wrapping it and waiting.
+    // But a program for Gloo may count on one.
+    bool returns_work(bool in_background) const
+    {
+        return in_background || !BLOCKING_CALLS_NEED_NO_WORK || traits.name == "gloo";
+    }
+
+    static bool is_async(const auto &given)
+    {
+        if constexpr (requires { given.asyncOp; })
+            return given.asyncOp;
+        return true;
+    }
+
+    double timeout_of(const auto &given) const
+    {
+        return given.timeout == c10d::kUnsetTimeout ? seconds.load()
+                                                    : traits.seconds_of(given.timeout);
+    }
+
+    // For the commonest call, whose Work would take most of this backend's time.
+    bool all_reduce_directly(const Tensors &tensors, const c10d::AllreduceOptions &given)
+    {
+        if (returns_work(is_async(given)) || at::hasCallbacks() || !group ||
+            group->handle.is_inherited() || coalescer != std::thread::id() || tensors.size() != 1 ||
+            !is_plain(tensors[0]) || given.reduceOp.op_ != c10d::ReduceOp::SUM)
+            return false;
+        const at::Tensor &tensor = tensors[0];
+        const c10::Storage kept = tensor.storage(); // as its `data` may be replaced meanwhile
+        am_tensor data =
+            am_vector(tensor.data_ptr(), tensor.numel(), dtype_of(tensor.scalar_type()));
+        Foreground foreground;
+        if (!group->run_directly({.struct_size = sizeof(am_call),
+                                  .kind = AM_ALL_REDUCE,
+                                  .op = AM_SUM,
+                                  .in = data,
+                                  .out = data,
+                                  .timeout = timeout_of(given)}))
+            return false;
+        issued++;
+        return true;
+    }
+
     void add(const c10::intrusive_ptr<allmesh::Work> &work, uint64_t number)
     {
         work->number = number;
@@ -434,15 +479,10 @@ class Backend : public c10d::Backend
         Work issue(am_kind kind, Type type, const auto &given, const Tensors &inputs,
                    Tensors outputs, std::function<void(Batch &)> plan)
         {
-            double timeout = given.timeout == c10d::kUnsetTimeout
-                                 ? backend.seconds.load()
-                                 : backend.traits.seconds_of(given.timeout);
-            auto collective = c10::make_intrusive<allmesh::Work>(backend.group, kind, type, inputs,
-                                                                 std::move(outputs), timeout);
+            auto collective = c10::make_intrusive<allmesh::Work>(
+                backend.group, kind, type, inputs, std::move(outputs), backend.timeout_of(given));
             collective->batch.then = std::move(plan);
-            bool in_background = true;
-            if constexpr (requires { given.asyncOp; })
-                in_background = given.asyncOp;
+            bool in_background = is_async(given);
             backend.add(collective, number);
             added = true;
             // A call on a GPU only enqueues, which must be done before the stream gets later work.
@@ -450,12 +490,7 @@ class Backend : public c10d::Backend
                 collective->run();
             else
                 collective->advance({});
-            if (in_background)
-                return collective;
-            // Newer versions take none for a blocking call, which spares Python wrapping it and
-            // waiting. But a program for Gloo may count on one.
-            return BLOCKING_CALLS_NEED_NO_WORK && backend.traits.name != "gloo" ? nullptr
-                                                                                : collective;
+            return backend.returns_work(in_background) ? collective : nullptr;
         }
     };
 

@@ -1,7 +1,7 @@
 // A handle to a process group's am_comm, which threads share until one of them closes it.
 #pragma once
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <condition_variable>
 #include <shared_mutex>
@@ -72,7 +72,7 @@ class CommHandle
     // A forked child has none of the threads, and any lock may be held.
     bool is_inherited() const
     {
-        return getpid() != owner;
+        return forks() != forks_at_start;
     }
 
     void refuse_if_inherited() const
@@ -86,7 +86,14 @@ class CommHandle
     std::shared_mutex users;
     std::mutex closing;
     std::atomic<bool> closed = false;
-    const pid_t owner = getpid();
+    const unsigned forks_at_start = forks();
+
+    // Unlike getpid, this takes no system call. It changes only while a child has one thread.
+    static unsigned forks()
+    {
+        static unsigned count = (pthread_atfork(nullptr, nullptr, [] { count++; }), 0);
+        return count;
+    }
 };
 
 } // namespace allmesh

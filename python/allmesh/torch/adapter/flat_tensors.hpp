@@ -31,6 +31,15 @@ inline am_dtype dtype_of(at::ScalarType type)
     return found != numbers.end() ? found->second : AM_OPAQUE(c10::elementSize(type));
 }
 
+// Whether it is real numbers in the host's memory, side by side, whose address can be taken.
+inline bool is_plain(const at::Tensor &tensor)
+{
+    return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
+           !tensor.is_complex() && !tensor.is_neg() && tensor.is_contiguous() &&
+           !tensor.key_set().has(c10::DispatchKey::Python) && tensor.has_storage() &&
+           tensor.storage().data();
+}
+
 // It is the tensors' own memory if they lie one after another, and otherwise a copy. A complex
 // number counts as two elements.
 class Flat

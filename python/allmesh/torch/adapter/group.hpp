@@ -67,6 +67,17 @@ class Group
         operation->place = list.insert(list.end(), operation);
     }
 
+    // Makes a blocking call that is no operation, and tells whether it has. It does not if an
+    // earlier collective is unfinished.
+    bool run_directly(const am_call &call)
+    {
+        std::unique_lock running(direct, std::try_to_lock);
+        if (std::lock_guard lock(mutex); !running || !collectives.empty())
+            return false;
+        handle.use([&](am_comm *comm) { check(am_run(comm, &call)); });
+        return true;
+    }
+
     // Whether no earlier collective holds it back, or with `alone`, is unfinished. If one is, the
     // operation is woken when that may have changed.
     bool admits(Operation &operation, bool alone)
@@ -134,6 +145,7 @@ class Group
   private:
     std::mutex mutex;
     Operation::List collectives, messages;
+    std::timed_mutex direct; // held during a direct call, so that closing can wait for it
 
     void wake_next(const Operation &operation)
     {
@@ -153,6 +165,8 @@ class Group
     // ended by then.
     bool drain(Clock::time_point deadline)
     {
+        if (!std::unique_lock(direct, deadline))
+            return false;
         do {
             for (const auto &collective : copy_of(collectives))
                 if (!collective->advance(deadline))
