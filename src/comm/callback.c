@@ -14,7 +14,9 @@ void am__schedule_callback(am_request *request)
     struct am__node *callbacks = &request->comm->callbacks;
     request->finished = false;
     am__list_append(request->is_urgent ? callbacks->next : callbacks, &request->due);
-    am__progress_thread_wake(request->comm); /* a device's worker runs none */
+    /* A caller runs the callbacks that it makes due, but a device's worker runs none. */
+    if (request->comm->device_state || !request->comm->progress.naps)
+        am__progress_thread_wake(request->comm);
 }
 
 /* How many of the communicator's callbacks this thread is in. */

@@ -19,6 +19,7 @@
 #include "comm/trace_hook.h"
 #include "fault/detector.h"
 #include "fault/membership.h"
+#include "os/thread.h"
 
 am_status am__comm_create(struct am__link *link, const struct am__settings *settings,
                           const am_comm *parent, const struct am__subgroup *subgroup,
@@ -52,7 +53,7 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
         return status;
     }
     pthread_mutex_init(&comm->lock, NULL);
-    pthread_cond_init(&comm->progress.wake, NULL);
+    am__init_condition(&comm->progress.wake);
     am__list_init(&comm->unfinished);
     am__list_init(&comm->requests);
     am__list_init(&comm->spare_requests);

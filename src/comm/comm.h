@@ -15,6 +15,9 @@ struct am__progress_thread {
     pthread_cond_t wake;
     bool started, stopping;
     int waiters; /* callers that are waiting, and so do its work */
+    /* While the program waits right after each post, the thread naps, and posts do not wake it. */
+    int64_t last_post;
+    bool waits_promptly, naps;
 };
 
 struct am_comm {

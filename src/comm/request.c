@@ -142,7 +142,7 @@ void am__end_post(am_request *request)
         am__progress(comm);
     bool has_callbacks = am__has_callbacks(comm);
     if (comm->threaded)
-        am__progress_thread_wake(comm);
+        am__progress_thread_note_post(comm);
     am__unlock(comm);
     am__doorbell_wake(&comm->link.doorbells[comm->link.rank]); /* whoever advances it may sleep */
     if (AM__UNLIKELY(has_callbacks))

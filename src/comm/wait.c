@@ -158,6 +158,8 @@ void am__progress_until(am_comm *comm, bool locks, bool (*over)(const void *), c
 void am__wait_until(am_comm *comm, bool (*over)(const void *), const void *subject)
 {
     comm->progress.waiters++;
+    if (comm->progress.started)
+        am__progress_thread_note_wait(comm);
     am__unlock(comm);
     am__progress_until(comm, true, over, subject);
     am__lock(comm);

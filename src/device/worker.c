@@ -209,11 +209,7 @@ am_status am__device_worker_start(const struct am__device_context *context,
         .timeout = timeout,
         .moved = am__now()};
     pthread_mutex_init(&worker->lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&worker->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    am__init_condition(&worker->changed);
     am__list_init(&worker->ops);
     am_status status = am__start_thread(&worker->thread, "allmesh device", run_worker, worker);
     if (status == AM_OK)

@@ -15,6 +15,16 @@ am_status am__start_thread(pthread_t *thread, const char *name, void *(*run)(voi
                            void *subject);
 void am__join_thread(pthread_t thread);
 
+/* Its timed waits go by the clock of am__now. */
+static inline void am__init_condition(pthread_cond_t *condition)
+{
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+}
+
 /* No other running thread of the process has this number, but a later one may. Never 0 or 1. */
 uintptr_t am__thread_id(void);
 

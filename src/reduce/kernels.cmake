@@ -3,8 +3,9 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" ALLMESH_X86_64)
 check_symbol_exists(__aarch64__ "" ALLMESH_AARCH64)
 
-add_library(allmesh_reduce OBJECT reduce/reduce.c reduce/local.c reduce/partial.c reduce/subtree.c
-            reduce/tiles.c)
+file(GLOB reduce_sources CONFIGURE_DEPENDS reduce/*.c)
+list(FILTER reduce_sources EXCLUDE REGEX "kernels[.]c$")
+add_library(allmesh_reduce OBJECT ${reduce_sources})
 set(kernel_objects $<TARGET_OBJECTS:allmesh_reduce>)
 
 function(allmesh_kernel_set name)

@@ -2,6 +2,7 @@
 #include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/message.h"
+#include <stdatomic.h>
 
 enum { LONG = 100003 };
 
@@ -187,6 +188,30 @@ static void a_bounded_wait_does_no_harm(struct rank *self)
     CHECK(finished);
 }
 
+static void raise_flag(void *flag, am_status status, const char *error)
+{
+    (void)error;
+    *(atomic_int *)flag = status == AM_OK ? 1 : -1;
+}
+
+/* Posts then do not wake the progress thread, which must find the last one by itself. */
+static void a_call_left_alone_advances_after_prompt_waits(struct rank *self)
+{
+    for (int turn = 0; turn < 20; turn++) {
+        atomic_int flag = 0;
+        for (int i = 0; i < 50; i++)
+            CHECK_OK(am_wait(post(self->comm, CALL(AM_BARRIER))));
+        if (self->index == turn % 2)
+            pause_for(2e-3);
+        am_request *request = post(self->comm, CALL(AM_BARRIER));
+        CHECK_OK(am_on_finish(request, raise_flag, &flag));
+        while (!flag)
+            pause_for(1e-4);
+        CHECK_EQUAL(flag, 1);
+        CHECK_OK(am_wait(request));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -198,6 +223,8 @@ int main(void)
                    .options.chunk_bytes = 256),
         ON_BOTH(posting_and_testing_do_not_block, .sizes = {2}),
         ON_BOTH(a_bounded_wait_does_no_harm, .sizes = {2}),
+        ON_BOTH(a_call_left_alone_advances_after_prompt_waits, .sizes = {2},
+                .options.progress_thread = true),
         ON_BOTH(description_and_label_are_copied, .sizes = {2}),
         ON_BOTH(wait_all_skips_nulls_and_gives_the_first_failure, .sizes = {1, 3}),
         ON_BOTH(a_failure_reaches_every_queued_request, .sizes = {3}),
