@@ -37,8 +37,9 @@ AM_API am_tensor am_matrix(const void *data, size_t rows, size_t columns,
 /* The bytes that the elements take when laid side by side; 0 for an invalid view. */
 AM_API size_t am_tensor_bytes(const am_tensor *tensor);
 
-/* Copies between views of one type and shape that do not overlap. Gaps stay untouched. On a device
- * it uses the default stream, and waits. */
+/* Copies between views of one shape that do not overlap. Their types are the same, or two float
+ * types, and then each value is rounded once. Gaps stay untouched. On a device it uses the default
+ * stream, and waits. */
 AM_API am_status am_tensor_copy(const am_tensor *in, const am_tensor *out);
 
 #endif

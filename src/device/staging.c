@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "device/driver.h"
+#include "reduce/converted_view.h"
 
 enum { BUFFER_BYTES = 1 << 20 };
 
@@ -125,7 +126,17 @@ am_status am_tensor_copy(const am_tensor *in, const am_tensor *out)
     struct am__staging stagings[2] = {0};
     AM__TRY(am__layout_staged(&source, in, false, &stagings[0], NULL));
     AM__TRY(am__layout_staged(&target, out, true, &stagings[1], NULL));
-    AM__TRY(am__check_shape("out", out, in));
-    AM__TRY(am__layout_copy(&target, &source));
+    am_tensor wanted = *in;
+    bool converts = am__converts(in->dtype, out->dtype);
+    wanted.dtype = converts ? out->dtype : in->dtype;
+    AM__TRY(am__check_shape("out", out, &wanted));
+    struct am__conversion conversion;
+    if (converts) {
+        AM__CHECK_ARG(!am__overlap(&source, &target), "in and out overlap");
+        AM__TRY(am__convert_layout(&source, &conversion, in->dtype, out->dtype));
+        am__view_copy_all(&target, &source);
+    } else {
+        AM__TRY(am__layout_copy(&target, &source));
+    }
     return stagings[0].failed || stagings[1].failed ? AM_ERR_DEVICE : AM_OK;
 }

@@ -62,3 +62,18 @@ static inline bool is_default_mode(uint64_t mode)
 {
     return (mode & ~(uint64_t)FLOAT_STATUS_FLAGS) == DEFAULT_FLOAT_MODE;
 }
+
+/* Returns the caller's mode, for restore_mode. */
+static inline uint64_t use_default_mode(void)
+{
+    uint64_t callers_mode = float_mode();
+    if (!is_default_mode(callers_mode))
+        set_float_mode(DEFAULT_FLOAT_MODE);
+    return callers_mode;
+}
+
+static inline void restore_mode(uint64_t callers_mode)
+{
+    if (!is_default_mode(callers_mode))
+        set_float_mode(callers_mode);
+}

@@ -47,21 +47,6 @@ void am__merge(const struct am__reduction *reduction, const void *const *nodes, 
     am__reduce(&level, nodes, out, count);
 }
 
-/* Returns the caller's mode, for restore_mode. */
-static uint64_t use_default_mode(void)
-{
-    uint64_t callers_mode = float_mode();
-    if (!is_default_mode(callers_mode))
-        set_float_mode(DEFAULT_FLOAT_MODE);
-    return callers_mode;
-}
-
-static void restore_mode(uint64_t callers_mode)
-{
-    if (!is_default_mode(callers_mode))
-        set_float_mode(callers_mode);
-}
-
 /* The kernels take whole vectors. The elements after these go through padded copies. */
 static size_t in_whole_vectors(size_t count, size_t width)
 {

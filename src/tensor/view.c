@@ -218,14 +218,19 @@ void am__view_copy(const struct am__view *to, const struct am__view *from, size_
     }
 }
 
+void am__view_copy_all(const struct am__layout *target, const struct am__layout *source)
+{
+    struct am__view from, to;
+    am__view_of(&from, source);
+    am__view_of(&to, target);
+    am__view_copy(&to, &from, 0, from.bytes);
+}
+
 am_status am__layout_copy(const struct am__layout *target, const struct am__layout *source)
 {
     if (am__same_place(source, target))
         return AM_OK;
     AM__CHECK_ARG(!am__overlap(source, target), "in and out overlap");
-    struct am__view from, to;
-    am__view_of(&from, source);
-    am__view_of(&to, target);
-    am__view_copy(&to, &from, 0, from.bytes);
+    am__view_copy_all(target, source);
     return AM_OK;
 }

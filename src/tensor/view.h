@@ -7,7 +7,7 @@
 #include "tensor/layout.h"
 #include "tensor/view_struct.h"
 
-/* What the functions below call for a view in device memory. */
+/* What the functions below call for a view that cannot be addressed, as in device memory. */
 struct am__staging_ops {
     bool (*transfer)(const struct am__view *view, size_t offset, size_t bytes, char *host,
                      bool to_device);
@@ -37,7 +37,9 @@ void am__view_write(const struct am__view *view, size_t offset, size_t bytes, co
 void am__view_copy(const struct am__view *to, const struct am__view *from, size_t offset,
                    size_t bytes);
 
-/* Copies all, between layouts of one shape. They may be in the same place, but not overlap. */
+/* Both copy all, between layouts of one shape. The second does nothing if they are in the same
+ * place, and refuses any other overlap. */
+void am__view_copy_all(const struct am__layout *target, const struct am__layout *source);
 am_status am__layout_copy(const struct am__layout *target, const struct am__layout *source);
 
 /* The range's address if it is contiguous host memory, else NULL. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "support/check.h"
+#include "support/oracle.h"
 
 struct shape random_shape(struct rng *rng, am_dtype dtype, int least_dims, int blocks)
 {
@@ -60,6 +61,16 @@ struct array array_reduction(struct shape shape, am_op op, uint64_t seed, int si
 {
     struct array array = array_of(shape);
     reduce_inputs(array.data, shape_blocks(shape), shape.dtype, op, seed, size);
+    return array;
+}
+
+struct array array_convert(struct array floats, am_dtype dtype)
+{
+    struct shape shape = floats.shape;
+    shape.dtype = dtype;
+    struct array array = array_of(shape);
+    oracle_convert(dtype, array.data, floats.shape.dtype, floats.data, shape_blocks(shape));
+    free(floats.data);
     return array;
 }
 

@@ -29,5 +29,6 @@ struct array array_input(struct shape shape, am_op op, uint64_t seed, int rank);
 struct array array_reduction(struct shape shape, am_op op, uint64_t seed, int size);
 
 /* Each of these frees the arrays that it is given. */
+struct array array_convert(struct array floats, am_dtype dtype);
 struct array array_cut(struct array whole, int dim, am_range range);
 struct array array_join(struct array *parts, int count, int dim);

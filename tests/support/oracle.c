@@ -234,6 +234,17 @@ void oracle_reduce(const void *const *inputs, const double *factors, int parts, 
     }
 }
 
+void oracle_convert(am_dtype to_type, void *to, am_dtype from_type, const void *from, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        struct column column = {&from, .index = index, .dtype = from_type};
+        uint64_t bits = bits_of_part(&column, 0);
+        if (to_type != from_type)
+            bits = encode(&types[to_type], decode(&types[from_type], bits));
+        memcpy((char *)to + index * types[to_type].bytes, &bits, types[to_type].bytes);
+    }
+}
+
 /* SplitMix64. */
 static uint64_t next_random(uint64_t *state)
 {

@@ -10,6 +10,9 @@ bool oracle_defined(am_dtype dtype, am_op op);
 void oracle_reduce(const void *const *inputs, const double *factors, int parts, void *out,
                    size_t count, am_dtype dtype, am_op op);
 
+/* Between two float types. */
+void oracle_convert(am_dtype to_type, void *to, am_dtype from_type, const void *from, size_t count);
+
 /* Seeded elements of a numeric type. Floats differ in magnitude, so the order of a sum shows, and
  * a few are NaNs with payloads, infinities, signed zeros, subnormals or huge. Integers include the
  * extremes, and bools values other than 0 and 1. */
