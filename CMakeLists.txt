@@ -7,7 +7,7 @@ project(allmesh VERSION ${version} LANGUAGES C
         DESCRIPTION "Exact, checked collectives for tensor- and pipeline-parallel programs")
 
 # Under add_subdirectory the defaults leave a core that needs only libc.
-option(ALLMESH_CHECKPOINTS "The safetensors reader (needs Jansson)" ${PROJECT_IS_TOP_LEVEL})
+option(ALLMESH_CHECKPOINTS "The reader of safetensors and GGUF files (needs Jansson)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_NETWORK "Jobs that span hosts (needs libsodium)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_TRANSFER "Chunked broadcast (needs xxHash)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_UCX "The module for InfiniBand and RoCE (needs UCX)" ${PROJECT_IS_TOP_LEVEL})

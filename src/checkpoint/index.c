@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "checkpoint/json.h"
+#include "checkpoint/safetensors.h"
 
 enum { MAX_INDEX_BYTES = 1 << 30 };
 
@@ -25,7 +25,8 @@ static am_status find_or_load_shard(am_checkpoint *checkpoint, const char *file,
         if (strcmp((*found)->name, file) == 0)
             return AM_OK;
     AM__CHECK_FORMAT(!leaves_folder(file), "the file lies outside the index's folder");
-    AM__TRY(am__shard_load(&checkpoint->shards, checkpoint->folder, file));
+    AM__TRY(am__shard_load(&checkpoint->shards, checkpoint->folder, file,
+                           am__safetensors_read_header, NULL));
     *found = checkpoint->shards;
     return AM_OK;
 }

@@ -11,6 +11,7 @@
 enum {
     MAX_VALUE_BYTES = 64 << 10,
     TREE_BYTES_PER_BYTE = 128, /* above the worst case, an array of empty objects */
+    STRING_BYTES_PER_BYTE = 6, /* the lexer's buffer while it doubles, and two copies */
     TREE_BASE_BYTES = 4096
 };
 
@@ -25,29 +26,55 @@ static am_status refuse_at(struct am__json text, const char *place, const char *
 
 /* Jansson's lexer ignores a failed allocation and then overruns its buffer, so it must never be
  * the first to run short. */
-static bool has_memory_to_decode(size_t length)
+static bool has_memory_to_decode(size_t bytes)
 {
-    void *volatile room = malloc(TREE_BASE_BYTES + length * TREE_BYTES_PER_BYTE);
+    void *volatile room = malloc(TREE_BASE_BYTES + bytes);
     bool has_room = room;
     free(room);
     return has_room;
 }
 
-am_status am__json_decode(struct am__json text, json_t **value)
+static am_status decode(struct am__json text, size_t bytes_per_byte, size_t flags, json_t **value)
 {
     size_t length = (size_t)(text.end - text.start);
-    AM__CHECK_FORMAT(length <= MAX_VALUE_BYTES,
-                     "the JSON at byte %td is %zu bytes long, and the limit is %d",
-                     text.start - text.document, length, MAX_VALUE_BYTES);
-    if (!has_memory_to_decode(length))
+    if (!has_memory_to_decode(length * bytes_per_byte))
         return am__fail(AM_ERR_MEMORY, "no memory to parse JSON");
     json_error_t error;
     errno = 0;
-    *value = json_loadb(text.start, length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
+    *value = json_loadb(text.start, length, JSON_DECODE_ANY | flags, &error);
     if (*value)
         return AM_OK;
-    return errno == ENOMEM ? am__fail(AM_ERR_MEMORY, "no memory to parse JSON")
-                           : refuse_at(text, text.start + error.position, error.text);
+    if (errno == ENOMEM)
+        return am__fail(AM_ERR_MEMORY, "no memory to parse JSON");
+    return refuse_at(text, text.start + error.position, error.text);
+}
+
+am_status am__json_decode(struct am__json text, json_t **value)
+{
+    AM__CHECK_FORMAT(text.end - text.start <= MAX_VALUE_BYTES,
+                     "the JSON at byte %td is %td bytes long, and the limit is %d",
+                     text.start - text.document, text.end - text.start, MAX_VALUE_BYTES);
+    return decode(text, TREE_BYTES_PER_BYTE, JSON_REJECT_DUPLICATES, value);
+}
+
+am_status am__json_copy(const char *text, size_t length, char **copy)
+{
+    AM__CHECK_ALLOC(*copy = malloc(length + 1));
+    memcpy(*copy, text, length);
+    (*copy)[length] = '\0';
+    return AM_OK;
+}
+
+am_status am__json_decode_string(struct am__json text, char **string, size_t *length)
+{
+    AM__CHECK_FORMAT(*text.start == '"', "not a JSON string");
+    text.document = text.start; /* or each bad string would count all the lines before it */
+    json_t *value;
+    AM__TRY(decode(text, STRING_BYTES_PER_BYTE, JSON_ALLOW_NUL, &value));
+    *length = json_string_length(value);
+    am_status status = am__json_copy(json_string_value(value), *length, string);
+    json_decref(value);
+    return status;
 }
 
 static void skip_blanks(struct am__json *rest)

@@ -1,4 +1,4 @@
-/* Stands in for the safetensors reader in a build without Jansson, where no checkpoint opens. */
+/* Stands in for the checkpoint reader in a build without Jansson, where no checkpoint opens. */
 #include "allmesh/checkpoint.h"
 #include "util/error.h"
 
@@ -51,5 +51,37 @@ am_status am_checkpoint_read_slice(const am_checkpoint *checkpoint, const char *
                                    am_range range, const am_tensor *out)
 {
     (void)checkpoint, (void)name, (void)dim, (void)range, (void)out;
+    return built_out();
+}
+
+am_status am_checkpoint_locate(const am_checkpoint *checkpoint, const char *name,
+                               am_stored_tensor *stored)
+{
+    (void)checkpoint, (void)name, (void)stored;
+    return built_out();
+}
+
+size_t am_checkpoint_key_count(const am_checkpoint *checkpoint)
+{
+    (void)checkpoint;
+    return 0;
+}
+
+const char *am_checkpoint_key(const am_checkpoint *checkpoint, size_t index)
+{
+    (void)checkpoint, (void)index;
+    return NULL;
+}
+
+am_status am_checkpoint_metadata(const am_checkpoint *checkpoint, const char *key,
+                                 am_metadata *value)
+{
+    (void)checkpoint, (void)key, (void)value;
+    return built_out();
+}
+
+am_status am_metadata_element(const am_metadata *array, size_t index, am_metadata *element)
+{
+    (void)array, (void)index, (void)element;
     return built_out();
 }

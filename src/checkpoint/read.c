@@ -3,9 +3,10 @@
 
 #include <stdlib.h>
 
-#include "tensor/view.h"
+#include "reduce/converted_view.h"
 
-enum { CHUNK_BYTES = 256 << 10 }; /* the most in one read, and so the scratch of a strided output */
+/* The most in one read, and so the scratch of an output that is strided or converted. */
+enum { CHUNK_BYTES = 256 << 10 };
 
 /* Where a slice lies in its file: equal runs, one for each index of the dimensions before it. */
 struct runs {
@@ -61,7 +62,13 @@ static am_status read_stored(int folder, const struct am__stored_tensor *stored,
     }
     struct am__layout layout;
     AM__TRY(am__layout_output(&layout, out, "out"));
+    bool converts = am__converts(out->dtype, wanted.dtype);
+    if (converts)
+        wanted.dtype = out->dtype;
     AM__TRY(am__check_shape("out", out, &wanted));
+    struct am__conversion conversion;
+    if (converts) /* from here on, `out` seems to have the file's type */
+        AM__TRY(am__convert_layout(&layout, &conversion, out->dtype, stored->tensor.dtype));
     int file;
     AM__TRY(am__shard_reopen(stored->shard, folder, &file));
     am_status status = read_runs(file, runs, &layout);

@@ -1,10 +1,7 @@
 /* The JSON header: {"name": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, ...}. */
 #include "checkpoint/safetensors.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-#include "checkpoint/json.h"
 
 static const struct {
     const char *name;
@@ -41,12 +38,13 @@ static bool get_size(const json_t *array, size_t index, size_t *size)
     return json_is_integer(number) && json_integer_value(number) >= 0;
 }
 
-static am_status parse_dtype(const json_t *entry, am_dtype *dtype)
+static am_status parse_dtype(const json_t *entry, struct am__stored_tensor *stored)
 {
     const char *name = json_string_value(json_object_get(entry, "dtype"));
     AM__CHECK_FORMAT(name, "\"dtype\" is missing or not a string");
+    snprintf(stored->type_name, sizeof stored->type_name, "%s", name);
     for (size_t i = 0; i < AM__COUNT(dtypes); i++) {
-        *dtype = dtypes[i].dtype;
+        stored->tensor.dtype = dtypes[i].dtype;
         if (strcmp(name, dtypes[i].name) == 0)
             return AM_OK;
     }
@@ -103,86 +101,57 @@ static am_status check_bytes(const struct am__stored_tensor *stored)
 static am_status parse_entry(const json_t *entry, struct am__stored_tensor *stored)
 {
     AM__TRY(parse_offsets(entry, stored));
-    AM__TRY(parse_dtype(entry, &stored->tensor.dtype));
+    AM__TRY(parse_dtype(entry, stored));
     AM__TRY(parse_shape(entry, &stored->tensor));
     AM__TRY(check_blocks(&stored->tensor));
     return check_bytes(stored);
 }
 
-/* A tensor that an am_tensor cannot describe fails only the calls that ask for it. */
 static am_status parse_tensor(struct am__json text, struct am__stored_tensor *stored)
 {
     json_t *entry;
     AM__TRY(am__json_decode(text, &entry));
     am_status status = parse_entry(entry, stored);
     json_decref(entry);
-    if (status != AM_ERR_UNSUPPORTED)
-        return status;
-    stored->unsupported = strdup(am__last_error());
-    return stored->unsupported ? AM_OK : am__fail(AM_ERR_MEMORY, "no memory to describe it");
+    return status == AM_ERR_UNSUPPORTED ? am__mark_unsupported(stored) : status;
 }
 
-/* The array doubles whenever its length reaches a power of two. */
-static am_status make_room(struct am__shard *shard)
-{
-    if (shard->count & (shard->count - 1))
-        return AM_OK;
-    struct am__stored_tensor *tensors =
-        realloc(shard->tensors, am__max(2 * shard->count, 1) * sizeof *tensors);
-    if (!tensors)
-        return am__fail(AM_ERR_MEMORY, "no memory for %zu tensors", shard->count + 1);
-    shard->tensors = tensors;
-    return AM_OK;
-}
-
-static am_status add_tensor(const char *name, struct am__json text, void *context)
+static am_status add_member(const char *name, struct am__json text, void *context)
 {
     struct am__shard *shard = context;
     if (strcmp(name, "__metadata__") == 0)
-        return AM_OK;
-    AM__TRY(make_room(shard));
-    struct am__stored_tensor *stored = &shard->tensors[shard->count++];
-    *stored = (struct am__stored_tensor){.name = strdup(name), .shard = shard};
+        return am__safetensors_parse_metadata(&shard->metadata, text);
+    struct am__stored_tensor *stored;
+    AM__TRY(am__shard_add_tensor(shard, &stored));
+    stored->name = strdup(name);
     am_status status = stored->name ? parse_tensor(text, stored)
                                     : am__fail(AM_ERR_MEMORY, "no memory for its name");
     return am__in_context(status, "tensor \"%.200s\"", name);
 }
 
-static int by_offset(const void *left, const void *right)
-{
-    const struct am__stored_tensor *a = left, *b = right;
-    if (a->offset != b->offset)
-        return a->offset < b->offset ? -1 : 1;
-    return (a->bytes > b->bytes) - (a->bytes < b->bytes);
-}
-
 /* The format demands that the tensors cover the data exactly, with no holes. */
-static am_status check_coverage(struct am__shard *shard, size_t start, size_t end)
+static am_status check_coverage(struct am__shard *shard, size_t start)
 {
-    qsort(shard->tensors, shard->count, sizeof *shard->tensors, by_offset);
-    size_t covered = start;
-    for (const struct am__stored_tensor *next = shard->tensors;
-         next < shard->tensors + shard->count; next++) {
-        AM__CHECK_FORMAT(next->offset >= covered, "tensor \"%.200s\" overlaps tensor \"%.200s\"",
-                         next->name, next[-1].name);
-        AM__CHECK_FORMAT(next->offset <= covered,
+    AM__TRY(am__shard_check_extents(shard));
+    size_t covered = start, end = (size_t)shard->as_opened.st_size;
+    for (size_t i = 0; i < shard->count; i++) {
+        const struct am__stored_tensor *next = &shard->tensors[i];
+        AM__CHECK_FORMAT(next->offset == covered,
                          "no tensor owns the %zu bytes before tensor \"%.200s\"",
                          next->offset - covered, next->name);
         covered += next->bytes;
-        AM__CHECK_FORMAT(covered <= end,
-                         "truncated: tensor \"%.200s\" ends at byte %zu, the file at %zu",
-                         next->name, covered, end);
     }
-    AM__CHECK_FORMAT(covered >= end, "no tensor owns the last %zu bytes", end - covered);
+    AM__CHECK_FORMAT(covered == end, "no tensor owns the last %zu bytes", end - covered);
     return AM_OK;
 }
 
-am_status am__parse_header(struct am__shard *shard, int file, size_t offset, size_t length)
+am_status am__safetensors_parse_header(struct am__shard *shard, int file, size_t offset,
+                                       size_t length)
 {
-    AM__TRY(make_room(shard)); /* qsort and bsearch take no NULL, even for no tensors */
-    AM__TRY(am__json_read_object(file, offset, length, "a header", add_tensor, shard));
+    AM__TRY(am__json_read_object(file, offset, length, "a header", add_member, shard));
+    am__metadata_sort(&shard->metadata);
     for (size_t i = 0; i < shard->count; i++)
         shard->tensors[i].offset += offset + length;
-    AM__TRY(check_coverage(shard, offset + length, (size_t)shard->as_opened.st_size));
+    AM__TRY(check_coverage(shard, offset + length));
     return am__sort_by_name(shard->tensors, shard->count);
 }

@@ -142,7 +142,6 @@ static void names_foreign_files(void **state)
         {"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"},
         {"PK\3\4\0\0\x08\x08", "PyTorch .bin"},
         {"\x80\2\x8A\x0Al\xFC\x9C", "pickle"},
-        {"GGUF\3", "GGUF"},
         {"<!DOCTYPE html>", "web page"},
         {"\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF{}", "header length is 18446744073709551615 bytes"},
         {"", "not a safetensors file"},

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "checkpoint_files.h"
+#include "gguf_builder.h"
 #include "support/job.h"
 
 enum { KIB = 1 << 10, MIB = 1 << 20 };
@@ -92,11 +93,37 @@ static void running_short_is_a_lack_of_memory(void **state)
     CHECK(room > 0);
 }
 
+static void a_vocabulary_takes_under_twice_its_size(void **state)
+{
+    (void)state;
+    save_vocabulary("m.gguf", 250000);
+    size_t room = 0;
+    for (am_status status; (status = open_within("m.gguf", room)) != AM_OK; room += 512 * KIB) {
+        CHECK_STATUS(status, AM_ERR_MEMORY);
+        CHECK_BELOW(room, 6 * MIB);
+    }
+}
+
+static void a_false_count_takes_no_memory(void **state)
+{
+    (void)state;
+    static const uint32_t types[] = {GGUF_U8, GGUF_STRING, GGUF_ARRAY};
+    for (int i = 0; i < COUNT(types); i++) {
+        struct gguf file = begin_gguf(0, 1);
+        put_key(&file, "k", GGUF_ARRAY);
+        put_array(&file, types[i], 1000000);
+        save_gguf("m.gguf", &file);
+        CHECK_STATUS(open_within("m.gguf", 512 * KIB), AM_ERR_FORMAT);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(junk_takes_little_more_than_its_size),
         TEST(running_short_is_a_lack_of_memory),
+        TEST(a_vocabulary_takes_under_twice_its_size),
+        TEST(a_false_count_takes_no_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

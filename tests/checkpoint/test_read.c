@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "checkpoint_files.h"
+#include "support/oracle.h"
 
 enum { GAP = 0xA5 };
 
@@ -170,6 +171,84 @@ static void slices_packed_types_in_whole_blocks(void **state)
     am_checkpoint_close(checkpoint);
 }
 
+/* Reads all columns but the first, side by side or transposed, to an odd address. */
+static void check_converted(const am_checkpoint *checkpoint, am_dtype dtype, bool transposed)
+{
+    am_tensor whole;
+    CHECK_OK(am_checkpoint_describe(checkpoint, "t", &whole));
+    size_t rows = whole.shape[0], columns = whole.shape[1] - 1, width = am_dtype_size(dtype);
+    size_t bytes = rows * columns * width;
+    char *read = allocate(bytes + 2), *expected = allocate(bytes + 2);
+    am_tensor out = am_matrix(read + 1, rows, columns, dtype);
+    out.strides[0] = transposed ? 1 : (ptrdiff_t)columns;
+    out.strides[1] = transposed ? (ptrdiff_t)rows : 1;
+    for (size_t row = 0; row < rows; row++)
+        for (size_t column = 0; column < columns; column++) {
+            size_t to = transposed ? column * rows + row : row * columns + column;
+            size_t from = row * whole.shape[1] + 1 + column;
+            oracle_convert(dtype, expected + 1 + to * width, whole.dtype,
+                           data + from * am_dtype_size(whole.dtype), 1);
+        }
+    CHECK_OK(am_checkpoint_read_slice(checkpoint, "t", 1, (am_range){1, columns}, &out));
+    CHECK_BYTES(read, expected, bytes + 2);
+    free(read);
+    free(expected);
+}
+
+static void converts_between_float_types(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2"};
+    for (am_dtype from = AM_F16; from <= AM_F8_E5M2; from++) {
+        char header[128];
+        size_t bytes = 300 * am_dtype_size(from);
+        snprintf(header, sizeof header, ONLY("t", "%s", "3,100", "0,%zu"), names[from - AM_F16],
+                 bytes);
+        write_model(MODEL, header, bytes);
+        am_checkpoint *checkpoint = open_checkpoint(MODEL);
+        for (am_dtype to = AM_F16; to <= AM_F8_E5M2; to++) {
+            describe("%s to %s", am_dtype_name(from), am_dtype_name(to));
+            for (int transposed = 0; transposed < 2 && to != from; transposed++)
+                check_converted(checkpoint, to, transposed);
+        }
+        am_checkpoint_close(checkpoint);
+    }
+}
+
+static void converts_runs_of_several_reads(void **state)
+{
+    (void)state;
+    write_model(MODEL, ONLY("t", "F64", "2,40001", "0,640016"), 640016);
+    am_checkpoint *checkpoint = open_checkpoint(MODEL);
+    check_converted(checkpoint, AM_BF16, false);
+    check_converted(checkpoint, AM_F32, true);
+    am_checkpoint_close(checkpoint);
+}
+
+static void converts_scalars_and_empty_tensors_but_only_floats(void **state)
+{
+    (void)state;
+    /* clang-format off */
+    write_model(MODEL, "{" ENTRY("scalar", "F16", "", "0,2") ","
+                       ENTRY("empty", "F16", "0", "2,2") ","
+                       ENTRY("packed", "F4", "2", "2,3") ","
+                       ENTRY("integer", "I8", "2", "3,5") "}", 5);
+    /* clang-format on */
+    am_checkpoint *checkpoint = open_checkpoint(MODEL);
+    float values[2] = {0}, expected[2] = {0};
+    oracle_convert(AM_F32, expected, AM_F16, data, 1);
+    CHECK_OK(
+        am_checkpoint_read(checkpoint, "scalar", &(am_tensor){.data = values, .dtype = AM_F32}));
+    am_tensor out = am_vector(NULL, 0, AM_F32);
+    CHECK_OK(am_checkpoint_read(checkpoint, "empty", &out));
+    out = am_vector(values, 2, AM_F32);
+    CHECK_STATUS(am_checkpoint_read(checkpoint, "packed", &out), AM_ERR_ARGUMENT);
+    CHECK_STATUS(am_checkpoint_read(checkpoint, "integer", &out), AM_ERR_ARGUMENT);
+    CHECK_STATUS(am_checkpoint_read(checkpoint, "empty", &out), AM_ERR_ARGUMENT);
+    CHECK_BYTES(values, expected, sizeof values);
+    am_checkpoint_close(checkpoint);
+}
+
 /* The bytes that this process has read, apart from those read here. */
 static size_t bytes_read(void)
 {
@@ -216,7 +295,7 @@ static long peak_kibibytes(void)
     return usage.ru_maxrss;
 }
 
-static void a_strided_read_needs_little_scratch(void **state)
+static void a_strided_or_converted_read_needs_little_scratch(void **state)
 {
     (void)state;
     if (SANITIZED)
@@ -228,8 +307,10 @@ static void a_strided_read_needs_little_scratch(void **state)
     out.strides[1] = 2;
     long before = peak_kibibytes();
     CHECK_OK(am_checkpoint_read(checkpoint, "t", &out));
-    CHECK_BELOW(peak_kibibytes() - before, 4096);
     CHECK_BYTES((char *)out.data + 8, data + DATA_BYTES / 2, 8);
+    out.dtype = AM_F32;
+    CHECK_OK(am_checkpoint_read(checkpoint, "t", &out));
+    CHECK_BELOW(peak_kibibytes() - before, 4096);
     free(out.data);
     am_checkpoint_close(checkpoint);
 }
@@ -266,11 +347,15 @@ static void threads_read_at_once(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_strided_read_needs_little_scratch), /* first, while the peak of memory is low */
+        /* First, while the peak of memory is low. */
+        TEST(a_strided_or_converted_read_needs_little_scratch),
         TEST(lists_and_reads_tensors),
         TEST(knows_every_type),
         TEST(slices_match_an_oracle),
         TEST(slices_packed_types_in_whole_blocks),
+        TEST(converts_between_float_types),
+        TEST(converts_runs_of_several_reads),
+        TEST(converts_scalars_and_empty_tensors_but_only_floats),
         TEST(reads_only_what_is_asked_for),
         TEST(threads_read_at_once),
     };

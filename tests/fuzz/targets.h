@@ -1,5 +1,5 @@
-/* The parsers of what comes from the network, fed with arbitrary bytes. None may crash, hang or
- * write outside a call's output. Each target returns what the library made of its input. */
+/* The parsers of what comes from the network or a file, fed with arbitrary bytes. None may crash,
+ * hang or write outside a call's output. Each target returns what the library made of its input. */
 #pragma once
 
 #include "support/check.h"
@@ -13,3 +13,6 @@ fuzz_target fuzz_frames;
 /* One byte says whether the rest is signed with the job's secret. */
 fuzz_target fuzz_hello, fuzz_verdict;
 fuzz_target fuzz_control_messages;
+/* One byte chooses a sound checkpoint, and each further three alter a byte of it. Or it chooses
+ * that the rest follows GGUF's version number. */
+fuzz_target fuzz_checkpoint;

@@ -48,6 +48,15 @@ static size_t make_control_messages(uint8_t *input, struct rng *rng)
     return (size_t)random_below(rng, MOST_BYTES);
 }
 
+/* Mostly small values, which are plausible as types, counts and lengths. */
+static size_t make_checkpoint_edits(uint8_t *input, struct rng *rng)
+{
+    size_t bytes = 1;
+    for (int edits = 1 + random_below(rng, 3); edits--; bytes += 3)
+        input[bytes + 2] = (uint8_t)random_below(rng, one_in(rng, 4) ? 256 : 13);
+    return bytes;
+}
+
 static void frames(void **state)
 {
     (void)state;
@@ -67,12 +76,21 @@ static void control_messages(void **state)
     shake(fuzz_control_messages, make_control_messages, REACTIONS);
 }
 
+static void checkpoints(void **state)
+{
+    (void)state;
+    if (am_checkpoint_open("", &(am_checkpoint *){NULL}) == AM_ERR_UNSUPPORTED)
+        skip_because("this build reads no checkpoints");
+    shake(fuzz_checkpoint, make_checkpoint_edits, STILL_WAITING);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(frames),
         cmocka_unit_test(handshakes),
         cmocka_unit_test(control_messages),
+        cmocka_unit_test(checkpoints),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
