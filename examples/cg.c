@@ -10,8 +10,9 @@
 #include <time.h>
 
 static am_comm *comm;
-static int above, below; /* the neighbouring ranks */
-static size_t n, rows;   /* rows in the whole grid, and in this rank's band */
+static int above, below;          /* the neighbouring ranks */
+static size_t n, rows;            /* rows in the whole grid, and in this rank's band */
+static unsigned long long digest; /* of every dot product: the same on any number of ranks */
 
 static _Noreturn void fail(const char *why)
 {
@@ -44,11 +45,13 @@ static double *new_rows(size_t count)
 
 static double dot(const double *a, const double *b)
 {
-    double sum = 0;
-    for (size_t i = 0; i < rows * n; i++)
-        sum += a[i] * b[i];
-    check(am_all_reduce(comm, &sum, &sum, 1, AM_F64, AM_SUM));
-    return sum;
+    union {
+        double value;
+        uint64_t bits;
+    } sum;
+    check(am_exact_dot(comm, a, b, &sum.value, rows * n, AM_F64));
+    digest = (digest ^ sum.bits) * 0x100000001B3;
+    return sum.value;
 }
 
 /* Fills the row before p and the row after it. At the grid's edge they stay zero. */
@@ -137,7 +140,8 @@ int main(int argc, char **argv)
     clock_gettime(CLOCK_MONOTONIC, &t1);
     double seconds = difftime(t1.tv_sec, t0.tv_sec) + 1e-9 * (double)(t1.tv_nsec - t0.tv_nsec);
     if (rank == 0)
-        printf("iterations: %d\nseconds: %g\n", iterations, seconds / (double)solves);
+        printf("iterations: %d\ndigest: %llx\nseconds: %g\n", iterations, digest,
+               seconds / (double)solves);
     if (argc == 4)
         save(u, argv[3]);
     free(u);

@@ -8,6 +8,7 @@
 #include "allmesh/comm.h"
 #include "allmesh/device.h"
 #include "allmesh/dtype.h"
+#include "allmesh/exact.h"
 #include "allmesh/group.h"
 #include "allmesh/info.h"
 #include "allmesh/memory.h"

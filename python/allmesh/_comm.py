@@ -183,6 +183,28 @@ class Communicator(Calls[Receipt]):
             raise
 
     @guarded
+    def exact_sum(self, array: Array, *, timeout: float = 0, label: str | None = None) -> float:
+        """Collective. The true sum of all ranks' elements, rounded once to their type, f32 or f64.
+
+        It does not depend on their order, or on how many each rank has.
+        """
+        return self._exact_sum((timeout, label), array)
+
+    @guarded
+    def exact_dot(
+        self, a: Array, b: Array, *, timeout: float = 0, label: str | None = None
+    ) -> float:
+        """Collective. As `exact_sum`, for the unrounded products of two arrays of one shape."""
+        return self._exact_sum((timeout, label), a, b)
+
+    def _exact_sum(self, options: tuple[float, str | None], *arrays: Array) -> float:
+        try:
+            return _core.exact_sum(self._handle, options, *arrays)
+        except BaseException as error:
+            _guard.mark_reported(error)
+            raise
+
+    @guarded
     def split(self, color: int | None, key: int = 0) -> Communicator | None:
         """Collective. Ranks of one color form a group, ordered by key; None joins none."""
         info = _core.split(self._handle, -1 if color is None else color, key)

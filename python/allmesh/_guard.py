@@ -12,6 +12,7 @@ from allmesh._errors import Error
 
 _REPORTED = "_allmesh_reported"
 _BAD_ARGUMENT = (TypeError, ValueError, OverflowError)
+_NOT_KINDS = ("split", "bind_cuda", "broadcast_chunked", "alloc", "exact_sum", "exact_dot")
 
 
 class Rank(Protocol):
@@ -43,7 +44,7 @@ def _report(rank: Rank, name: str, error: BaseException) -> None:
         abort(rank._handle, repr(error))
         return
     # A refused call takes the place of this one. If all ranks refuse, they may go on.
-    is_kind = name not in ("split", "bind_cuda", "broadcast_chunked", "alloc")
+    is_kind = name not in _NOT_KINDS
     fields: dict[str, object] = {"_refusal": str(error), "label": None if is_kind else name}
     with contextlib.suppress(Error):
         rank._call(name if is_kind else "barrier", None, None, fields)

@@ -28,4 +28,4 @@ PyObject *size_at(const void *sizes, size_t index);
 bool read_sizes(PyObject *numbers, size_t *sizes, int count, const char *name);
 
 extern PyMethodDef comm_functions[], call_functions[], mesh_functions[], transfer_functions[],
-    trace_functions[], memory_functions[];
+    trace_functions[], memory_functions[], exact_functions[];

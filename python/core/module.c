@@ -76,13 +76,8 @@ PyMODINIT_FUNC PyInit__core(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "allmesh._core",
                                      .m_size = -1};
-    PyMethodDef *parts[] = {comm_functions,
-                            call_functions,
-                            mesh_functions,
-                            transfer_functions,
-                            trace_functions,
-                            memory_functions,
-                            NULL};
+    PyMethodDef *parts[] = {comm_functions,  call_functions,   mesh_functions,  transfer_functions,
+                            trace_functions, memory_functions, exact_functions, NULL};
     PyObject *module = PyModule_Create(&definition);
     for (PyMethodDef **part = parts; module && *part; part++)
         if (PyModule_AddFunctions(module, *part) != 0)

@@ -30,6 +30,16 @@ def test_the_solution_satisfies_the_equation(ranks, link, n, tmp_path, monkeypat
             assert stencil * (n + 1) ** 2 == pytest.approx(1, abs=1e-7)
 
 
+def test_every_iteration_has_the_same_bits_on_any_number_of_ranks(tmp_path):
+    def outcome(ranks, n):
+        report = report_of(cg(ranks, n, 1, tmp_path / "u"))
+        return report["digest"], report["iterations"], (tmp_path / "u").read_bytes()
+
+    alone = outcome(1, 37)
+    assert [ranks for ranks in range(2, 8) if outcome(ranks, 37) != alone] == []
+    assert outcome(1, 36)[0] != alone[0]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

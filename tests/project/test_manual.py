@@ -8,6 +8,7 @@ from project import ROOT, STRICT, output
 PAGES = [
     "calls",
     "devices",
+    "exact-sums",
     "mesh",
     "messages",
     "mpi",

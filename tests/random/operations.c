@@ -3,6 +3,7 @@
 #include "random/message_forms.h"
 #include "random/request_forms.h"
 #include "support/counted_case.h"
+#include "support/exact_case.h"
 #include "support/reshard_case.h"
 #include "transfer/transfer_case.h"
 
@@ -54,6 +55,11 @@ static void run_counted(struct invocation *invocation)
     struct counted_case test;
     counted_prepare(&invocation->gen, &test);
     (went_well(invocation, counted_run(&test)) ? counted_verify : counted_verify_failed)(&test);
+}
+
+static void run_exact(struct invocation *invocation)
+{
+    went_well(invocation, run_exact_case(&invocation->gen, invocation->timeout));
 }
 
 static void run_reshard(struct invocation *invocation)
@@ -138,6 +144,7 @@ static const struct operation operations[] = {
     {"batch", 2, .run = run_batch},
     {"contiguous collective", 5, .run = run_contiguous},
     {"collective with counts", 3, .run = run_counted},
+    {"exact sum", 2, .run = run_exact},
     {"reshard", 2, .run = run_reshard},
     {"chunked broadcast", 2, .run = run_chunked_broadcast},
     {"reduce", 4, .prepare = generate_reduce},
