@@ -8,7 +8,7 @@
 
 static am_kind kind_named(const char *name)
 {
-    am_kind kind = AM_EXCHANGE;
+    am_kind kind = AM_EXCLUSIVE_SCAN;
     while (kind && strcmp(name, am_kind_name(kind)) != 0)
         kind--;
     return kind;
@@ -20,7 +20,7 @@ static void make_layers_of_calls(struct records *records, struct rank *rank)
     for (size_t i = 0; i < rank->call_count; i++) {
         const struct call *call = &rank->calls[i];
         am_kind kind = kind_named(call->name);
-        bool remote = kind == AM_ALL_TO_ALL || kind >= AM_SEND;
+        bool remote = kind == AM_ALL_TO_ALL || (kind >= AM_SEND && kind <= AM_EXCHANGE);
         json_t *name = json_sprintf(*call->label ? "%s: %s" : "%s", call->name, call->label);
         struct layer *layer = APPEND(rank->layers, rank->layer_count);
         *layer = (struct layer){call->span,

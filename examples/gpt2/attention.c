@@ -117,7 +117,7 @@ void run_attention(struct attention *attention, struct team *team, const float *
     for (size_t i = 0; i < attention->held; i++)
         run_partial(&attention->partials[i], attention->head_width, normed, span,
                     partials + i * count);
-    sum_partials(team, partials, attention->held, count, out);
+    sum_partials(team, partials, ATTENTION_PARTIALS, count, out);
     add_bias(out, span.length, attention->bias, attention->width);
     free(partials);
 }

@@ -56,7 +56,7 @@ void run_mlp(const struct mlp *mlp, struct team *team, const float *in, size_t t
     normalize(&mlp->norm, in, tokens, normed);
     for (size_t i = 0; i < mlp->held; i++)
         run_partial(&mlp->partials[i], normed, tokens, partials + i * count);
-    sum_partials(team, partials, mlp->held, count, out);
+    sum_partials(team, partials, MLP_PARTIALS, count, out);
     add_bias(out, tokens, mlp->bias, mlp->width);
     free(partials);
 }

@@ -1,4 +1,4 @@
-/* gpt2-mlp: GPT-2's first MLP block on 1, 2, 4 or 8 ranks. scripts/demo compares its reports. */
+/* gpt2-mlp: GPT-2's first MLP block on any number of ranks. scripts/demo compares its reports. */
 #include <stdio.h>
 #include <string.h>
 
@@ -84,7 +84,7 @@ static void run(const char *path, struct team *team)
 int main(int argc, char **argv)
 {
     if (argc != 2 || argv[1][0] == '-')
-        fail("usage: [allmesh run -n 1|2|4|8] gpt2-mlp MODEL.safetensors");
+        fail("usage: [allmesh run -n N] gpt2-mlp MODEL.safetensors");
     struct team team = {0};
     check(am_comm_init(NULL, &team.comm), NULL);
     run(argv[1], &team);

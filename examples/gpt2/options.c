@@ -12,7 +12,7 @@
 static const char usage[] =
     "usage: gpt2 MODEL.safetensors [OPTION]...\n"
     "Greedy generation with GPT-2 on T x P ranks: under `allmesh run`, or as threads.\n"
-    "  --tp T          ranks that share each layer: 1, 2 or 4 (default 1)\n"
+    "  --tp T          ranks that share each layer: 1 to 4 (default 1)\n"
     "  --pp P          pipeline stages (default 1)\n"
     "  --threads       run the ranks as threads of this process\n"
     "  --tokens LIST   the prompt's token ids (default " DEFAULT_PROMPT ")\n"
@@ -59,8 +59,6 @@ struct options parse_options(int argc, char **argv)
     }
     if (optind != argc - 1)
         fail("name one model; see --help");
-    if (ATTENTION_PARTIALS % options.tp != 0)
-        fail("--tp must be 1, 2 or 4, to share attention's %d partials", ATTENTION_PARTIALS);
     options.model = argv[optind];
     parse_prompt(&options, prompt);
     return options;

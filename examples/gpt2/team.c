@@ -2,17 +2,15 @@
 
 am_range own_partials(const struct team *team, int total)
 {
-    int ranks = am_size(team->comm);
-    if (total % ranks != 0)
-        fail("%d ranks cannot share %d partials equally", ranks, total);
-    return balanced_share((size_t)total, ranks, am_rank(team->comm));
+    return balanced_share((size_t)total, am_size(team->comm), am_rank(team->comm));
 }
 
-void sum_partials(struct team *team, const float *partials, size_t held, size_t count, float *sum)
+void sum_partials(struct team *team, const float *partials, int total, size_t count, float *sum)
 {
     const void *inputs[MOST_PARTIALS];
-    for (size_t i = 0; i < held; i++)
+    am_range held = own_partials(team, total);
+    for (size_t i = 0; i < held.length; i++)
         inputs[i] = partials + i * count;
-    check(am_reduce_local(inputs, (int)held, sum, count, AM_F32, AM_SUM), NULL);
-    COMMUNICATE(team, am_all_reduce(team->comm, sum, sum, count, AM_F32, AM_SUM));
+    COMMUNICATE(team,
+                am_all_reduce_parts(team->comm, inputs, held, total, sum, count, AM_F32, AM_SUM));
 }

@@ -18,10 +18,9 @@ struct team {
         (team)->seconds += seconds_now() - call_start; \
     } while (0)
 
-/* Which of `total` partials this rank computes: consecutive ones, as many as every other rank. */
+/* Which of `total` partials this rank computes: consecutive ones, and perhaps none. */
 am_range own_partials(const struct team *team, int total);
 
-/* Sums everyone's partials; this rank's lie one after another. The local sum is a subtree of the
- * pairwise tree over all partials, and the all-reduce is the rest of that tree, so the bits are the
- * same for any number of ranks. */
-void sum_partials(struct team *team, const float *partials, size_t held, size_t count, float *sum);
+/* Sums everyone's partials; this rank's lie one after another. The order of the sum depends on
+ * `total` alone, so the bits are the same for any number of ranks. */
+void sum_partials(struct team *team, const float *partials, int total, size_t count, float *sum);

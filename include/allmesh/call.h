@@ -15,10 +15,37 @@ typedef enum am_kind {
     AM_ALL_TO_ALL,     /* out: this rank's share along dim of every in, joined along concat_dim */
     AM_BROADCAST,      /* out: the root's in; the root may give just one of the two */
     AM_BARRIER,
-    AM_SEND,    /* in, to peer */
-    AM_RECV,    /* out, from peer */
-    AM_EXCHANGE /* ragged: send_counts[r] rows of in go to rank r; out holds them in rank order */
+    AM_SEND,     /* in, to peer */
+    AM_RECV,     /* out, from peer */
+    AM_EXCHANGE, /* ragged: send_counts[r] rows of in go to rank r; out holds them in rank order */
+    AM_SCAN,     /* out: the reduction of the ins of this rank and all lower ones */
+    AM_EXCLUSIVE_SCAN /* the same without this rank's; on rank 0, the operation's identity */
 } am_kind;
+
+#define AM_MAX_PARTS 65536
+
+/* Makes a reduction one over parts, with the bits of am_reduce_local over all of them, whichever
+ * ranks hold them. Each part is laid out as the call's `in` says, whose `data` is ignored. */
+typedef struct am_parts {
+    int total;               /* 1 to AM_MAX_PARTS, and the same on all ranks */
+    am_range held;           /* this rank's run of them, which may be empty */
+    const void *const *data; /* for each held part */
+    const double *factors;   /* AM_SCALED_SUM: for each held part */
+} am_parts;
+
+/* Sets out[i] to left[i] combined with right[i]; `left` comes from the lower ranks. The arrays are
+ * in host memory, do not overlap, and are aligned for any type of the elements' size. Returns NULL,
+ * or why the call must fail. Any thread that advances the call may run it, perhaps with the
+ * communicator's lock held, so it must not call allmesh on a communicator. */
+typedef const char *am_combine_function(const void *left, const void *right, void *out,
+                                        size_t count, void *context);
+
+/* A program's own operation, on elements of up to 4,096 bytes. It need not commute. */
+typedef struct am_operation {
+    const char *name; /* optional; ranks must agree on it */
+    am_combine_function *combine;
+    void *context;
+} am_operation;
 
 /* What a finished call did on this rank. The strings are static. */
 typedef struct am_stats {
@@ -75,6 +102,11 @@ typedef struct am_call {
     am_envelope *envelope; /* send and receive, optional: filled in on success */
     am_message *message;   /* receive, optional: this one, whatever peer and tag say */
     bool up_to; /* receive: out is a capacity, and a shorter message fills its first elements */
+    const am_parts *parts;         /* all-reduce, reduce and reduce-scatter, optional */
+    const am_operation *operation; /* AM_CUSTOM */
+    /* A reduction's out may have another float type than its in. In a reduce, the ranks that have
+     * no out then give that type here. */
+    am_dtype out_dtype;
 } am_call;
 
 typedef struct am_request am_request;

@@ -7,7 +7,7 @@
 #ifndef ALLMESH_COLLECTIVES_H
 #define ALLMESH_COLLECTIVES_H
 
-#include "dtype.h"
+#include "split.h"
 
 #define AM_ANY_SOURCE (-1)
 /* Far from 0 and from each other, so that a slip in arithmetic or in order is still an error. */
@@ -31,10 +31,31 @@ AM_API am_status am_all_to_all(am_comm *comm, const void *in, void *out, size_t 
 AM_API am_status am_broadcast(am_comm *comm, void *data, size_t count, am_dtype dtype, int root);
 AM_API am_status am_barrier(am_comm *comm);
 
-/* The same with pieces of any lengths. The arrays have an entry for each rank, in elements, and
- * NULL displacements put the pieces one after another. `count` is that of this rank's own piece.
- * Only the root's arrays are read in a call that has one. What lies between the pieces is not
- * touched. */
+/* Rank r gets the reduction of ranks 0 to r, or of 0 to r - 1, with the bits that an all-reduce of
+ * those ranks would give. The exclusive scan gives rank 0 the operation's identity. */
+AM_API am_status am_scan(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
+                         am_op op);
+AM_API am_status am_exclusive_scan(am_comm *comm, const void *in, void *out, size_t count,
+                                   am_dtype dtype, am_op op);
+
+/* Gives every rank the bits of am_reduce_local over `parts` buffers, of which it has the run `held`
+ * in inputs[0..held.length). The runs may have any lengths and order, but must cover each part
+ * once. `out` may be one of the inputs. */
+AM_API am_status am_all_reduce_parts(am_comm *comm, const void *const *inputs, am_range held,
+                                     int parts, void *out, size_t count, am_dtype dtype, am_op op);
+
+/* Finds the least or greatest value in each row of a tensor whose last dimension is split over the
+ * ranks, by the rules of am_indexed. This rank's share, which may be empty or on a device, starts
+ * at `first_index`. It holds floats, or integers of up to 32 bits. `out` has room for every row. */
+AM_API am_status am_arg_min(am_comm *comm, const am_tensor *share, int64_t first_index,
+                            am_indexed *out);
+AM_API am_status am_arg_max(am_comm *comm, const am_tensor *share, int64_t first_index,
+                            am_indexed *out);
+
+/* The first collectives again, with pieces of any lengths. The arrays have an entry for each rank,
+ * in elements, and NULL displacements put the pieces one after another. `count` is that of this
+ * rank's own piece. Only the root's arrays are read in a call that has one. What lies between the
+ * pieces is not touched. */
 AM_API am_status am_all_gatherv(am_comm *comm, const void *in, size_t count, void *out,
                                 const size_t *counts, const size_t *displacements, am_dtype dtype);
 AM_API am_status am_gatherv(am_comm *comm, const void *in, size_t count, void *out,

@@ -41,8 +41,19 @@ typedef enum am_op {
     AM_XOR,
     AM_SCALED_SUM, /* floats: each rank's part times that rank's factor, then the sum */
     AM_MINIMUM,    /* these two pass a NaN on, as in IEEE 754; AM_MIN and AM_MAX ignore it */
-    AM_MAXIMUM
+    AM_MAXIMUM,
+    AM_ARG_MIN, /* these two pick one of the AM_INDEXED elements */
+    AM_ARG_MAX,
+    AM_CUSTOM /* the call's am_operation */
 } am_op;
+
+/* A candidate for AM_ARG_MIN and AM_ARG_MAX. A NaN wins over any number, and of equal values the
+ * lowest index wins. A negative index stands for no candidate. */
+typedef struct am_indexed {
+    double value;
+    int64_t index;
+} am_indexed;
+#define AM_INDEXED AM_OPAQUE(sizeof(am_indexed))
 
 /* Bytes in one element, or in one block of a packed type; 0 for an invalid type. */
 AM_API size_t am_dtype_size(am_dtype dtype);

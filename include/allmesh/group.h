@@ -53,7 +53,8 @@ AM_API am_status am_group_run(am_group *group, am_rank_function *function, void 
  * ins[r] and outs[r] are the tensors of the mesh's rank r. With NULL `outs` the call works in
  * place; with NULL `ins` it reads call->in, such as a tensor from outside the group to broadcast.
  * The call's root counts along the axis, its arrays of counts hold one row for each of the mesh's
- * ranks, its stream is NULL or an array of each rank's, and its statistics are rank 0's. */
+ * ranks, its stream and its parts are NULL or arrays of each rank's, and its statistics are rank
+ * 0's. */
 AM_API am_status am_group_call(am_group *group, am_axis axis, const am_call *call,
                                const am_tensor *ins, const am_tensor *outs);
 

@@ -53,9 +53,9 @@ static am_status read_algorithm(uint32_t *algorithm)
     for (*algorithm = 0; *algorithm < AM__ALGORITHM_NAMES; ++*algorithm)
         if (!text || am__is_word(text, am__algorithm_names[*algorithm]))
             return AM_OK;
-    return am__bad_setting(
-        "ALLMESH_ALGORITHM", text,
-        "auto, one-shot, two-shot, direct, doubling, halving, relay, ring, tree or hierarchical");
+    return am__bad_setting("ALLMESH_ALGORITHM", text,
+                           "auto, one-shot, two-shot, direct, doubling, halving, relay, ring, "
+                           "tree, hierarchical or binomial");
 }
 
 static am_status read_domain_ranks(uint64_t *ranks)

@@ -4,6 +4,7 @@
 
 #include "coll/given_parts.h"
 #include "coll/header.h"
+#include "coll/reduction_args.h"
 #include "device/staging.h"
 #include "tensor/split.h"
 
@@ -72,11 +73,13 @@ static am_status read_scalars(struct am__coll_args *args, const am_call *call)
     args->has_in = args->has_out = args->in_place = args->has_gaps = false;
     args->in.bytes = args->out.bytes = 0;
     args->in.staging = args->out.staging = NULL;
-    args->in_staging.failed = args->out_staging.failed = false;
+    args->in_staging.failed = args->out_staging.failed = args->combiner.failed = false;
+    args->is_extended = am__is_extended_reduction(call, args->rank);
+    args->by_subtrees = args->tells_run = false;
     args->free_dim = args->ragged || am__is_rooted(args)
                          ? (traits->scatters ? args->scatter_dim : args->gather_dim)
                          : AM__NO_DIM;
-    args->unevenness = 0;
+    args->unevenness = args->variant = 0;
     AM__CHECK_ARG(args->root >= 0 && args->root < args->size, "root %d is not among the %d ranks",
                   args->root, args->size);
     return AM_OK;
@@ -171,6 +174,8 @@ static am_status check_shapes(const struct am__coll_args *args, const am_tensor 
 {
     int scatter_dim = args->scatter_dim, gather_dim = args->gather_dim;
     am_tensor wanted = *in;
+    if (args->is_extended && am__converts(in->dtype, out->dtype))
+        wanted.dtype = out->dtype;
     if (args->traits->scatters)
         wanted.shape[scatter_dim] = own_length(args, args->send_ranges, scatter_dim);
     if (args->traits->gathers && (args->ragged || gather_dim != scatter_dim))
@@ -206,15 +211,23 @@ static bool works_in_place(const struct am__coll_args *args)
 static am_status check_tensors(struct am__coll_args *args, const am_call *call)
 {
     struct operands operands = choose_operands(args, call);
+    am_tensor input;
+    if (AM__UNLIKELY(args->is_extended)) {
+        AM__TRY(am__begin_extended(args, call, &input));
+        operands.in = &input;
+    }
     AM__TRY(take_operands(args, operands, call->stream));
     if (args->traits->scatters && operands.in)
         AM__TRY(divide_input(args, call));
     if (args->traits->gathers && operands.out && !args->ragged)
         AM__TRY(divide_output(args, call));
+    if (operands.in && operands.out)
+        AM__TRY(check_shapes(args, operands.in, operands.out));
+    if (AM__UNLIKELY(args->is_extended))
+        return am__finish_extended(args);
     if (!operands.in || !operands.out)
         return AM_OK;
 
-    AM__TRY(check_shapes(args, operands.in, operands.out));
     if (args->traits->gathers && args->gather_dim != args->scatter_dim)
         args->agreed.shape[args->gather_dim] = operands.out->shape[args->gather_dim];
     if (args->parts)
@@ -248,7 +261,8 @@ static uint64_t sign(const struct am__coll_args *args, const struct am__task *ta
         hash = am__fold(hash, task->batch);
     for (const char *purpose = task->purpose; purpose && *purpose; purpose++)
         hash = am__fold(hash, (uint64_t)*purpose);
-    return am__signature_of(hash);
+    hash = am__signature_of(hash);
+    return args->variant ? am__sign_variant(hash, args->variant) : hash;
 }
 
 am_status am__check_args(struct am__coll_args *args, const struct am__task *task)

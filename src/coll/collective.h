@@ -2,7 +2,9 @@
 #pragma once
 
 #include "coll/args.h"
+#include "coll/forest.h"
 #include "coll/header_exchange.h"
+#include "coll/own_partials.h"
 #include "coll/reducer.h"
 
 struct am__collective {
@@ -16,6 +18,9 @@ struct am__collective {
     bool zero_copy; /* every input of this host is read where it lies, and not all are inline */
     struct am__attachment *attached; /* two for each rank: its input and its output */
     struct am__reducer reducer;
+    const struct am__teams *teams; /* the link's, or in a reduction by subtrees the forest's */
+    struct am__forest forest;
+    struct am__own_partials own_partials;
     char *scratch; /* for am__scratch; it only grows */
     size_t scratch_room;
 

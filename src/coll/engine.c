@@ -35,6 +35,8 @@ void am__engine_release(struct am__engine *engine)
     struct am__collective *call = &engine->call;
     am__exchange_release(&call->exchange);
     am__args_release(&call->args);
+    am__forest_release(&call->forest);
+    am__own_partials_release(&call->own_partials);
     free(call->attached);
     free(call->reducer.inputs);
     free(call->reducer.bases);
@@ -91,6 +93,11 @@ static void fail_everywhere(struct am__engine *engine, am_status status)
     end_if_failed(engine);
 }
 
+static am_status local_failure(const struct am__coll_args *args)
+{
+    return args->combiner.failed ? AM_ERR_ABORTED : AM_ERR_DEVICE;
+}
+
 /* After this rank has posted a header. */
 static void await_headers(struct am__engine *engine, enum am__phase phase)
 {
@@ -105,10 +112,12 @@ static void begin(struct am__engine *engine)
     struct am__task *task = call->task;
     if (task->status == AM_OK)
         am__task_set_error(task, am__check_args(&call->args, task));
+    if (task->status == AM_OK && AM__UNLIKELY(call->args.by_subtrees))
+        am__task_set_error(task, am__own_partials_start(call));
     if (task->status == AM_OK) {
         am__post_header(call);
-        if (am__device_failed(&call->args))
-            am__task_set_error(task, AM_ERR_DEVICE);
+        if (am__has_failed_locally(&call->args))
+            am__task_set_error(task, local_failure(&call->args));
     }
     if (task->status != AM_OK) {
         /* Ranks stay in step after a bad call on all of them only if their batches agree. */
@@ -127,6 +136,8 @@ static am_status start_algorithm(struct am__engine *engine)
     struct am__collective *call = &engine->call;
     if (call->args.free_dim != AM__NO_DIM && !am__finds_own_counts(call))
         AM__TRY(am__resolve_counts(call));
+    if (AM__UNLIKELY(call->args.by_subtrees) && !call->args.traits->scans)
+        AM__TRY(am__resolve_forest(call));
     const struct am__algorithm *algorithm = engine->algorithm = am__select_algorithm(call);
     size_t bytes = algorithm->state_bytes + algorithm->bytes_per_rank * (size_t)call->args.size;
     if (AM__UNLIKELY(bytes > engine->state_room)) {
@@ -215,10 +226,10 @@ static bool run(struct am__engine *engine)
 {
     struct am__collective *call = &engine->call;
     const struct am__coll_args *args = &call->args;
-    bool moved =
-        !call->done && !am__device_failed(args) && engine->algorithm->step(call, engine->state);
-    if (am__device_failed(args)) {
-        fail_everywhere(engine, am__fail_on_rank(AM_ERR_DEVICE, args->rank));
+    bool moved = !call->done && !am__has_failed_locally(args) &&
+                 engine->algorithm->step(call, engine->state);
+    if (am__has_failed_locally(args)) {
+        fail_everywhere(engine, am__fail_on_rank(local_failure(args), args->rank));
         return true;
     }
     if (AM__UNLIKELY(call->status != AM_OK)) {
@@ -277,6 +288,7 @@ bool am__engine_step(struct am__engine *engine)
         if (!call->task) {
             call->task = AM__ITEM(engine->queue.next, struct am__task, queued);
             call->number = am__next_collective(call->link);
+            call->teams = call->link->teams;
             call->exported = call->zero_copy = call->needs_explaining = false;
         }
         moved |= step(engine);

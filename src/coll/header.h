@@ -24,7 +24,7 @@ enum { AM__SHORT_BYTES = 48 };
 
 /* What may differ between ranks. Lengths are in blocks, along the call's dimension. */
 struct am__rank_args {
-    uint64_t length; /* of this rank's piece; in an exchange, 0 or a hash of those it expects */
+    uint64_t length; /* of its piece; or its run of parts; or in an exchange, 0 or a hash */
     double factor;
     struct am__token in;
     union {
@@ -64,6 +64,12 @@ static inline uint64_t am__sign(am_kind kind, am_op op, int root, int dim, int c
 static inline uint64_t am__signature_of(uint64_t hash)
 {
     return hash & ~(uint64_t)AM__FLAGS;
+}
+
+/* For a call with a variant: see args.h. */
+static inline uint64_t am__sign_variant(uint64_t signature, uint64_t variant)
+{
+    return am__signature_of(am__fold(signature, variant));
 }
 
 static inline size_t am__table_bytes(int ranks)

@@ -52,6 +52,16 @@ static void write_counts(const struct am__collective *call, struct am__header *h
         header->ends[rank] = end += shares_of(args)[rank].length;
 }
 
+static bool write_inline(struct am__collective *call, char *payload)
+{
+    const struct am__coll_args *args = &call->args;
+    if (args->tells_run)
+        return am__make_partials(call, &args->in, 0, am__input_elements(args), payload);
+    struct am__view view;
+    am__view_of(&view, &args->in);
+    return am__view_read(&view, 0, args->in.bytes, payload);
+}
+
 void am__post_header(struct am__collective *call)
 {
     const struct am__coll_args *args = &call->args;
@@ -61,8 +71,8 @@ void am__post_header(struct am__collective *call)
         call->flags |= AM__NEAR_PEERS;
     enum am__offer offer = am__choose_offer(call);
     bool inlined = offer == AM__OFFER_INLINE;
-    size_t bytes = inlined && args->size > 1 ? args->in.bytes : 0;
-    bool tells_length = args->free_dim != AM__NO_DIM;
+    size_t bytes = inlined && args->size > 1 ? am__inline_bytes(call) : 0;
+    bool tells_length = args->free_dim != AM__NO_DIM || args->tells_run;
     bool has_own_args = tells_length || args->op == AM_SCALED_SUM;
     bool tabled = needs_table(args);
     bool is_short = inlined && am__is_short(bytes, tells_length) && !tabled && !args->ragged &&
@@ -77,16 +87,14 @@ void am__post_header(struct am__collective *call)
         if (offer == AM__OFFER_ZERO_COPY)
             call->flags |= export_buffers(call, &header->own);
     }
-    if (tells_length)
+    if (args->tells_run)
+        header->own.length = am__pack_run(args->extended.leaves.held);
+    else if (tells_length)
         write_counts(call, header);
     char *payload = am__payload_of(header, call->flags, tells_length, args->size);
-    if (bytes) {
-        struct am__view view;
-        am__view_of(&view, &args->in);
-        if (!am__view_read(&view, 0, bytes, payload))
-            return;
-    }
-    bool teams_reduce = bytes && args->traits->reduces && call->link->teams;
+    if (bytes && !write_inline(call, payload))
+        return;
+    bool teams_reduce = bytes && args->traits->reduces && call->link->teams && !args->by_subtrees;
     if (teams_reduce || (has_own_args ? am__finds_own_counts(call) : !bytes))
         call->flags |= AM__STAYS;
     header->word = args->signature | call->flags;

@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 /* In the order of comparing: a difference in one makes the later ones moot. */
-enum field { KIND, OPERATION, ROOT, DIMENSIONS, RAGGED, TENSOR, SPLIT, MEMORY, FIELDS };
+enum field { KIND, OPERATION, ROOT, DIMENSIONS, RAGGED, PARTS, TENSOR, SPLIT, MEMORY, FIELDS };
 
-enum { FIELD_BYTES = 248, MOST_LENGTHS = 8, MOST_DISSENTERS = 3 };
+enum { FIELD_BYTES = 224, MOST_LENGTHS = 8, MOST_DISSENTERS = 3 };
 
 struct description {
     uint64_t word; /* as in a header */
@@ -23,6 +23,8 @@ static void append_agreed(struct am__text *text, const struct am__coll_args *arg
 {
     am_tensor tensor = args->agreed;
     size_t ranks = (size_t)args->size;
+    if (args->is_extended)
+        tensor.dtype = args->extended.in_dtype;
     if (args->free_dim != AM__NO_DIM) {
         for (int d = 0; d < tensor.ndim; d++) {
             am__append(text, d ? ", " : "[");
@@ -39,6 +41,8 @@ static void append_agreed(struct am__text *text, const struct am__coll_args *arg
         tensor.shape[0] /= ranks;
     }
     am__append_tensor(text, &tensor);
+    if (args->is_extended && am__converts(tensor.dtype, args->extended.out_dtype))
+        am__append(text, " for a result in %s", am_dtype_name(args->extended.out_dtype));
 }
 
 static void append_lengths(struct am__text *text, const struct am__coll_args *args,
@@ -73,6 +77,10 @@ static void describe(struct description *desc, const struct am__collective *call
     if (call->task->batch > 1)
         am__append(&texts[KIND], " in a batch of %zu collectives", call->task->batch);
     am__append(&texts[OPERATION], "%s", am_op_name(args->op));
+    if (args->op == AM_CUSTOM && args->combiner.operation->name)
+        am__append(&texts[OPERATION], " \"%.200s\"", args->combiner.operation->name);
+    am__append(&texts[PARTS], args->tells_run ? "a total of %d parts" : "no parts",
+               args->extended.leaves.total);
     am__append(&texts[ROOT], "root %d", args->root);
     am__append(&texts[DIMENSIONS], "dim %d",
                args->traits->scatters ? args->scatter_dim : args->gather_dim);

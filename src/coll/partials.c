@@ -1,5 +1,8 @@
 #include "coll/partials.h"
 
+#include "reduce/convert.h"
+#include "reduce/identity.h"
+
 void am__widen_input(struct am__collective *call, size_t first, size_t count, char *partials)
 {
     const struct am__reduction reduction = am__reduction_of(&call->args);
@@ -45,4 +48,23 @@ void am__store_result(struct am__collective *call, size_t offset, size_t bytes, 
             am__view_write(&out, index * kept.length + start - first, end - start,
                            result + start - offset);
     }
+}
+
+void am__store_identity(struct am__collective *call, size_t offset, size_t bytes)
+{
+    const struct am__coll_args *args = &call->args;
+    size_t width = args->in.width, block = am__min(bytes, AM__DEVICE_BOUNCE);
+    char *identities = call->reducer.bounce;
+    if (args->op == AM_CUSTOM)
+        return;
+    /* Rounding could turn the infinity of the tree's type into a NaN. */
+    am_dtype stored = args->extended.out_dtype;
+    char element[sizeof(am_indexed)];
+    am__identity(stored, args->op, stored == args->agreed.dtype ? identities : element);
+    if (stored != args->agreed.dtype)
+        am__convert(args->agreed.dtype, identities, stored, element, 1);
+    for (size_t filled = width; filled < block; filled *= 2)
+        memcpy(identities + filled, identities, am__min(filled, block - filled));
+    for (size_t done = 0; done < bytes; done += block)
+        am__store_result(call, offset + done, am__min(block, bytes - done), identities);
 }

@@ -7,7 +7,9 @@
 
 static inline struct am__reduction am__reduction_of(const struct am__coll_args *args)
 {
-    return (struct am__reduction){args->agreed.dtype, args->op, args->size, NULL};
+    return (struct am__reduction){
+        args->agreed.dtype, args->op, args->tells_run ? args->extended.leaves.total : args->size,
+        .combiner = am__is_combined(args->op) ? (struct am__combiner *)&args->combiner : NULL};
 }
 
 static inline size_t am__input_elements(const struct am__coll_args *args)
@@ -20,3 +22,6 @@ void am__widen_input(struct am__collective *call, size_t first, size_t count, ch
 
 /* Given a range of the whole result, writes this rank's part of it, if any, to the output. */
 void am__store_result(struct am__collective *call, size_t offset, size_t bytes, const char *result);
+
+/* Fills a range of the output with the operation's identity. A custom one has none. */
+void am__store_identity(struct am__collective *call, size_t offset, size_t bytes);

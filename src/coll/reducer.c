@@ -9,7 +9,7 @@ am_status am__reducer_start(struct am__collective *call, bool in_place)
     const struct am__coll_args *args = &call->args;
     struct am__reducer *reducer = &call->reducer;
     struct am__layout part;
-    for (int rank = 0; args->op == AM_SCALED_SUM && rank < args->size; rank++)
+    for (int rank = 0; args->op == AM_SCALED_SUM && !args->by_subtrees && rank < args->size; rank++)
         reducer->factors[rank] = am__header_from(&call->exchange, rank)->own.factor;
     am__outgoing_part(args, args->rank, &part);
     am__view_of(&reducer->own, &part);
@@ -66,7 +66,7 @@ AM__ALWAYS_INLINE void reduce_runs(const struct am__collective *call, struct wor
     const struct am__coll_args *args = &call->args;
     const struct am__reducer *reducer = &call->reducer;
     const struct am__reduction reduction = {args->agreed.dtype, args->op, args->size,
-                                            reducer->factors};
+                                            .factors = reducer->factors};
     const void **inputs = workspace.inputs;
     char *bounce = workspace.bounce;
     for (size_t end = offset + bytes, run; offset < end; offset += run) {

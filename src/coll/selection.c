@@ -22,6 +22,7 @@ enum placement {
 #define KIND(name) (1u << AM_##name)
 #define WHOLE_REDUCTIONS (KIND(ALL_REDUCE) | KIND(REDUCE))
 #define REDUCTIONS (WHOLE_REDUCTIONS | KIND(REDUCE_SCATTER))
+#define SCANS (KIND(SCAN) | KIND(EXCLUSIVE_SCAN))
 #define TO_ALL (KIND(ALL_GATHER) | KIND(BROADCAST))
 #define PAIRWISE (KIND(GATHER) | KIND(SCATTER) | KIND(ALL_TO_ALL) | KIND(EXCHANGE))
 #define MOVES (TO_ALL | PAIRWISE | KIND(BARRIER))
@@ -39,8 +40,16 @@ static bool suits_tiles(const struct am__collective *call)
 {
     const struct am__link *link = call->link;
     return am__message_width(call, link->teams->top) <= link->tuning.least_chunk &&
-           (!call->args.traits->scatters || link->hosts <= MOST_HOSTS_FOR_SHORT_PARTS ||
+           (!call->args.traits->scatters || call->args.by_subtrees ||
+            link->hosts <= MOST_HOSTS_FOR_SHORT_PARTS ||
             call->args.in.bytes / (size_t)link->size >= SHORT_PART);
+}
+
+static bool fits_a_chunk(const struct am__collective *call)
+{
+    const struct am__reduction reduction = am__reduction_of(&call->args);
+    return (size_t)call->forest.most * am__partial_width(&reduction) <=
+           call->link->tuning.pair_chunk;
 }
 
 static bool has_short_parts(const struct am__collective *call)
@@ -56,13 +65,15 @@ static bool has_many_counts(const struct am__collective *call)
 
 /* The first row that fits is taken. One with the name that ALLMESH_ALGORITHM gives comes before all
  * others, wherever it can run. */
-static const struct row {
+struct row {
     enum am__algorithm_name name;
     const struct am__algorithm *algorithm;
     unsigned kinds;
     unsigned chosen_on, runs_on;
     bool (*condition)(const struct am__collective *call);
-} table[] = {
+};
+
+static const struct row table[] = {
     {AM__ONE_SHOT, &am__one_shot, REDUCTIONS, FLAT, FLAT, NULL},
     {AM__ONE_SHOT, &am__one_shot, MOVES, ONE_HOST, ONE_HOST, NULL},
     {AM__TREE, &am__tree, REDUCTIONS, LOCAL_TEAMS, LOCAL_TEAMS, NULL},
@@ -84,6 +95,24 @@ static const struct row {
     {AM__RELAY, &am__relay_broadcast, KIND(BROADCAST), HOSTS, SEVERAL, NULL},
     {AM__RING, &am__ring_all_gather, KIND(ALL_GATHER), NOWHERE, SEVERAL, NULL},
     {AM__LOCAL, &am__local, REDUCTIONS | MOVES, ONE_RANK, ONE_RANK, NULL},
+    {0},
+};
+
+/* For reductions by subtrees, and scans. */
+static const struct row subtree_table[] = {
+    {AM__ONE_SHOT, &am__one_shot_subtrees, REDUCTIONS, ONE_HOST, ONE_HOST, NULL},
+    {AM__ONE_SHOT, &am__one_shot_scan, SCANS, ONE_HOST, ONE_HOST, NULL},
+    {AM__DOUBLING, &am__one_shot_subtrees, REDUCTIONS, HOSTS, HOSTS, NULL},
+    {AM__DOUBLING, &am__one_shot_scan, SCANS, HOSTS, HOSTS, NULL},
+    {AM__DOUBLING, &am__doubling_scan, SCANS, SEVERAL, SEVERAL, NULL},
+    {AM__HIERARCHICAL, &am__hierarchical, REDUCTIONS, TEAMS, TEAMS, suits_tiles},
+    {AM__TWO_SHOT, &am__two_shot, WHOLE_REDUCTIONS, ONE_HOST, ONE_HOST, fits_a_chunk},
+    {AM__DIRECT, &am__direct_reduce_scatter, KIND(REDUCE_SCATTER), ONE_HOST, ONE_HOST,
+     fits_a_chunk},
+    {AM__BINOMIAL, &am__binomial, REDUCTIONS, SEVERAL, SEVERAL, NULL},
+    {AM__LOCAL, &am__direct_reduce_scatter, REDUCTIONS, ONE_RANK, ONE_RANK, NULL},
+    {AM__LOCAL, &am__doubling_scan, SCANS, ONE_RANK, ONE_RANK, NULL},
+    {0},
 };
 
 static const struct row *find_row(const struct am__collective *call, bool inlined)
@@ -95,7 +124,8 @@ static const struct row *find_row(const struct am__collective *call, bool inline
                                           : ONE_RANK;
     enum am__algorithm_name forced = link->desc.params.algorithm;
     const struct row *found = NULL;
-    for (const struct row *row = table; row < table + AM__COUNT(table); row++) {
+    for (const struct row *row = call->args.by_subtrees ? subtree_table : table; row->algorithm;
+         row++) {
         if (!(row->kinds & 1u << call->task->call.kind) || !(row->runs_on & placement) ||
             (row->algorithm->needs_inline && !inlined) || (row->condition && !row->condition(call)))
             continue;
@@ -126,6 +156,15 @@ size_t am__most_inline_elements(const struct am__link *link, const struct am__re
 {
     return link->team_inline_bytes / am__partial_width(reduction) /
            (size_t)link->teams->most_subtrees;
+}
+
+size_t am__inline_bytes(const struct am__collective *call)
+{
+    if (!call->args.tells_run)
+        return call->args.in.bytes;
+    const struct am__reduction reduction = am__reduction_of(&call->args);
+    size_t each = am__partial_width(&reduction) * (size_t)call->own_partials.count, bytes;
+    return __builtin_mul_overflow(am__input_elements(&call->args), each, &bytes) ? SIZE_MAX : bytes;
 }
 
 static bool fits_inline(const struct am__collective *call)
@@ -187,6 +226,10 @@ enum am__offer am__choose_offer(const struct am__collective *call)
         return AM__OFFER_NOTHING;
     if (!call->args.in.bytes || call->args.size == 1)
         return AM__OFFER_INLINE;
+    /* The algorithm is not known yet, as it depends on the other ranks' runs. */
+    if (AM__UNLIKELY(call->args.by_subtrees))
+        return am__inline_bytes(call) <= call->link->tuning.inline_bytes ? AM__OFFER_INLINE
+                                                                         : AM__OFFER_NOTHING;
     const struct am__algorithm *algorithm = find_row(call, fits_inline(call))->algorithm;
     return algorithm->needs_inline                          ? AM__OFFER_INLINE
            : algorithm->zero_copy && allows_zero_copy(call) ? AM__OFFER_ZERO_COPY

@@ -23,3 +23,6 @@ bool am__has_short_parts(const struct am__collective *call);
 
 /* Between hosts, before the header exchange: whether to set AM__NEAR_PEERS. */
 bool am__has_near_peers(const struct am__collective *call);
+
+/* What this rank's header would carry inline: its input, or the partials of its parts. */
+size_t am__inline_bytes(const struct am__collective *call);

@@ -168,8 +168,8 @@ AM__ALWAYS_INLINE void am__write_small_result(const struct am__small_call *call,
     if (call->in)
         parts[link->rank] = call->in + (traits->scatters ? call->bytes * (size_t)link->rank : 0);
     if (traits->reduces) {
-        am__reduce(&(struct am__reduction){call->dtype, call->op, link->size, NULL}, parts,
-                   call->out, call->count);
+        am__reduce(&(struct am__reduction){call->dtype, call->op, link->size, .factors = NULL},
+                   parts, call->out, call->count);
     } else if (traits->gathers) {
         char *place = call->out;
         for (int rank = 0; rank < link->size; rank++, place += call->bytes)

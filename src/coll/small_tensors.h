@@ -85,6 +85,16 @@ static inline bool am__is_readable(const am_call *given)
            !given->refusal && !isnan(given->timeout);
 }
 
+static inline const am_parts *am__parts_of(const am_call *readable)
+{
+    return readable->struct_size >= AM__SIZE_THROUGH(am_call, parts) ? readable->parts : NULL;
+}
+
+static inline bool am__has_out_dtype(const am_call *readable)
+{
+    return readable->struct_size >= AM__SIZE_THROUGH(am_call, out_dtype) && readable->out_dtype;
+}
+
 /* `kind` is that of the readable call. */
 AM__ALWAYS_INLINE bool am__read_small(struct am__small_call *call, const struct am__link *link,
                                       const am_call *given, am_kind kind)
@@ -97,6 +107,8 @@ AM__ALWAYS_INLINE bool am__read_small(struct am__small_call *call, const struct 
         call->signature = am__sign_small(call, link->size, 0, 0, NULL);
         return true;
     }
+    if ((traits->reduces && am__parts_of(given)) || (kind == AM_REDUCE && am__has_out_dtype(given)))
+        return false;
     const am_tensor *in = &given->in, *out = &given->out;
     bool is_root = link->rank == call->root;
     if (traits->from_root && (!is_root || (kind == AM_BROADCAST && !am__is_given(in))))

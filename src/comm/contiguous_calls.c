@@ -106,6 +106,17 @@ AM__FLATTEN am_status am_broadcast(am_comm *comm, void *data, size_t count, am_d
     return run_collective(comm, (struct operands){AM_BROADCAST, 0, data, data, count, dtype, root});
 }
 
+am_status am_scan(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype, am_op op)
+{
+    return run(comm, &(struct operands){AM_SCAN, op, in, out, count, dtype, 0}, false);
+}
+
+am_status am_exclusive_scan(am_comm *comm, const void *in, void *out, size_t count, am_dtype dtype,
+                            am_op op)
+{
+    return run(comm, &(struct operands){AM_EXCLUSIVE_SCAN, op, in, out, count, dtype, 0}, false);
+}
+
 AM__FLATTEN am_status am_barrier(am_comm *comm)
 {
     return run_collective(comm, (struct operands){.kind = AM_BARRIER});

@@ -5,6 +5,7 @@
 
 #include "allmesh/collectives.h"
 #include "coll/algo/algorithms.h"
+#include "coll/reduction_args.h"
 #include "comm/wait.h"
 
 enum { MOST_CHECKS = 64, ON_DEVICES = 0xDE71CE };
@@ -143,7 +144,8 @@ bool am__device_submit(am_comm *comm, struct am__task *task)
 {
     struct am__device_state *state = comm->device_state;
     bool is_message = am__is_message(task->call.kind);
-    if (!state->transport || task->status != AM_OK || !is_on_bound_device(comm, &task->call))
+    if (!state->transport || task->status != AM_OK || !is_on_bound_device(comm, &task->call) ||
+        am__is_extended_reduction(&task->call, comm->link.rank))
         return false;
     struct am__device_op *op = create_op(comm, task, is_message ? 2 : (size_t)comm->link.size);
     const char *why = op ? state->context.backend->record_stream(

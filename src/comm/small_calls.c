@@ -2,6 +2,7 @@
 
 #include "coll/small_tensors.h"
 #include "comm/fast_path.h"
+#include "comm/parts_fast_path.h"
 #include "comm/request.h"
 
 /* Long enough for ranks that post at the same time. The last rank to post never waits. */
@@ -62,11 +63,24 @@ AM__ALWAYS_INLINE enum am__fast_outcome post_as(am_comm *comm, const am_call *gi
     return AM__SUCCEEDED;
 }
 
+static enum am__fast_outcome run_over_parts(am_comm *comm, const am_call *given)
+{
+    const am_tensor *in = &given->in;
+    struct am__small_call call = {AM_ALL_REDUCE, given->op, .dtype = in->dtype,
+                                  .out = given->out.data};
+    if ((unsigned)in->ndim > AM_MAX_DIMS ||
+        !am__read_shapes(&call, comm->link.size, given, in, &given->out, in->ndim))
+        return AM__NOT_BEGUN;
+    return am__parts_fast_path(comm, &call, given->parts, given->stats);
+}
+
 /* Each kind gets code of its own, as a call takes only some hundreds of instructions. */
 AM__FLATTEN enum am__fast_outcome am__run_small(am_comm *comm, const am_call *call)
 {
     if (!am__is_readable(call))
         return AM__NOT_BEGUN;
+    if (AM__UNLIKELY(am__parts_of(call)) && call->kind == AM_ALL_REDUCE)
+        return run_over_parts(comm, call);
     switch (call->kind) {
 #define CASE(kind) \
     case kind:     \

@@ -69,7 +69,7 @@ enum am__fast_outcome am__team_fast_path(am_comm *comm, struct am__small_call ca
 {
     struct am__link *link = &comm->link;
     struct am__header_exchange *exchange = &comm->engine.call.exchange;
-    const struct am__inline_reduction inlined = {{call.dtype, call.op, link->size, NULL},
+    const struct am__inline_reduction inlined = {{call.dtype, call.op, link->size, .factors = NULL},
                                                  call.count};
     bool reduces = call.kind == AM_ALL_REDUCE, locked;
     if (!is_eligible(comm, &call, &inlined.reduction) || !am__fast_enter(comm, &locked))

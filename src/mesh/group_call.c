@@ -24,10 +24,11 @@ static void describe_part(struct part *part, const am_call *call, struct am__axi
     bool is_root = members.index == call->root, moves = call->kind != AM_BARRIER;
     part->call.send_counts = call->send_counts ? call->send_counts + row : NULL;
     part->call.recv_counts = call->recv_counts ? call->recv_counts + row : NULL;
+    part->call.parts = call->parts && traits->reduces ? call->parts + rank : NULL;
     part->call.stream = call->stream ? ((void *const *)call->stream)[rank] : NULL;
     part->call.stats = rank == 0 ? call->stats : NULL;
     /* An invalid tensor is for the collective to report. */
-    if (!moves || (traits->from_root && !is_root) ||
+    if (!moves || part->call.parts || (traits->from_root && !is_root) ||
         am__layout_staged(&part->in, &part->call.in, false, &part->stagings[0], NULL) != AM_OK)
         part->in.bytes = 0;
     if (!moves || (traits->to_root && !is_root) ||

@@ -17,13 +17,14 @@ typedef int32_t words __attribute__((vector_size(LANES * sizeof(int32_t))));
 /* A sum of so many parts has partials of f32. */
 static struct am__reduction sum_of(am_dtype dtype)
 {
-    return (struct am__reduction){dtype, AM_SUM, 3, NULL};
+    return (struct am__reduction){dtype, AM_SUM, 3, .factors = NULL};
 }
 
 /* The mean of a power of two has nothing left to divide by, so its rounding does only this. */
 static void unify_nans(void *to, const void *from, size_t count)
 {
-    am__round_partials(&(struct am__reduction){AM_F32, AM_MEAN, 4, NULL}, from, to, count);
+    am__round_partials(&(struct am__reduction){AM_F32, AM_MEAN, 4, .factors = NULL}, from, to,
+                       count);
 }
 
 /* Rounding to odd keeps the fact that digits were lost, so a second rounding to a narrower type is

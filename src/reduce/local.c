@@ -1,9 +1,8 @@
 /* The public reduction over buffers in this process. */
 #include "allmesh/reduce.h"
-#include "reduce/reduce.h"
+#include "reduce/combiner.h"
+#include "reduce/tiles.h"
 #include "tensor/dtype.h"
-
-enum { MAX_PARTS = 65536 };
 
 static bool partly_overlap(const void *a, const void *b, size_t bytes)
 {
@@ -25,11 +24,12 @@ static am_status check_and_reduce(const struct am__reduction *reduction, const v
                                   void *out, size_t count)
 {
     AM__TRY(am__check_reduction(reduction->dtype, reduction->op));
-    AM__CHECK_ARG(reduction->parts >= 1 && reduction->parts <= MAX_PARTS,
-                  "parts is %d, not 1 to %d", reduction->parts, MAX_PARTS);
+    AM__CHECK_ARG(reduction->parts >= 1 && reduction->parts <= AM_MAX_PARTS,
+                  "parts is %d, not 1 to %d", reduction->parts, AM_MAX_PARTS);
     if (reduction->op == AM_SCALED_SUM && !reduction->factors)
         return am__fail(AM_ERR_ARGUMENT, "scaled_sum needs factors: give them to "
                                          "am_reduce_local_scaled");
+    AM__CHECK_ARG(reduction->op != AM_CUSTOM, "a custom operation needs am_run");
     size_t bytes;
     if (__builtin_mul_overflow(count, am__width(reduction->dtype), &bytes) || bytes > PTRDIFF_MAX)
         return am__fail(AM_ERR_ARGUMENT, "%zu x %s is more than memory can hold", count,
@@ -37,14 +37,21 @@ static am_status check_and_reduce(const struct am__reduction *reduction, const v
     if (bytes == 0)
         return AM_OK;
     AM__TRY(check_buffers(inputs, reduction->parts, out, bytes));
-    am__reduce(reduction, inputs, out, count);
+    if (!am__is_combined(reduction->op)) {
+        am__reduce(reduction, inputs, out, count);
+        return AM_OK;
+    }
+    struct am__reduction combined = *reduction;
+    combined.combiner = &(struct am__combiner){.operation = am__arg_operation(reduction->op)};
+    const struct am__nodes leaves = {.inputs = inputs, .count = combined.parts, .are_inputs = true};
+    am__reduce_nodes(&combined, &leaves, true, out, 0, count);
     return AM_OK;
 }
 
 am_status am_reduce_local(const void *const *inputs, int parts, void *out, size_t count,
                           am_dtype dtype, am_op op)
 {
-    struct am__reduction reduction = {dtype, op, parts, NULL};
+    struct am__reduction reduction = {dtype, op, parts, .factors = NULL};
     am_status status = check_and_reduce(&reduction, inputs, out, count);
     return am__in_context(status, "%s", __func__);
 }
@@ -52,7 +59,7 @@ am_status am_reduce_local(const void *const *inputs, int parts, void *out, size_
 am_status am_reduce_local_scaled(const void *const *inputs, const double *factors, int parts,
                                  void *out, size_t count, am_dtype dtype)
 {
-    struct am__reduction reduction = {dtype, AM_SCALED_SUM, parts, factors};
+    struct am__reduction reduction = {dtype, AM_SCALED_SUM, parts, .factors = factors};
     am_status status = check_and_reduce(&reduction, inputs, out, count);
     return am__in_context(status, "%s", __func__);
 }

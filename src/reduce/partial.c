@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "reduce/combiner.h"
 #include "reduce/float_mode.h"
 #include "reduce/kernels.h"
 #include "tensor/dtype.h"
@@ -34,7 +35,12 @@ size_t am__partial_width(const struct am__reduction *reduction)
 void am__merge(const struct am__reduction *reduction, const void *const *nodes, int node_count,
                void *out, size_t count)
 {
-    struct am__reduction level = {reduction->dtype, reduction->op, node_count, NULL};
+    if (AM__UNLIKELY(reduction->combiner)) {
+        am__combine(reduction->combiner, am__width(reduction->dtype), nodes, node_count, out,
+                    count);
+        return;
+    }
+    struct am__reduction level = {reduction->dtype, reduction->op, node_count, .factors = NULL};
     if (!am__partials_are_plain(reduction)) {
         size_t width = am__partial_width(reduction);
         level.op = reduction->op == AM_PROD ? AM_PROD : AM_SUM;

@@ -29,7 +29,8 @@ void am__widen(const struct am__reduction *reduction, double factor, const void 
 void am__widen_leaves(const struct am__reduction *reduction, const struct am__leaves *leaves,
                       void *partial, size_t count);
 
-/* Merges nodes of one level of the tree, pair by pair. `out` may be one of them. */
+/* Merges nodes of one level of the tree, pair by pair. `out` may be one of them. A combiner takes
+ * at most two. */
 void am__merge(const struct am__reduction *reduction, const void *const *nodes, int node_count,
                void *out, size_t count);
 

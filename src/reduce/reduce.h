@@ -6,9 +6,10 @@
 
 struct am__reduction {
     am_dtype dtype;
-    am_op op;              /* am__can_reduce(dtype, op) holds */
-    int parts;             /* 1 to 65,536 */
-    const double *factors; /* AM_SCALED_SUM: one for each part */
+    am_op op;                      /* am__can_reduce(dtype, op) holds, unless there is a combiner */
+    int parts;                     /* 1 to 65,536 */
+    const double *factors;         /* AM_SCALED_SUM: one for each part */
+    struct am__combiner *combiner; /* in place of the kernels; am__reduce takes none */
 };
 
 /* Combines inputs[0..parts) by the fixed tree. Nothing needs alignment, no byte outside the

@@ -61,7 +61,8 @@ static void reduce_in_parallel(const struct am__parallel *parallel, const struct
                                size_t count)
 {
     const struct am__parallel finer = am__for_reducing(parallel, job->terms.count);
-    if (finer.function && am__is_worth_spreading(&finer, count * term_width(job)))
+    if (finer.function && !job->reduction->combiner &&
+        am__is_worth_spreading(&finer, count * term_width(job)))
         am__spread(&finer, count * term_width(job), reduce_piece, job);
     else
         reduce_elements(job, 0, count);

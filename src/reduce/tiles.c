@@ -4,6 +4,8 @@
 
 enum { TILE_BYTES = 4096 }; /* of partials, on the stack for each level of the tree */
 
+_Static_assert((int)TILE_BYTES >= (int)AM__WIDEST_COMBINED, "a tile holds an element");
+
 struct tile {
     const struct am__reduction *reduction;
     const struct am__nodes *nodes;
@@ -24,9 +26,10 @@ static struct am__term term_at(const struct am__nodes *nodes, int index)
 }
 
 /* Whether a kernel, which pairs its parts as if they were leaves, follows the tree. */
-static bool suits_a_kernel(const struct am__nodes *nodes, struct run run)
+static bool suits_a_kernel(const struct tile *tile, struct run run)
 {
-    if (run.end - run.start > AM__MOST_LEAVES)
+    const struct am__nodes *nodes = tile->nodes;
+    if (run.end - run.start > (tile->reduction->combiner ? 2 : AM__MOST_LEAVES))
         return false;
     if (nodes->are_inputs)
         return true;
@@ -77,7 +80,7 @@ static void run_kernel(const struct tile *tile, struct run run, bool rounds, voi
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than the tree */
 static void reduce_tile(const struct tile *tile, struct run run, char *partial, char *scratch)
 {
-    if (suits_a_kernel(tile->nodes, run)) {
+    if (suits_a_kernel(tile, run)) {
         run_kernel(tile, run, false, partial);
         return;
     }
@@ -95,7 +98,7 @@ void am__reduce_nodes(const struct am__reduction *reduction, const struct am__no
     struct run all = {0, nodes->count};
     rounds &= !am__partials_are_plain(reduction);
     size_t wide = am__partial_width(reduction), width = rounds ? am__width(reduction->dtype) : wide;
-    if (suits_a_kernel(nodes, all) && (!rounds || nodes->are_inputs)) {
+    if (suits_a_kernel(&tile, all) && (!rounds || nodes->are_inputs)) {
         run_kernel(&tile, all, rounds, (char *)out + first * width);
         return;
     }

@@ -6,6 +6,7 @@
 struct am__traits {
     const char *name;
     bool reduces;
+    bool scans;     /* each rank gets the reduction of the lower ones */
     bool scatters;  /* each rank gets its own part of an input */
     bool gathers;   /* each rank's data has its own part of an output */
     bool from_root; /* only the root has an input */
@@ -14,7 +15,7 @@ struct am__traits {
 
 static inline bool am__is_kind(am_kind kind)
 {
-    return kind >= AM_ALL_REDUCE && kind <= AM_EXCHANGE;
+    return kind >= AM_ALL_REDUCE && kind <= AM_EXCLUSIVE_SCAN;
 }
 
 /* Of an invalid kind: the name "invalid". Inline, so that the traits of a constant are constants.
@@ -35,6 +36,8 @@ static inline const struct am__traits *am__traits_of(am_kind kind)
         [AM_SEND] = {.name = "send"},
         [AM_RECV] = {.name = "recv"},
         [AM_EXCHANGE] = {"exchange", .scatters = true, .gathers = true},
+        [AM_SCAN] = {"scan", .reduces = true, .scans = true},
+        [AM_EXCLUSIVE_SCAN] = {"exclusive_scan", .reduces = true, .scans = true},
     };
     return &traits[am__is_kind(kind) ? kind : 0];
 }

@@ -37,6 +37,9 @@ static const char *const op_names[][SPELLINGS] = {
     [AM_SCALED_SUM] = {"scaled_sum", "scaled-sum"},
     [AM_MINIMUM] = {"minimum"},
     [AM_MAXIMUM] = {"maximum"},
+    [AM_ARG_MIN] = {"arg_min", "arg-min", "argmin"},
+    [AM_ARG_MAX] = {"arg_max", "arg-max", "argmax"},
+    [AM_CUSTOM] = {"custom"},
 };
 
 size_t am_dtype_size(am_dtype dtype)
@@ -62,7 +65,7 @@ const char *am_dtype_name(am_dtype dtype)
 
 const char *am_op_name(am_op op)
 {
-    return op >= AM_SUM && op <= AM_MAXIMUM ? op_names[op][0] : "invalid";
+    return op >= AM_SUM && op <= AM_CUSTOM ? op_names[op][0] : "invalid";
 }
 
 /* The row that holds the name, or 0 with an error. */
@@ -99,7 +102,19 @@ am_status am__check_reduction(am_dtype dtype, am_op op)
     if (am__can_reduce(dtype, op))
         return AM_OK;
     AM__CHECK_ARG(am__width(dtype), "%" PRIu64 " is not a type", dtype);
-    AM__CHECK_ARG(op >= AM_SUM && op <= AM_MAXIMUM, "%d is not an operation", (int)op);
+    AM__CHECK_ARG(op >= AM_SUM && op <= AM_CUSTOM, "%d is not an operation", (int)op);
+    if (op == AM_CUSTOM && am_dtype_block(dtype) == 1) {
+        AM__CHECK_ARG(am__width(dtype) <= AM__WIDEST_COMBINED,
+                      "a custom operation takes elements of up to %d bytes, not %zu",
+                      AM__WIDEST_COMBINED, am__width(dtype));
+        return AM_OK;
+    }
+    if (op == AM_ARG_MIN || op == AM_ARG_MAX) {
+        AM__CHECK_ARG(dtype == AM_INDEXED,
+                      "%s needs AM_INDEXED elements, not %s; am_%s makes them from a tensor",
+                      am_op_name(op), am_dtype_name(dtype), am_op_name(op));
+        return AM_OK;
+    }
     return am__fail(AM_ERR_ARGUMENT, "%s is not defined on %s elements", am_op_name(op),
                     am_dtype_name(dtype));
 }

@@ -32,7 +32,15 @@ static inline bool am__can_reduce(am_dtype dtype, am_op op)
     return op != AM_SCALED_SUM && !(dtype == AM_BOOL && op == AM_MEAN);
 }
 
-/* am__can_reduce, with an error. */
+/* Such an operation has no kernel, but a function that combines two arrays. */
+static inline bool am__is_combined(am_op op)
+{
+    return op > AM_MAXIMUM && op <= AM_CUSTOM;
+}
+
+enum { AM__WIDEST_COMBINED = 4096 };
+
+/* Whether a kernel or a combining function can reduce the type, with an error. */
 am_status am__check_reduction(am_dtype dtype, am_op op);
 
 /* "f32", "opaque(12 B)", "packed(256 in 144 B)". */

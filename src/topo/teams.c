@@ -4,7 +4,6 @@
 
 #include "allmesh/comm.h"
 #include "util/compiler.h"
-#include "util/fixed_tree.h"
 
 enum { HOST, NODE, CACHE, KEYS };
 
@@ -90,28 +89,20 @@ static bool add_levels(struct am__teams *teams, const struct entry *entries)
     return true;
 }
 
-/* Walks the subtrees of all teams of the level below, given each rank's team there. */
-static bool find_subtrees(struct am__teams *teams, int level, const uint16_t *team_of)
+/* Finds the subtrees of the own team's children, given each rank's team at the level below. */
+static bool find_subtrees(struct am__teams *teams, int level, const struct am__runs *runs,
+                          const uint16_t *team_of)
 {
     struct am__level *own = &teams->own[level];
-    struct am__subtree found[AM_MAX_RANKS];
-    int counts[AM_MAX_RANKS] = {0}, first_child = teams->at[level][own->team].first_child;
-    for (int first = 0, end = 0, ranks; first < teams->size; first += ranks) {
-        while (end < teams->size && team_of[end] == team_of[first])
-            end++;
-        ranks = am__largest_subtree(first, end, teams->size);
-        int child = team_of[first] - first_child, index = counts[team_of[first]]++;
-        teams->most_subtrees = index < teams->most_subtrees ? teams->most_subtrees : index + 1;
-        if (child < 0 || child >= own->children)
-            continue;
-        found[own->subtree_count++] = (struct am__subtree){(uint16_t)first, (uint16_t)ranks,
-                                                           (uint16_t)child, (uint16_t)index};
-        own->child_subtrees[child]++;
-    }
-    AM__ASSUME(own->subtree_count > 0);
-    own->subtrees = malloc((size_t)own->subtree_count * sizeof *found);
-    for (int i = 0; own->subtrees && i < own->subtree_count; i++)
-        own->subtrees[i] = found[i];
+    int first_child = teams->at[level][own->team].first_child;
+    struct am__groups groups = {runs, team_of, first_child, own->children};
+    int most = am__count_subtrees(&groups, teams->size, own->child_subtrees);
+    teams->most_subtrees = most > teams->most_subtrees ? most : teams->most_subtrees;
+    for (int child = 0; child < own->children; child++)
+        own->subtree_count += own->child_subtrees[child];
+    own->subtrees = malloc((size_t)(own->subtree_count + 1) * sizeof *own->subtrees);
+    if (own->subtrees)
+        am__list_subtrees(&groups, own->subtrees);
     return own->subtrees;
 }
 
@@ -123,7 +114,7 @@ static void measure_hosts(struct am__teams *teams, const uint16_t *host_of, int 
         teams->largest_host += ++ranks[host_of[other]] > teams->largest_host;
 }
 
-static bool describe_own_teams(struct am__teams *teams, int rank)
+static bool describe_own_teams(struct am__teams *teams, int rank, const struct am__runs *runs)
 {
     uint16_t team_of[AM_MAX_RANKS] = {0};
     for (int other = 0; other < teams->size; other++)
@@ -137,7 +128,7 @@ static bool describe_own_teams(struct am__teams *teams, int rank)
         const struct am__team *team = &teams->at[level][index];
         teams->own[level] = (struct am__level){index, team->children,
                                                .own_child = team_of[rank] - team->first_child};
-        if (!find_subtrees(teams, level, team_of))
+        if (!find_subtrees(teams, level, runs, team_of))
             return false;
         for (int other = 0; other < teams->size; other++)
             team_of[other] = teams->at[level - 1][team_of[other]].parent;
@@ -167,6 +158,7 @@ static void spread_ranks(struct am__teams *teams, struct entry *entries)
 static bool build(struct am__teams *teams, const struct am__place *places, int rank)
 {
     struct entry entries[AM_MAX_RANKS];
+    struct am__run runs[AM_MAX_RANKS];
     for (int i = 0; i < teams->size; i++)
         entries[i] =
             (struct entry){{places[i].host, places[i].domain.node, places[i].domain.cache}, i};
@@ -174,8 +166,10 @@ static bool build(struct am__teams *teams, const struct am__place *places, int r
     for (int i = 0; i < teams->size; i++) {
         teams->at[0][i].leader = (uint16_t)entries[i].rank;
         teams->position[entries[i].rank] = (uint16_t)i;
+        runs[i] = (struct am__run){i, 1, i};
     }
-    if (!add_levels(teams, entries) || !describe_own_teams(teams, rank))
+    if (!add_levels(teams, entries) ||
+        !describe_own_teams(teams, rank, &(struct am__runs){runs, teams->size, teams->size}))
         return false;
     spread_ranks(teams, entries);
     return true;
@@ -196,16 +190,35 @@ struct am__teams *am__teams_create(const struct am__place *places, int size, int
     return NULL;
 }
 
+struct am__teams *am__teams_with_runs(const struct am__teams *teams, int rank,
+                                      const struct am__runs *runs)
+{
+    struct am__teams *copy = malloc(sizeof *copy);
+    if (!copy)
+        return NULL;
+    *copy = *teams;
+    copy->is_copy = true;
+    copy->most_subtrees = 0;
+    for (int level = 0; level <= copy->top; level++)
+        copy->own[level].subtrees = NULL;
+    if (describe_own_teams(copy, rank, runs))
+        return copy;
+    am__teams_destroy(copy);
+    return NULL;
+}
+
 void am__teams_destroy(struct am__teams *teams)
 {
     if (!teams)
         return;
-    for (int level = 0; level <= teams->top; level++) {
-        free(teams->at[level]);
+    for (int level = 0; level <= teams->top; level++)
         free(teams->own[level].subtrees);
+    if (!teams->is_copy) {
+        for (int level = 0; level <= teams->top; level++)
+            free(teams->at[level]);
+        free(teams->position);
+        free(teams->spread);
     }
-    free(teams->position);
-    free(teams->spread);
     free(teams);
 }
 

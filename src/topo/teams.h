@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "os/cpu.h"
+#include "topo/subtrees.h"
 
 enum { AM__MOST_TEAMMATES = 8, AM__MOST_LEVELS = 16 };
 
@@ -20,19 +21,12 @@ struct am__team {
     uint16_t parent, first_child, children;
 };
 
-/* A node of the fixed reduction tree whose ranks all lie in one child of a team, while those of the
- * node above it do not. */
-struct am__subtree {
-    uint16_t first, ranks;
-    uint16_t child, index; /* among that child's subtrees */
-};
-
 /* A rank's own team at one level. */
 struct am__level {
     int team, children;
     int own_child; /* the one that has this rank */
     int subtree_count;
-    struct am__subtree *subtrees;           /* of all children, in rank order */
+    struct am__subtree *subtrees;           /* of all children, in the tree's order */
     int child_subtrees[AM__MOST_TEAMMATES]; /* how many of them each child has */
 };
 
@@ -41,6 +35,7 @@ struct am__teams {
     int top, host_level; /* the level of all ranks, and that at which a team is a host */
     int hosts, own_host, largest_host;
     int most_subtrees; /* of any one team */
+    bool is_copy;      /* which owns only its subtrees */
     struct am__team *at[AM__MOST_LEVELS];
     struct am__level own[AM__MOST_LEVELS]; /* from level 1 on */
     uint16_t *position;                    /* by rank, in level 0 */
@@ -50,6 +45,10 @@ struct am__teams {
 /* NULL: out of memory. */
 struct am__teams *am__teams_create(const struct am__place *places, int size, int rank);
 void am__teams_destroy(struct am__teams *teams);
+
+/* The same teams with the subtrees of other leaves than the ranks. It must not outlive them. */
+struct am__teams *am__teams_with_runs(const struct am__teams *teams, int rank,
+                                      const struct am__runs *runs);
 
 /* Data that is bound for one rank, or comes from it, has a holder in every team: that rank if it is
  * a member, and otherwise the member that is numbered like it. A team's holder also holds the data

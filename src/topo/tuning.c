@@ -13,9 +13,9 @@ enum {
     ENVELOPE_SLOTS = 16,
 };
 
-const char *const am__algorithm_names[] = {"auto",   "local",    "one-shot",    "two-shot",
-                                           "direct", "doubling", "halving",     "relay",
-                                           "ring",   "tree",     "hierarchical"};
+const char *const am__algorithm_names[] = {"auto",   "local",    "one-shot",     "two-shot",
+                                           "direct", "doubling", "halving",      "relay",
+                                           "ring",   "tree",     "hierarchical", "binomial"};
 
 static size_t fit(size_t bytes, size_t least, size_t most)
 {

@@ -32,6 +32,7 @@ enum am__algorithm_name {
     AM__RING,
     AM__TREE,
     AM__HIERARCHICAL,
+    AM__BINOMIAL,
     AM__ALGORITHM_NAMES
 };
 

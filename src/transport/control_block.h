@@ -9,7 +9,7 @@
 #include "util/error.h"
 #include "util/rank_set.h"
 
-enum { AM__WIRE_VERSION = 2, AM__CALL_NAME_BYTES = 112 };
+enum { AM__WIRE_VERSION = 3, AM__CALL_NAME_BYTES = 112 };
 
 #define AM__NO_CALL UINT64_MAX
 

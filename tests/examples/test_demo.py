@@ -29,7 +29,7 @@ def check_demo(*arguments):
     result = run(DEMO, *arguments)
     assert 0 < float(report_of(result)["error"].split()[0]) < 1e-5
     rows = re.findall(r"^ +(\d) +([\d.]+) .* ([0-9a-f]{32})$", result.stdout, re.MULTILINE)
-    assert [ranks for ranks, _, _ in rows] == ["1", "2", "4", "8"]
+    assert [ranks for ranks, _, _ in rows] == ["1", "2", "3", "4", "5", "6", "8"]
     assert len({digest for _, _, digest in rows}) == 1
     return [float(read) for _, read, _ in rows]
 
@@ -38,7 +38,7 @@ def check_demo(*arguments):
     "arguments", [[], pytest.param([REAL_MODEL], marks=needs_real_model)], ids=["seeded", "real"]
 )
 def test_each_rank_reads_its_shard_and_the_bits_agree(arguments):
-    assert check_demo(*arguments) == pytest.approx([18, 9, 4.5, 2.25], abs=0.03)
+    assert check_demo(*arguments) == pytest.approx([18, 9, 6.75, 4.5, 4.5, 4.5, 2.25], abs=0.03)
 
 
 def test_uneven_shares_prefixed_names_and_spaces_in_the_path(tmp_path, tensors):
@@ -83,7 +83,7 @@ def test_a_truncated_file_is_named(tmp_path, tensors):
     assert f'{model}: truncated: tensor "ln_f.bias"' in complaint_of(run(DEMO, model))
 
 
-def test_ranks_must_divide_the_partials(tmp_path, tensors):
+def test_there_may_be_more_ranks_than_partials(tmp_path, tensors):
     model = write_safetensors(tmp_path / "model.safetensors", tensors)
-    result = run(*on_processes(3), BIN / "gpt2-mlp", model)
-    assert "3 ranks cannot share 8 partials" in complaint_of(result)
+    many, one = (report_of(run(*on_processes(n), BIN / "gpt2-mlp", model)) for n in (9, 1))
+    assert many["digest"] == one["digest"]

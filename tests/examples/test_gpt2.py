@@ -13,7 +13,7 @@ TENSORS = seeded_tensors(width=42, hidden=101, layers=4, vocabulary=211, positio
 HEADS = 6
 PROMPT = [3, 210, 0, 105, 106, 52, 53, 158, 77, 9, 9]
 STEPS = 14
-GRIDS = [(tp, pp) for tp in (1, 2, 4) for pp in (1, 2, 3)]
+GRIDS = [(tp, pp) for tp in (1, 2, 3, 4) for pp in (1, 2, 3)]
 
 # Prompts, and what transformers' greedy search adds to them with openai-community/gpt2.
 CAPITAL = (
@@ -80,26 +80,27 @@ def test_every_grid_gives_the_same_bits(model, outcome, tp, pp, threads):
     assert outcome_of(generate(model, tp, pp, threads)) == outcome
 
 
-def generate_on_four_hosts(model, **arguments):
-    """Runs tp 2 x pp 2 with one rank on each host, and gives the result of the rank that prints."""
+def generate_on_hosts(model, tp, pp, **arguments):
+    """Runs one rank on each host, and gives the result of the rank that prints."""
     if not can_make_hosts():
         pytest.skip("network namespaces need root and iproute2")
-    with make_hosts(4) as hosts, ThreadPoolExecutor(4) as pool:
-        job = ["ALLMESH_SIZE=4", "ALLMESH_SECRET=open sesame", "ALLMESH_TIMEOUT=60"]
+    with make_hosts(tp * pp) as hosts, ThreadPoolExecutor(tp * pp) as pool:
+        job = [f"ALLMESH_SIZE={tp * pp}", "ALLMESH_SECRET=open sesame", "ALLMESH_TIMEOUT=60"]
         job.append(f"ALLMESH_ADDR={hosts[0].address}:7000")
-        command = command_for(model, 2, 2, **arguments)
+        command = command_for(model, tp, pp, **arguments)
         ranks = [
             pool.submit(run, *host.enter, "env", *job, f"ALLMESH_RANK={rank}", *command)
             for rank, host in enumerate(hosts)
         ]
         results = [rank.result() for rank in ranks]
-    assert [result.returncode for result in results] == [0] * 4, results
+    assert [result.returncode for result in results] == [0] * tp * pp, results
     (printer,) = (result for result in results if result.stdout)
     return printer
 
 
-def test_four_hosts_give_the_bits_of_one(model, outcome):
-    assert outcome_of(generate_on_four_hosts(model)) == outcome
+@pytest.mark.parametrize(("tp", "pp"), [(2, 2), (3, 1), (4, 1)])
+def test_several_hosts_give_the_bits_of_one(model, outcome, tp, pp):
+    assert outcome_of(generate_on_hosts(model, tp, pp)) == outcome
 
 
 def test_the_cache_gives_the_bits_of_one_long_prompt(model, outcome):
@@ -150,7 +151,7 @@ def test_without_a_config_heads_are_64_wide_and_partials_may_be_empty(tmp_path):
         ("--tokens ,", "at least one token"),
         ("--tokens 1,2 --steps 24", "do not fit in the model's 24 positions"),
         ("--steps 0", '--steps: "0" is not a whole number from 1'),
-        ("--tp 3 --threads", "--tp must be 1, 2 or 4"),
+        ("--tp 5 --threads", '--tp: "5" is not a whole number from 1 to 4'),
         ("--tokens 1 --pp 5 --threads", "--pp 5 is more than the model's 4 layers"),
         ("--tp 2 --pp 2", "needs 4 ranks, not 1"),
         ("extra", "name one model"),
@@ -202,9 +203,10 @@ def test_real_gpt2_has_one_digest_on_every_grid():
 
 
 @needs_real_model
-def test_real_gpt2_has_one_digest_on_one_host_and_on_four():
+@pytest.mark.parametrize(("tp", "pp"), [(2, 2), (3, 1), (4, 1)])
+def test_real_gpt2_has_one_digest_on_one_host_and_on_several(tp, pp):
     prompt, expected = (tokens.split(",") for tokens in CAPITAL)
-    spread = generate_on_four_hosts(REAL_MODEL, prompt=prompt, steps=len(expected))
+    spread = generate_on_hosts(REAL_MODEL, tp, pp, prompt=prompt, steps=len(expected))
     assert outcome_of(spread) == (CAPITAL[1], continue_real(CAPITAL, 2, 2, False)["digest"])
 
 

@@ -91,8 +91,8 @@ static void random_pauses(struct rng *rng, struct job_config *config)
 struct job_config make_config(uint64_t seed, int size, struct abilities abilities)
 {
     static const size_t chunks[] = {0, 0, 0, 64, 200, 1024, 16384};
-    static const char *const algorithms[] = {"two-shot", "direct", "halving",
-                                             "relay",    "ring",   "hierarchical"};
+    static const char *const algorithms[] = {"two-shot", "direct",       "halving", "relay",
+                                             "ring",     "hierarchical", "binomial"};
     static const char *const domain_ranks[] = {"", "", "", "", "2", "2", "3", "4"};
     /* For each peer. */
     static const size_t budgets[] = {0, 300, 2000, 20000};

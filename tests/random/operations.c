@@ -5,6 +5,7 @@
 #include "support/counted_case.h"
 #include "support/exact_case.h"
 #include "support/reshard_case.h"
+#include "support/search_case.h"
 #include "transfer/transfer_case.h"
 
 enum { GUARD_ROOM = 512, MOST_MESSAGES = 3 };
@@ -60,6 +61,11 @@ static void run_counted(struct invocation *invocation)
 static void run_exact(struct invocation *invocation)
 {
     went_well(invocation, run_exact_case(&invocation->gen, invocation->timeout));
+}
+
+static void run_search(struct invocation *invocation)
+{
+    went_well(invocation, run_search_case(&invocation->gen));
 }
 
 static void run_reshard(struct invocation *invocation)
@@ -148,6 +154,10 @@ static const struct operation operations[] = {
     {"reshard", 2, .run = run_reshard},
     {"chunked broadcast", 2, .run = run_chunked_broadcast},
     {"reduce", 4, .prepare = generate_reduce},
+    {"reduction over parts", 3, .prepare = generate_over_parts},
+    {"custom or converting reduction", 2, .prepare = generate_combined_or_converted},
+    {"scan", 2, .prepare = generate_scan},
+    {"arg-min or arg-max", 1, .run = run_search},
     {"gather", 2, .prepare = generate_gather},
     {"scatter", 1, .prepare = generate_scatter},
     {"reduce-scatter", 2, .prepare = generate_reduce_scatter},

@@ -22,7 +22,7 @@ static inline void for_each_kernel(int parts, void (*check)(const struct am__red
     for (am_dtype dtype = AM_F16; dtype <= AM_BOOL; dtype++)
         for (am_op op = AM_SUM; op <= AM_MAXIMUM; op++)
             if (oracle_defined(dtype, op))
-                check(&(struct am__reduction){dtype, op, parts, factors});
+                check(&(struct am__reduction){dtype, op, parts, .factors = factors});
 }
 
 static inline bool use_set(int index)

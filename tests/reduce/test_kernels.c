@@ -106,7 +106,8 @@ TEST(integer_means_of_extremes)
         for (size_t i = 0; i < sizeof part_counts / sizeof *part_counts; i++) {
             for (int part = 0; part < part_counts[i]; part++)
                 inputs[part] = part == 1 ? pool + ROOM : pool;
-            check_sets(&(struct am__reduction){dtype, AM_MEAN, part_counts[i], NULL}, count, 64);
+            check_sets(&(struct am__reduction){dtype, AM_MEAN, part_counts[i], .factors = NULL},
+                       count, 64);
         }
     }
 }
@@ -229,10 +230,11 @@ TEST(every_narrow_float_and_every_tie)
         inputs[0] = pool;
         inputs[1] = pool + width;
         for (int j = 0; j < 4; j++)
-            check_sets(&(struct am__reduction){dtypes[i], AM_SCALED_SUM, 2, near_ties[j]}, count,
-                       64);
+            check_sets(
+                &(struct am__reduction){dtypes[i], AM_SCALED_SUM, 2, .factors = near_ties[j]},
+                count, 64);
         for (am_op op = AM_SUM; op <= AM_MAX; op++)
-            check_sets(&(struct am__reduction){dtypes[i], op, 2, NULL}, count, 64);
+            check_sets(&(struct am__reduction){dtypes[i], op, 2, .factors = NULL}, count, 64);
     }
 }
 

@@ -160,7 +160,7 @@ TEST(integer_means_of_extremes)
         for (int part = 0; part < MOST_PARTS; part++)
             inputs[part] = part == 1 ? pool + ROOM / 2 : pool;
         for (int parts = MOST_PARTS - 1; parts <= MOST_PARTS; parts++)
-            check_sets(&(struct am__reduction){dtype, AM_MEAN, parts, NULL}, count,
+            check_sets(&(struct am__reduction){dtype, AM_MEAN, parts, .factors = NULL}, count,
                        DEFAULT_FLOAT_MODE);
     }
 }

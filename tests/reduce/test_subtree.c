@@ -92,7 +92,7 @@ static void free_partials(const struct tree *tree, const struct level *level)
 static void go_up(const struct tree *tree, struct level *level, struct level *above, int most)
 {
     const struct am__reduction reduction = {tree->reduction.dtype, tree->reduction.op,
-                                            tree->reduction.parts, NULL};
+                                            tree->reduction.parts, .factors = NULL};
     size_t bytes = tree->count * am__partial_width(&reduction);
     above->count = 0;
     above->are_inputs = false;

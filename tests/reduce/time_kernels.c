@@ -16,7 +16,7 @@ static _Alignas(AM__LINE) char buffers[3][MOST_BYTES + 5 * AM__LINE];
 /* The best round, in nanoseconds per call. No type means memcpy. */
 static double time_sum(am_dtype dtype, size_t bytes)
 {
-    const struct am__reduction sum = {dtype, AM_SUM, 2, NULL};
+    const struct am__reduction sum = {dtype, AM_SUM, 2, .factors = NULL};
     const void *inputs[] = {buffers[0], buffers[1]};
     void *(*volatile copy)(void *, const void *, size_t) = memcpy;
     size_t calls = 1 + BYTES_PER_ROUND / (bytes + AM__LINE);
@@ -48,7 +48,8 @@ static double time_many(am_dtype dtype, int parts, size_t bytes, bool as_subtree
 {
     static const void *inputs[MOST_PARTS];
     static struct am__term terms[MOST_PARTS];
-    const struct am__reduction sum = {dtype, AM_SUM, as_subtree ? 2 * parts : parts, NULL};
+    const struct am__reduction sum = {dtype, AM_SUM, as_subtree ? 2 * parts : parts,
+                                      .factors = NULL};
     size_t all = (size_t)parts * bytes, count = bytes / am_dtype_size(dtype);
     size_t calls = 1 + BYTES_PER_ROUND / all, rounds = all < MOST_BYTES ? ROUNDS : ROUNDS / 8;
     for (int part = 0; part < parts; part++) {

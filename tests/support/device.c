@@ -1,10 +1,13 @@
 #include "support/device.h"
 
+#include <stdlib.h>
+
 enum { MARGIN = 32, ALIGNMENT = 256 };
 
 const struct test_device *test_device;
 
-static void take_in(struct device_copy *device_copy, const am_tensor *tensor)
+/* With `joins`, or if they overlap, it shares the range of the tensor before it. */
+static void take_in(struct device_copy *device_copy, const am_tensor *tensor, bool joins)
 {
     size_t bytes = am_tensor_bytes(tensor);
     if (!bytes)
@@ -20,7 +23,7 @@ static void take_in(struct device_copy *device_copy, const am_tensor *tensor)
     char *end = (char *)tensor->data + (low || high ? high + width : (ptrdiff_t)bytes) + MARGIN;
     char *first = device_copy->ranges[0].host,
          *first_end = device_copy->count ? first + device_copy->ranges[0].bytes : NULL;
-    if (device_copy->count && start < first_end && first < end) {
+    if (device_copy->count && (joins || (start < first_end && first < end))) {
         start = start < first ? start : first;
         end = end > first_end ? end : first_end;
         device_copy->count = 0;
@@ -48,13 +51,32 @@ static void point_at_device(const struct device_copy *device_copy, am_tensor *te
                            (data - device_copy->ranges[i].host);
 }
 
+static void point_parts_at_device(struct device_copy *device_copy)
+{
+    am_parts *parts = &device_copy->parts;
+    *parts = *device_copy->call.parts;
+    device_copy->part_data = allocate(parts->held.length * sizeof(void *));
+    for (size_t i = 0; i < parts->held.length; i++) {
+        am_tensor part = {.data = (void *)parts->data[i]};
+        point_at_device(device_copy, &part);
+        device_copy->part_data[i] = part.data;
+    }
+    parts->data = device_copy->part_data;
+    device_copy->call.parts = parts;
+}
+
 const am_call *device_copy_open(struct device_copy *device_copy, int rank, const am_call *call)
 {
     *device_copy = (struct device_copy){.call = *call};
     if (!test_device || (device_copy->device = test_device->of_rank(rank)).kind == AM_DEVICE_CPU)
         return &device_copy->call;
-    take_in(device_copy, &call->in);
-    take_in(device_copy, &call->out);
+    am_tensor input = call->in;
+    size_t inputs = call->parts ? call->parts->held.length : 1;
+    for (size_t i = 0; i < inputs; i++) {
+        input.data = call->parts ? (void *)call->parts->data[i] : input.data;
+        take_in(device_copy, &input, true);
+    }
+    take_in(device_copy, &call->out, false);
     for (int i = 0; i < device_copy->count; i++) {
         device_copy->ranges[i].skew = (uintptr_t)device_copy->ranges[i].host % ALIGNMENT;
         device_copy->ranges[i].memory = test_device->allocate(
@@ -63,11 +85,14 @@ const am_call *device_copy_open(struct device_copy *device_copy, int rank, const
     }
     point_at_device(device_copy, &device_copy->call.in);
     point_at_device(device_copy, &device_copy->call.out);
+    if (call->parts)
+        point_parts_at_device(device_copy);
     return &device_copy->call;
 }
 
 void device_copy_close(struct device_copy *device_copy)
 {
+    free(device_copy->part_data);
     for (int i = 0; i < device_copy->count; i++) {
         copy_range(device_copy, i, false);
         test_device->release(device_copy->device, device_copy->ranges[i].memory,

@@ -24,6 +24,8 @@ void hidden_device_on_fence(void (*hook)(void));
 /* A call whose tensors, with 32 bytes around them, have been copied to the rank's device. */
 struct device_copy {
     am_call call;
+    am_parts parts;
+    const void **part_data;
     am_device device;
     int count;
     struct {

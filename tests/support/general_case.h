@@ -5,6 +5,8 @@
 #include "support/split_case.h"
 #include "support/sweep.h"
 
+enum { MOST_LEAVES = 200 };
+
 /* Not to be copied: the call points into it. */
 struct general_case {
     am_call call;
@@ -16,6 +18,13 @@ struct general_case {
     bool checks_lengths;
     bool falls_short; /* the call must give AM_ERR_CAPACITY, and name short_rank */
     int short_rank;
+
+    /* Those of extended_case.c only. */
+    am_parts parts;
+    const void *part_data[MOST_LEAVES];
+    double part_factors[MOST_LEAVES];
+    am_operation operation;
+    size_t width;
 };
 
 /* Each of these fills in a case. */
@@ -28,6 +37,9 @@ void generate_all_to_all_along(struct generator *gen, struct general_case *test)
 void generate_broadcast(struct generator *gen, struct general_case *test);
 void generate_ragged_gather(struct generator *gen, struct general_case *test); /* or all-gather */
 void generate_exchange(struct generator *gen, struct general_case *test);
+void generate_over_parts(struct generator *gen, struct general_case *test);
+void generate_combined_or_converted(struct generator *gen, struct general_case *test);
+void generate_scan(struct generator *gen, struct general_case *test); /* or exclusive */
 
 /* To fill one in by hand. These free the array. */
 void general_case_input(struct generator *gen, struct general_case *test, struct array input);

@@ -217,8 +217,9 @@ bool oracle_defined(am_dtype dtype, am_op op)
         return !is_float;
     case AM_SCALED_SUM:
         return is_float;
+    default:
+        return false;
     }
-    return false;
 }
 
 void oracle_reduce(const void *const *inputs, const double *factors, int parts, void *out,
@@ -232,6 +233,29 @@ void oracle_reduce(const void *const *inputs, const double *factors, int parts, 
             bits = type->exponent_bits ? reduce_floats(&column) : reduce_integers(&column);
         memcpy((char *)out + index * type->bytes, &bits, type->bytes);
     }
+}
+
+void oracle_identity(void *element, am_dtype dtype, am_op op)
+{
+    const struct type *type = &types[dtype];
+    bool is_min = op == AM_MIN || op == AM_MINIMUM, is_max = op == AM_MAX || op == AM_MAXIMUM;
+    uint64_t bits = op == AM_PROD;
+    if (type->exponent_bits && (is_min || is_max))
+        bits = (infinity_bits(type) - type->no_infinity) | (is_max ? sign_bit(type) : 0);
+    else if (type->exponent_bits)
+        bits = encode(type, (double)bits);
+    else if (type->is_signed && (is_min || is_max))
+        bits = sign_bit(type) - is_min;
+    else if (is_min || op == AM_AND)
+        bits = dtype == AM_BOOL ? 1 : UINT64_MAX;
+    memcpy(element, &bits, type->bytes);
+}
+
+double oracle_value(const void *data, size_t index, am_dtype dtype)
+{
+    struct column column = {&data, .index = index, .dtype = dtype};
+    return types[dtype].exponent_bits ? decode(&types[dtype], bits_of_part(&column, 0))
+                                      : (double)integer_leaf(&column, 0);
 }
 
 void oracle_convert(am_dtype to_type, void *to, am_dtype from_type, const void *from, size_t count)

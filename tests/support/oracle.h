@@ -10,7 +10,12 @@ bool oracle_defined(am_dtype dtype, am_op op);
 void oracle_reduce(const void *const *inputs, const double *factors, int parts, void *out,
                    size_t count, am_dtype dtype, am_op op);
 
-/* Between two float types. */
+void oracle_identity(void *element, am_dtype dtype, am_op op);
+
+/* An element of a numeric type. */
+double oracle_value(const void *data, size_t index, am_dtype dtype);
+
+/* Between two float types, or from any numeric type to itself. */
 void oracle_convert(am_dtype to_type, void *to, am_dtype from_type, const void *from, size_t count);
 
 /* Seeded elements of a numeric type. Floats differ in magnitude, so the order of a sum shows, and

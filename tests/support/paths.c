@@ -5,8 +5,8 @@
 #include "support/calls.h"
 #include "support/placement.h"
 
-static const char *const algorithms[] = {"local",  "one-shot", "two-shot",
-                                         "direct", "eager",    "rendezvous"};
+static const char *const algorithms[] = {"local", "one-shot",   "two-shot", "direct",
+                                         "eager", "rendezvous", "binomial"};
 
 /* With teams, each algorithm counts for those of a flat communicator whose place it takes. */
 static const struct {

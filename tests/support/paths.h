@@ -10,7 +10,8 @@ enum {
     TWO_SHOT = 1 << 2,
     DIRECT = 1 << 3,
     EAGER = 1 << 4,
-    RENDEZVOUS = 1 << 5
+    RENDEZVOUS = 1 << 5,
+    BINOMIAL = 1 << 6
 };
 #define ZERO_COPY(paths) ((paths) << 8)
 

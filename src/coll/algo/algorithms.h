@@ -6,7 +6,8 @@
 
 extern const struct am__algorithm am__local, am__one_shot, am__two_shot, am__direct,
     am__direct_reduce_scatter, am__tree, am__hierarchical, am__hierarchical_all_to_all,
-    am__rabenseifner, am__relay_broadcast, am__ring_all_gather, am__device_offload;
+    am__rabenseifner, am__relay_broadcast, am__ring_all_gather, am__device_offload,
+    am__one_shot_subtrees, am__one_shot_scan, am__binomial, am__doubling_scan;
 
 /* Describes a collective as a device op, but for its factors. */
 void am__describe_collective_op(struct am__device_op *op, const struct am__coll_args *args);

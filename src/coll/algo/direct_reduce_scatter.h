@@ -10,7 +10,9 @@ struct am__share {
 };
 
 struct am__reduce_scatter {
-    size_t chunk;
+    size_t chunk;   /* of the input */
+    size_t wide;    /* bytes in an element of a partial; 0 unless the reduction is by subtrees */
+    char *partials; /* then, for this rank's own */
     struct am__chunk_transfer own;    /* the range of the input that this rank reduces */
     struct am__share *outgoing, *end; /* the caller sets the first, with room for every rank */
 };

@@ -22,6 +22,8 @@ struct am__upward {
     const struct am__downward *down; /* NULL unless it is an all-reduce */
     struct am__reduction reduction;
     struct am__term *terms;
+    size_t term_bytes;
+    char *own_partials; /* in a reduction by subtrees, for a piece of level 1 */
     /* Buffers are taken from those last given back, which are still in the cache. */
     struct am__tile_buffer *spare;
     char *unused;

@@ -1,6 +1,9 @@
 /* The reduce-scatter of the hierarchical collectives. At level 1 ranks send their own values to a
  * tile's holder, or it reads them in place. Above that, a chunk has the same piece of each of the
- * sender's partials. The holder reduces a piece once every child's chunk of it is there. */
+ * sender's partials. The holder reduces a piece once every child's chunk of it is there.
+ *
+ * In a reduction by subtrees (coll/forest.h) level 1 takes partials too, and a child that holds no
+ * leaf sends nothing. */
 #include "coll/algo/hierarchical.h"
 #include "coll/partials.h"
 
@@ -16,9 +19,9 @@ static struct am__tile_filter filter_of(const struct am__teams *teams, int level
 static size_t piece_bytes(const struct am__collective *call, int level)
 {
     const struct am__tuning *tuning = &call->link->tuning;
-    size_t chunk = level > call->link->teams->host_level ? tuning->remote_chunk
-                   : level == 1 && call->zero_copy       ? tuning->zero_copy_chunk
-                                                         : tuning->pair_chunk;
+    size_t chunk = level > call->teams->host_level ? tuning->remote_chunk
+                   : level == 1 && call->zero_copy ? tuning->zero_copy_chunk
+                                                   : tuning->pair_chunk;
     size_t elements = chunk / am__message_width(call, level);
     return (elements < GRAIN ? elements : elements / GRAIN * GRAIN) * call->args.in.width;
 }
@@ -26,13 +29,14 @@ static size_t piece_bytes(const struct am__collective *call, int level)
 size_t am__upward_init(struct am__upward *up, const struct am__collective *call,
                        const struct am__tiling *tiling)
 {
-    const struct am__teams *teams = call->link->teams;
+    const struct am__teams *teams = call->teams;
     up->tiling = tiling;
     up->reduction = am__reduction_of(&call->args);
     up->partial_bytes = tiling->bytes / call->args.in.width * am__partial_width(&up->reduction);
     up->buffer_bytes =
         am__round_up(AM__LINE + up->partial_bytes * (size_t)teams->most_subtrees, AM__LINE);
     up->results = (struct am__tile_queue){.room = call->args.has_out ? 0 : OUTGOING};
+    up->term_bytes = 0;
     size_t buffers = up->results.room;
     size_t window = WINDOW_BYTES / (size_t)call->link->desc.local_size /
                     am__max(up->buffer_bytes, AM__DESCRIPTION_BYTES);
@@ -40,6 +44,8 @@ size_t am__upward_init(struct am__upward *up, const struct am__collective *call,
         const struct am__level *own = &teams->own[level];
         struct am__upward_level *at = &up->levels[level];
         at->piece = piece_bytes(call, level);
+        up->term_bytes = am__max(
+            up->term_bytes, am__round_up((size_t)own->subtree_count * sizeof *up->terms, AM__LINE));
         at->above = above;
         at->filling = NULL;
         above = own->children > 1 ? level : above;
@@ -52,15 +58,16 @@ size_t am__upward_init(struct am__upward *up, const struct am__collective *call,
         }
     }
     /* A tile has two buffers while it is reduced from one level's to the next's. */
-    return am__min(buffers, 2 * tiling->count) * up->buffer_bytes +
-           (size_t)teams->size * sizeof *up->terms + AM__LINE;
+    return (am__min(buffers, 2 * tiling->count) + call->args.by_subtrees) * up->buffer_bytes +
+           up->term_bytes;
 }
 
 am_status am__upward_start(struct am__upward *up, struct am__collective *call, char *scratch)
 {
-    const struct am__teams *teams = call->link->teams;
+    const struct am__teams *teams = call->teams;
     up->terms = (struct am__term *)scratch;
-    up->unused = scratch + am__round_up((size_t)teams->size * sizeof *up->terms, AM__LINE);
+    up->own_partials = scratch + up->term_bytes;
+    up->unused = up->own_partials + (call->args.by_subtrees ? up->buffer_bytes : 0);
     up->spare = NULL;
     for (int level = 1; level <= teams->top; level++) {
         const struct am__level *own = &teams->own[level];
@@ -75,7 +82,7 @@ am_status am__upward_start(struct am__upward *up, struct am__collective *call, c
     for (int child = 0; child < teams->own[1].children; child++) {
         int peer = am__leader_of_child(teams, 1, child);
         const struct am__header *header = am__header_from(&call->exchange, peer);
-        if (call->args.op == AM_SCALED_SUM)
+        if (call->args.op == AM_SCALED_SUM && !call->args.by_subtrees)
             call->reducer.factors[peer] = header->own.factor;
         if (!call->zero_copy || peer == call->link->rank)
             continue;
@@ -130,6 +137,7 @@ struct piece {
     size_t count;         /* of elements */
     size_t wide_at;       /* where it starts in each of a buffer's partials, */
     size_t wide_bytes;    /* and its length there */
+    bool has_inputs;      /* and not partials */
     bool ends_tile;
 };
 
@@ -148,6 +156,7 @@ static void find_piece(struct piece *piece, struct am__upward *up,
     piece->count = piece->bytes / width;
     piece->wide_at = stream->at / width * wide;
     piece->wide_bytes = piece->count * wide;
+    piece->has_inputs = level == 1 && !call->args.by_subtrees;
     piece->ends_tile = stream->at + piece->bytes == range.length;
 }
 
@@ -164,17 +173,23 @@ static void pass_piece(struct am__upward *up, const struct am__teams *teams,
         am__next_tile(up->tiling, stream->tile + 1, filter_of(teams, piece->level, piece->child));
 }
 
+static void find_part(struct am__layout *part, const struct am__upward *up,
+                      const struct am__collective *call, const struct piece *piece)
+{
+    am__outgoing_part(&call->args, up->tiling->tiles[piece->stream->tile].owner, part);
+}
+
 static void view_input(struct am__view *view, const struct am__upward *up,
                        const struct am__collective *call, const struct piece *piece)
 {
     struct am__layout part;
-    am__outgoing_part(&call->args, up->tiling->tiles[piece->stream->tile].owner, &part);
+    find_part(&part, up, call, piece);
     am__view_of(view, &part);
 }
 
 static size_t chunk_bytes(const struct am__teams *teams, const struct piece *piece, int child)
 {
-    return piece->level == 1
+    return piece->has_inputs
                ? piece->bytes
                : piece->wide_bytes * (size_t)teams->own[piece->level].child_subtrees[child];
 }
@@ -194,19 +209,34 @@ static bool send_partials(const struct am__upward *up, struct am__link *link,
     return true;
 }
 
+static bool send_own_partials(const struct am__upward *up, struct am__collective *call,
+                              const struct piece *piece, int peer, size_t bytes)
+{
+    struct am__layout part;
+    find_part(&part, up, call, piece);
+    char *slot = am__reserve_bytes(call->link, AM__COLL_DATA, peer, bytes);
+    if (!slot || !am__make_partials(call, &part, piece->offset, piece->count, slot))
+        return false;
+    am__publish(call->link, AM__COLL_DATA, peer, bytes);
+    return true;
+}
+
 static bool send_piece(struct am__upward *up, struct am__collective *call,
                        const struct piece *piece)
 {
-    const struct am__teams *teams = call->link->teams;
+    const struct am__teams *teams = call->teams;
     int peer = am__holder_in_child(teams, &piece->route, piece->level, piece->child);
     size_t bytes = chunk_bytes(teams, piece, teams->own[piece->level].own_child);
-    if (piece->level == 1) {
+    if (!bytes)
+        return true;
+    if (piece->has_inputs) {
         struct am__chunk_transfer transfer;
         view_input(&transfer.view, up, call, piece);
         am__set_range(&transfer, piece->offset, bytes);
         if (!am__send_chunk(call->link, AM__COLL_DATA, peer, &transfer, bytes))
             return false;
-    } else if (!send_partials(up, call->link, piece, peer, bytes)) {
+    } else if (piece->level == 1 ? !send_own_partials(up, call, piece, peer, bytes)
+                                 : !send_partials(up, call->link, piece, peer, bytes)) {
         return false;
     }
     am__count_sent(call->task, peer, bytes);
@@ -225,14 +255,14 @@ static bool peek_chunks(struct arrivals *from, struct am__collective *call,
 {
     struct am__link *link = call->link;
     from->in_place = piece->level == 1 && call->zero_copy;
-    for (int child = 0; child < link->teams->own[piece->level].children; child++) {
+    for (int child = 0; child < call->teams->own[piece->level].children; child++) {
         int peer = from->peers[child] =
-            am__holder_in_child(link->teams, &piece->route, piece->level, child);
-        if (child == piece->child || from->in_place)
+            am__holder_in_child(call->teams, &piece->route, piece->level, child);
+        if (child == piece->child || from->in_place || !chunk_bytes(call->teams, piece, child))
             continue;
         if (!(from->chunks[child] = am__peek(link, AM__COLL_DATA, peer)))
             return false;
-        if (am__peeked_bytes(link, AM__COLL_DATA, peer) != chunk_bytes(link->teams, piece, child))
+        if (am__peeked_bytes(link, AM__COLL_DATA, peer) != chunk_bytes(call->teams, piece, child))
             return am__fail_garbled(link, peer);
     }
     return true;
@@ -245,7 +275,7 @@ static bool find_inputs(struct arrivals *from, const struct am__upward *up,
     struct am__view input;
     view_input(&input, up, call, piece);
     const char *own = am__view_piece(&input, piece->offset, piece->bytes);
-    for (int child = 0; from->in_place && child < call->link->teams->own[1].children; child++)
+    for (int child = 0; from->in_place && child < call->teams->own[1].children; child++)
         if (child != piece->child)
             from->chunks[child] =
                 call->attached[2 * (size_t)from->peers[child]].base + (own - call->args.in.base);
@@ -254,18 +284,29 @@ static bool find_inputs(struct arrivals *from, const struct am__upward *up,
                                     call->reducer.bounce);
 }
 
+static bool find_own_partials(struct arrivals *from, const struct am__upward *up,
+                              struct am__collective *call, const struct piece *piece)
+{
+    struct am__layout part;
+    find_part(&part, up, call, piece);
+    return (from->chunks[piece->child] =
+                am__find_partials(call, &part, piece->offset, piece->count, up->own_partials));
+}
+
 static struct am__terms list_terms(const struct am__upward *up, const struct am__collective *call,
                                    const struct piece *piece, const struct arrivals *from)
 {
-    const struct am__level *own = &call->link->teams->own[piece->level];
+    const struct am__level *own = &call->teams->own[piece->level];
     for (int i = 0; i < own->subtree_count; i++) {
         const struct am__subtree *subtree = &own->subtrees[i];
-        size_t stride = subtree->child == piece->child ? up->partial_bytes : piece->wide_bytes;
-        up->terms[i] = (struct am__term){subtree->first, subtree->ranks,
-                                         from->chunks[subtree->child] + subtree->index * stride,
-                                         call->reducer.factors[subtree->first]};
+        size_t stride = subtree->child == piece->child && piece->level > 1 ? up->partial_bytes
+                                                                           : piece->wide_bytes;
+        up->terms[i] =
+            (struct am__term){subtree->first, subtree->leaves,
+                              from->chunks[subtree->child] + (size_t)subtree->index * stride,
+                              piece->has_inputs ? call->reducer.factors[subtree->first] : 1};
     }
-    return (struct am__terms){up->terms, own->subtree_count, piece->level == 1};
+    return (struct am__terms){up->terms, own->subtree_count, piece->has_inputs};
 }
 
 /* Where the reduced tile waits; NULL if it goes to the output. */
@@ -276,7 +317,7 @@ static struct am__tile_queue *queue_after(struct am__upward *up, const struct am
     int above = up->levels[piece->level].above;
     if (!above)
         return call->args.has_out ? NULL : &up->results;
-    int child = tile->level >= above ? call->link->teams->own[above].own_child : tile->child;
+    int child = tile->level >= above ? call->teams->own[above].own_child : tile->child;
     return &up->levels[above].streams[child].queue;
 }
 
@@ -313,18 +354,18 @@ static bool reduce_piece(struct am__upward *up, struct am__collective *call,
         return false;
     if (piece->level > 1)
         from.chunks[piece->child] = piece->stream->queue.first->values + piece->wide_at;
-    else if (!find_inputs(&from, up, call, piece))
+    else if (!(piece->has_inputs ? find_inputs : find_own_partials)(&from, up, call, piece))
         return false;
     if (from.in_place && !am__begin_read(link, call->number))
         return false;
     reduce_terms(up, call, piece, list_terms(up, call, piece, &from));
-    if ((from.in_place && !am__end_read(link, call->number)) || am__device_failed(&call->args))
+    if ((from.in_place && !am__end_read(link, call->number)) || am__has_failed_locally(&call->args))
         return false;
-    for (int child = 0; child < link->teams->own[piece->level].children; child++) {
-        if (child != piece->child && !from.in_place)
+    for (int child = 0; child < call->teams->own[piece->level].children; child++) {
+        if (child != piece->child && !from.in_place && chunk_bytes(call->teams, piece, child))
             am__release(link, AM__COLL_DATA, from.peers[child]);
         call->task->stats.bytes_received +=
-            child == piece->child ? 0 : chunk_bytes(link->teams, piece, child);
+            child == piece->child ? 0 : chunk_bytes(call->teams, piece, child);
     }
     if (queue && piece->ends_tile) {
         enqueue(queue, at->filling);
@@ -355,7 +396,7 @@ static bool has_turn(const struct am__upward *up, const struct am__teams *teams,
  */
 bool am__upward_step(struct am__upward *up, struct am__collective *call, bool *done)
 {
-    const struct am__teams *teams = call->link->teams;
+    const struct am__teams *teams = call->teams;
     bool moved = false;
     for (int level = 1; level <= teams->top; level++) {
         const struct am__level *own = &teams->own[level];

@@ -39,7 +39,7 @@ static size_t most_pieces(const struct am__router_stop *ranks, const struct am__
     for (int level = 1; level <= teams->top; level++) {
         size_t senders = 0, receivers = 0;
         for (int i = 0; i < teams->own[level].subtree_count; i++)
-            senders += teams->own[level].subtrees[i].ranks;
+            senders += teams->own[level].subtrees[i].leaves;
         for (int rank = 0; rank < teams->size; rank++)
             receivers += ranks[rank].level >= level;
         most = am__max(most, senders * receivers);

@@ -8,8 +8,9 @@ enum { SHORTEST_LOCAL_TILE = 1 << 10, SHORTEST_REMOTE_TILE = 8 << 10, GRAIN = 16
 size_t am__message_width(const struct am__collective *call, int level)
 {
     const struct am__reduction reduction = am__reduction_of(&call->args);
-    return level == 1 ? call->args.in.width
-                      : am__partial_width(&reduction) * (size_t)call->link->teams->most_subtrees;
+    return level == 1 && !call->args.by_subtrees
+               ? call->args.in.width
+               : am__partial_width(&reduction) * (size_t)call->teams->most_subtrees;
 }
 
 static size_t part_bytes(const struct am__coll_args *args, int rank)

@@ -33,7 +33,7 @@ static am_status start(struct am__collective *call, void *memory)
         am__reduce_scatter_start(call, &state->shares, true,
                                  state->reads_outputs ? tuning->zero_copy_chunk : tuning->chunk));
     AM__EACH_PEER (peer, call->link) {
-        am_range share = am__even_share(args, peer, AM__LINE);
+        am_range share = am__even_share(args, peer, am__share_grain(args));
         if (share.length && !keeps_results(args, peer)) {
             state->end->transfer.view = call->reducer.out;
             am__set_range(&state->end->transfer, share.start, share.length);
