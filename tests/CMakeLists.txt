@@ -91,7 +91,8 @@ if(ALLMESH_TRANSFER)
                       LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup)
 endif()
 
-foreach(source reduce/time_exact.c reduce/time_kernels.c trace/time_tracing.c transport/measure_memory.c)
+foreach(source coll/time_parts.c reduce/time_exact.c reduce/time_kernels.c trace/time_tracing.c
+               transport/measure_memory.c)
   cmake_path(GET source STEM program)
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE test_support)

@@ -24,6 +24,15 @@ class Options(TypedDict, total=False):
     factor: float  # this rank's, for the operation "scaled_sum"
 
 
+class ScanOptions(Options, total=False):
+    out_dtype: str  # reads out's bytes as this float type; in a reduce, all ranks give it
+
+
+class ReductionOptions(ScanOptions, total=False):
+    parts: int  # of the whole job; the data is then a stack of those that this rank holds
+    first_part: int  # of that stack; by default, where a balanced split has it
+
+
 class _Findings(NamedTuple):
     source: int | None = None  # of a receive
     counts: list[int] | None = None  # of a ragged call: how much came from each rank
@@ -79,7 +88,12 @@ class Calls(ABC, Generic[Result]):
 
     @guarded
     def all_reduce(
-        self, data: Array, out: Array = None, *, op: str = "sum", **options: Unpack[Options]
+        self,
+        data: Array,
+        out: Array = None,
+        *,
+        op: str = "sum",
+        **options: Unpack[ReductionOptions],
     ) -> Result:
         """Gives every rank the reduction, in `out` or else in place."""
         return self._call("all_reduce", data, data if out is None else out, {"op": op, **options})
@@ -92,11 +106,26 @@ class Calls(ABC, Generic[Result]):
         *,
         op: str = "sum",
         root: int = 0,
-        **options: Unpack[Options],
+        **options: Unpack[ReductionOptions],
     ) -> Result:
         """Gives the root the reduction, in `out` or else in place."""
         out = None if root != self.rank else data if out is None else out
         return self._call("reduce", data, out, {"op": op, "root": root, **options})
+
+    @guarded
+    def scan(
+        self, data: Array, out: Array = None, *, op: str = "sum", **options: Unpack[ScanOptions]
+    ) -> Result:
+        """Gives each rank the reduction of itself and all lower ranks, in `out` or in place."""
+        return self._call("scan", data, data if out is None else out, {"op": op, **options})
+
+    @guarded
+    def exclusive_scan(
+        self, data: Array, out: Array = None, *, op: str = "sum", **options: Unpack[ScanOptions]
+    ) -> Result:
+        """The same without the rank itself. Rank 0 gets the operation's identity."""
+        fields = {"op": op, **options}
+        return self._call("exclusive_scan", data, data if out is None else out, fields)
 
     @guarded
     def all_gather(
@@ -140,7 +169,7 @@ class Calls(ABC, Generic[Result]):
         op: str = "sum",
         dim: int = 0,
         counts: Counts = None,
-        **options: Unpack[Options],
+        **options: Unpack[ReductionOptions],
     ) -> Result:
         """Gives each rank its share of the reduction."""
         fields = {"op": op, "dim": dim, "counts": counts, **options}

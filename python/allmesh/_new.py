@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from allmesh import _core
-from allmesh._calls import Counts, Message, Options
+from allmesh._calls import Counts, Message, Options, ReductionOptions, ScanOptions
 from allmesh._guard import preparing, starts_with
 
 if TYPE_CHECKING:
@@ -61,6 +62,18 @@ class NewArrays:
         start, end = _core.split_range(length, comm.size, comm.rank, 1, None)
         return self._resized(whole, dim, end - start)
 
+    def _reduced(self, array: Any, options: Mapping[str, Any]) -> Any:
+        """An array like the whole result of a reduction, which takes no memory."""
+        name = options.get("out_dtype")
+        if name is not None and name not in ("f16", "f32", "f64"):
+            raise ValueError(f'a new array cannot have the out_dtype "{name}"; use f16, f32 or f64')
+        element = self._numpy.empty((), _NUMBERS[name] if name else array.dtype)
+        return self._numpy.broadcast_to(element, array.shape[options.get("parts") is not None :])
+
+    def _result(self, array: Any, options: Mapping[str, Any]) -> Any:
+        form = self._reduced(array, options)
+        return self._numpy.empty(form.shape, form.dtype)
+
     def _from_root(self, data: object, root: int) -> tuple[Any, Any, bool]:
         """The root's array or None; one like it that takes no memory; whether it was a scalar."""
         with preparing(self._comm, "broadcast"):
@@ -70,23 +83,73 @@ class NewArrays:
         return array, self._numpy.broadcast_to(self._numpy.empty((), dtype), shape), is_plain
 
     @starts_with("all_reduce")
-    def all_reduce(self, data: object, *, op: str = "sum", **options: Unpack[Options]) -> Any:
+    def all_reduce(
+        self, data: object, *, op: str = "sum", **options: Unpack[ReductionOptions]
+    ) -> Any:
         with preparing(self._comm, "all_reduce"):
             array = self._numpy.asarray(data)
-            out = self._numpy.empty(array.shape, array.dtype)
+            out = self._result(array, options)
         self._comm.all_reduce(array, out, op=op, **options)
         return _like(data, out)
 
     @starts_with("reduce")
     def reduce(
-        self, data: object, *, op: str = "sum", root: int = 0, **options: Unpack[Options]
+        self, data: object, *, op: str = "sum", root: int = 0, **options: Unpack[ReductionOptions]
     ) -> Any:
         """None, except on the root."""
         with preparing(self._comm, "reduce"):
             array = self._numpy.asarray(data)
-            out = self._numpy.empty(array.shape, array.dtype) if self._comm.rank == root else None
+            out = self._result(array, options) if self._comm.rank == root else None
         self._comm.reduce(array, out, op=op, root=root, **options)
         return _like(data, out)
+
+    @starts_with("scan")
+    def scan(self, data: object, *, op: str = "sum", **options: Unpack[ScanOptions]) -> Any:
+        with preparing(self._comm, "scan"):
+            array = self._numpy.asarray(data)
+            out = self._result(array, options)
+        self._comm.scan(array, out, op=op, **options)
+        return _like(data, out)
+
+    @starts_with("exclusive_scan")
+    def exclusive_scan(
+        self, data: object, *, op: str = "sum", **options: Unpack[ScanOptions]
+    ) -> Any:
+        with preparing(self._comm, "exclusive_scan"):
+            array = self._numpy.asarray(data)
+            out = self._result(array, options)
+        self._comm.exclusive_scan(array, out, op=op, **options)
+        return _like(data, out)
+
+    def _search(self, op: str, share: object, first_index: int) -> tuple[Any, Any]:
+        numpy = self._numpy
+        with preparing(self._comm, "all_reduce"):
+            array = numpy.asarray(share)
+            if not array.ndim or array.dtype.kind not in "fiu" or first_index < 0:
+                raise ValueError(f"{op} needs rows of real numbers, and a first_index of 0 or more")
+            winners = numpy.zeros(array.shape[:-1], [("value", "f8"), ("index", "i8")])
+            winners["index"] = -1
+            if array.shape[-1]:
+                places = array.argmax(-1) if op == "arg_max" else array.argmin(-1)
+                values = numpy.take_along_axis(array, numpy.expand_dims(places, -1), -1)[..., 0]
+                if array.dtype.kind != "f" and (abs(values.astype("f8")) >= 2**53).any():
+                    raise ValueError(f"{op} compares in f64, which cannot hold these integers")
+                winners["value"], winners["index"] = values, places + first_index
+        self._comm.all_reduce(winners, op=op)
+        return _like(0, winners["value"].copy()), _like(0, winners["index"].copy())
+
+    @starts_with("all_reduce")
+    def arg_max(self, share: object, first_index: int) -> tuple[Any, Any]:
+        """The greatest value and its index, for each row of an array that is split along its rows.
+
+        This rank's share starts at `first_index`. A NaN wins, and of equal values the first.
+        """
+        return self._search("arg_max", share, first_index)
+
+    @starts_with("all_reduce")
+    def arg_min(self, share: object, first_index: int) -> tuple[Any, Any]:
+        """As arg_max, for the least value."""
+        return self._search("arg_min", share, first_index)
 
     @starts_with("all_gather")
     def all_gather(
@@ -133,11 +196,11 @@ class NewArrays:
         dim: int = 0,
         counts: Counts = None,
         stack: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[ReductionOptions],
     ) -> Any:
         with preparing(self._comm, "reduce_scatter"):
             array = self._numpy.asarray(data)
-            out = self._share(array, dim, counts, stack)
+            out = self._share(self._reduced(array, options), dim, counts, stack)
         self._comm.reduce_scatter(array, out, op=op, dim=dim, counts=counts, **options)
         return _like(data, out)
 

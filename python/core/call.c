@@ -18,7 +18,7 @@ static bool read_call(PyObject *arguments, struct posted *call)
     return PyArg_ParseTuple(arguments, "OsOOO!", &call->comm, &kind, &in, &out, &PyDict_Type,
                             &fields) &&
            to_handle(call->comm, &call->handle) && is_open(call->handle) &&
-           describe(&call->description, am_size(call->handle->comm), kind, in, out, fields);
+           describe(&call->description, call->handle->comm, kind, in, out, fields);
 }
 
 /* A ragged call that lacked room has still learnt the counts, for its exception to tell. */

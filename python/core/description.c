@@ -67,8 +67,13 @@ static bool read_field(struct description *description, const char *name, PyObje
                    {"tag", "i", &call->tag},
                    {"dim", "i", &call->dim},
                    {"concat_dim", "i", &call->concat_dim},
+                   {"parts", "i", &description->parts.total},
+                   {"first_part", "i", &description->first_part},
                    {"factor", "d", &call->factor},
                    {"timeout", "d", &call->timeout}};
+    if (!strcmp(name, "parts"))
+        call->parts = &description->parts;
+    description->has_first_part |= !strcmp(name, "first_part");
     if (!strcmp(name, "op"))
         return read_word(value, name, &word) && succeeded(am_op_parse(word, &call->op));
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
@@ -78,6 +83,8 @@ static bool read_field(struct description *description, const char *name, PyObje
     if (!strcmp(name, "dtype"))
         return read_word(value, name, &word) &&
                succeeded(am_dtype_parse(word, &description->dtype));
+    if (!strcmp(name, "out_dtype"))
+        return read_word(value, name, &word) && succeeded(am_dtype_parse(word, &call->out_dtype));
     if (!strcmp(name, "label"))
         return read_text(value, &description->label, &call->label);
     if (!strcmp(name, "_refusal"))
@@ -151,6 +158,43 @@ static bool stack(struct description *description, bool has_in, bool has_out)
     return false;
 }
 
+/* The input is a stack of this rank's parts, and becomes the form of one of them. */
+static bool take_parts(struct description *description)
+{
+    am_call *call = &description->call;
+    am_tensor stack = call->in;
+    am_range *held = &description->parts.held;
+    if (!stack.ndim || description->first_part < 0) {
+        PyErr_SetString(PyExc_ValueError, stack.ndim
+                                              ? "first_part is negative"
+                                              : "the parts must be stacked along dimension 0");
+        return false;
+    }
+    *held = (am_range){(size_t)description->first_part, stack.shape[0]};
+    if (!description->has_first_part && description->parts.total > 0) {
+        am_split_range(NULL, (size_t)description->parts.total, description->ranks,
+                       description->rank, held);
+        held->length = stack.shape[0];
+    }
+    size_t count = held->length <= AM_MAX_PARTS ? held->length : 0; /* or the call refuses them */
+    description->parts.data = description->part_data = PyMem_Calloc(count, sizeof(void *));
+    description->parts.factors = description->part_factors = PyMem_Calloc(count, sizeof(double));
+    if (!description->part_data || !description->part_factors)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++) {
+        if (!succeeded(am_tensor_slice(&stack, 0, (am_range){i, 1}, &call->in)))
+            return false;
+        description->part_data[i] = call->in.data;
+        description->part_factors[i] = call->factor;
+    }
+    am_tensor *part = &call->in;
+    part->ndim--;
+    memmove(part->shape, part->shape + 1, (size_t)part->ndim * sizeof *part->shape);
+    memmove(part->strides, part->strides + 1, (size_t)part->ndim * sizeof *part->strides);
+    part->repeated = count > 0; /* as a slice has all of its strides, even those of 0 */
+    return true;
+}
+
 static bool read_arrays(struct description *description, PyObject *in, PyObject *out)
 {
     am_call *call = &description->call;
@@ -160,14 +204,19 @@ static bool read_arrays(struct description *description, PyObject *in, PyObject 
         return true;
     if (!has_in && !has_out && call->kind != AM_BARRIER)
         return refuse_value("the array", Py_None);
-    if (has_out &&
-        !hold_array(&description->out, out, ARRAY_WRITTEN | ARRAY_MAY_BE_COPIED, dtype, &call->out))
+    if (in == out && (call->parts || call->out_dtype)) {
+        PyErr_Format(PyExc_ValueError, "a call with %s needs an out",
+                     call->parts ? "parts" : "out_dtype");
+        return false;
+    }
+    if (has_out && !hold_array(&description->out, out, ARRAY_WRITTEN | ARRAY_MAY_BE_COPIED,
+                               call->out_dtype ? call->out_dtype : dtype, &call->out))
         return false;
     if (in == out)
         call->in = call->out;
     else if (has_in && !hold_array(&description->in, in, ARRAY_MAY_BE_COPIED, dtype, &call->in))
         return false;
-    if (!stack(description, has_in, has_out))
+    if ((call->parts && !take_parts(description)) || !stack(description, has_in, has_out))
         return false;
     int ndim = has_in ? call->in.ndim : call->out.ndim;
     count_from_start(&call->dim, ndim);
@@ -193,13 +242,14 @@ static bool refuse_with_exception(struct description *description)
     return told;
 }
 
-bool describe(struct description *description, int ranks, const char *kind, PyObject *in,
+bool describe(struct description *description, const am_comm *comm, const char *kind, PyObject *in,
               PyObject *out, PyObject *fields)
 {
     *description = (struct description){
         .call = {sizeof(am_call), AM_ALL_REDUCE, .envelope = &description->envelope},
-        .ranks = ranks};
-    while (description->call.kind <= AM_EXCHANGE &&
+        .rank = am_rank(comm),
+        .ranks = am_size(comm)};
+    while (description->call.kind <= AM_EXCLUSIVE_SCAN &&
            strcmp(am_kind_name(description->call.kind), kind) != 0)
         description->call.kind++;
     return (read_fields(description, fields) && read_arrays(description, in, out)) ||
@@ -213,7 +263,11 @@ void release_description(struct description *description)
     Py_CLEAR(description->label);
     Py_CLEAR(description->refusal);
     PyMem_Free(description->numbers);
+    PyMem_Free(description->part_data);
+    PyMem_Free(description->part_factors);
     description->numbers = NULL;
+    description->part_data = NULL;
+    description->part_factors = NULL;
 }
 
 PyObject *result_of(const struct description *description)

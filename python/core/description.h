@@ -8,8 +8,13 @@ struct description {
     am_call call;
     am_envelope envelope;
     am_dtype dtype;
+    am_parts parts;
+    int first_part;
+    bool has_first_part;
+    const void **part_data;
+    double *part_factors;
     bool stacks;
-    int ranks;
+    int rank, ranks;
     struct array in, out;
     size_t *numbers;
     PyObject *label, *refusal;
@@ -19,7 +24,7 @@ struct description {
 
 /* `fields` is a dict. Bad arguments become the call's refusal, so that every rank hears of them;
  * false means that no call can be made. Release the description either way. */
-bool describe(struct description *description, int ranks, const char *kind, PyObject *in,
+bool describe(struct description *description, const am_comm *comm, const char *kind, PyObject *in,
               PyObject *out, PyObject *fields);
 void release_description(struct description *description);
 
