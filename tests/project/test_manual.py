@@ -36,6 +36,7 @@ extern size_t n, count, tokens, features, own_features, *counts;
 extern int local_rank, misses;
 int omp_get_max_threads(void);
 am_rank_function run_rank;
+am_combine_function multiply_matrices;
 am_status save_progress(const am_progress *, void *);
 const char *copy_in(void *, int, void *, const am_device_runs *);
 const char *copy_out(void *, int, void *, const am_device_runs *);
