@@ -259,10 +259,8 @@ static uint64_t sign(const struct am__coll_args *args, const struct am__task *ta
         hash = am__fold(am__fold(hash, args->unevenness), task->salt);
     if (task->batch > 1)
         hash = am__fold(hash, task->batch);
-    for (const char *purpose = task->purpose; purpose && *purpose; purpose++)
-        hash = am__fold(hash, (uint64_t)*purpose);
-    hash = am__signature_of(hash);
-    return args->variant ? am__sign_variant(hash, args->variant) : hash;
+    uint64_t variant = am__fold_text(args->variant, task->purpose);
+    return variant ? am__sign_variant(am__signature_of(hash), variant) : am__signature_of(hash);
 }
 
 am_status am__check_args(struct am__coll_args *args, const struct am__task *task)

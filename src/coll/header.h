@@ -66,7 +66,14 @@ static inline uint64_t am__signature_of(uint64_t hash)
     return hash & ~(uint64_t)AM__FLAGS;
 }
 
-/* For a call with a variant: see args.h. */
+static inline uint64_t am__fold_text(uint64_t hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = am__fold(hash, (uint64_t)*text);
+    return hash;
+}
+
+/* For a call that has more to agree on: its variant (args.h), folded with its purpose. */
 static inline uint64_t am__sign_variant(uint64_t signature, uint64_t variant)
 {
     return am__signature_of(am__fold(signature, variant));

@@ -1,6 +1,6 @@
 #include "coll/reduction_args.h"
 
-#include "util/hash.h"
+#include "coll/header.h"
 
 static am_status check_parts(const struct am__coll_args *args, const am_call *call)
 {
@@ -87,8 +87,7 @@ am_status am__finish_extended(struct am__coll_args *args)
     const struct am__extended_args *extended = &args->extended;
     AM__TRY(check_overlap(args));
     args->variant = args->tells_run ? (uint64_t)extended->leaves.total : 0;
-    for (const char *name = args->op == AM_CUSTOM ? args->combiner.operation->name : NULL;
-         name && *name; name++)
-        args->variant = am__fold(args->variant, (uint64_t)*name);
+    if (args->op == AM_CUSTOM)
+        args->variant = am__fold_text(args->variant, args->combiner.operation->name);
     return am__converts(extended->in_dtype, extended->out_dtype) ? convert_layouts(args) : AM_OK;
 }

@@ -24,11 +24,8 @@ merge_quickly(am_comm *comm, const char *purpose, int64_t *words, size_t count, 
                                   (char *)words, (char *)words, count, .length = count};
     if (am__is_tracing(comm->tracer) || !am__check_small(&call, &comm->link))
         return AM__NOT_BEGUN;
-    /* As the engine signs it, in coll/args.c. */
-    uint64_t hash = am__fold(am__sign(AM_ALL_REDUCE, AM_SUM, 0, 0, 0, 1, false, AM_I64), count);
-    for (; *purpose; purpose++)
-        hash = am__fold(hash, (uint64_t)*purpose);
-    call.signature = am__signature_of(hash);
+    call.signature = am__sign_variant(am__sign_small(&call, comm->link.size, 0, 1, &count),
+                                      am__fold_text(0, purpose));
     return am__fast_path(comm, &call, NULL, stats);
 }
 

@@ -11,6 +11,7 @@ enum { MOST_SUBTREES = 32 }; /* in any run of up to AM_MAX_PARTS leaves */
 struct exchange {
     struct am__reduction reduction;
     size_t count, partial_bytes;
+    bool is_plain; /* its partials are */
     uint64_t signature;
     am_range held;
     size_t own_bytes;
@@ -41,13 +42,22 @@ static size_t bytes_of_run(const struct exchange *exchange, int first, int end)
     return bytes;
 }
 
-/* Not straight into the header: reading them back would take its lines from the peers. */
+static void reduce_plainly(const struct exchange *exchange, const void *const *nodes, int count,
+                           void *out)
+{
+    struct am__reduction level = exchange->reduction;
+    level.parts = count;
+    am__reduce(&level, nodes, out, exchange->count);
+}
+
 static void make_partials(const struct exchange *exchange, const void *const *inputs, char *partial)
 {
     int first = (int)exchange->held.start, end = first + (int)exchange->held.length;
     for (int leaves; first < end; first += leaves, inputs += leaves) {
         leaves = am__largest_subtree(first, end, exchange->reduction.parts);
-        if (leaves <= AM__MOST_LEAVES)
+        if (exchange->is_plain)
+            reduce_plainly(exchange, inputs, leaves, partial);
+        else if (leaves <= AM__MOST_LEAVES)
             am__widen_leaves(&exchange->reduction, &(struct am__leaves){inputs, NULL, leaves},
                              partial, exchange->count);
         else
@@ -57,6 +67,20 @@ static void make_partials(const struct exchange *exchange, const void *const *in
                 partial, 0, exchange->count);
         partial += exchange->partial_bytes;
     }
+}
+
+/* Not straight into the header, as reading them back would take its lines from the peers. The
+ * output keeps fewer lines in use than the buffer, but the engine may yet need the inputs. */
+static const char *find_partials(const struct exchange *exchange, const void *const *inputs,
+                                 char *out, char *buffer)
+{
+    bool suits_out = exchange->is_plain && exchange->own_bytes == exchange->partial_bytes;
+    if (suits_out && exchange->held.length == 1)
+        return inputs[0];
+    for (size_t i = 0; i < exchange->held.length; i++)
+        suits_out &= inputs[i] != out;
+    make_partials(exchange, inputs, suits_out ? out : buffer);
+    return suits_out ? out : buffer;
 }
 
 static void post(const struct exchange *exchange, struct am__link *link, const char *partials)
@@ -116,6 +140,22 @@ static bool list_terms(struct exchange *exchange, am_comm *comm, bool locked, co
     return true;
 }
 
+/* Where each rank has a subtree of one size, the kernel's own tree is the right one. */
+static void write_result(const struct exchange *exchange, const void **nodes, int ranks, void *out)
+{
+    bool is_one_level = exchange->is_plain && exchange->term_count <= ranks;
+    for (int i = 0; is_one_level && i < exchange->term_count; i++) {
+        nodes[i] = exchange->terms[i].values;
+        is_one_level = exchange->terms[i].ranks == exchange->terms[0].ranks;
+    }
+    if (is_one_level)
+        reduce_plainly(exchange, nodes, exchange->term_count, out);
+    else
+        am__reduce_root(&exchange->reduction,
+                        (struct am__terms){exchange->terms, exchange->term_count, false}, out,
+                        exchange->count);
+}
+
 AM__FLATTEN enum am__fast_outcome am__parts_fast_path(am_comm *comm,
                                                       const struct am__small_call *call,
                                                       const am_parts *parts, am_stats *result)
@@ -127,15 +167,18 @@ AM__FLATTEN enum am__fast_outcome am__parts_fast_path(am_comm *comm,
         return AM__NOT_BEGUN;
     exchange.reduction = (struct am__reduction){call->dtype, call->op, .parts = parts->total};
     exchange.count = call->count;
-    exchange.partial_bytes = call->count * am__partial_width(&exchange.reduction);
+    exchange.is_plain = am__partials_are_plain(&exchange.reduction);
+    exchange.partial_bytes =
+        call->count *
+        (exchange.is_plain ? am__width(call->dtype) : am__partial_width(&exchange.reduction));
     exchange.signature = am__sign_variant(call->signature, (uint64_t)parts->total);
     exchange.held = parts->held;
     exchange.own_bytes = bytes_of_run(&exchange, (int)parts->held.start,
                                       (int)(parts->held.start + parts->held.length));
     if (exchange.own_bytes > link->tuning.inline_bytes || !am__fast_enter(comm, &locked))
         return AM__NOT_BEGUN;
-    char *own = comm->engine.call.reducer.bounce;
-    make_partials(&exchange, parts->data, own);
+    const char *own =
+        find_partials(&exchange, parts->data, call->out, comm->engine.call.reducer.bounce);
     post(&exchange, link, own);
     am_stats *thread_stats = am__fast_posted(comm, locked);
     am_stats stats = am__small_stats(call, link, comm->engine.started + 1);
@@ -144,9 +187,7 @@ AM__FLATTEN enum am__fast_outcome am__parts_fast_path(am_comm *comm,
         am__pause();
     if (!list_terms(&exchange, comm, locked, own))
         return AM__HEADER_POSTED;
-    am__reduce_root(&exchange.reduction,
-                    (struct am__terms){exchange.terms, exchange.term_count, false}, call->out,
-                    call->count);
+    write_result(&exchange, comm->engine.call.reducer.inputs, link->size, call->out);
     stats.bytes_received =
         (size_t)exchange.term_count * exchange.partial_bytes - exchange.own_bytes;
     am__fast_record(comm, &stats, thread_stats, result);
@@ -154,8 +195,9 @@ AM__FLATTEN enum am__fast_outcome am__parts_fast_path(am_comm *comm,
     return AM__SUCCEEDED;
 }
 
-am_status am_all_reduce_parts(am_comm *comm, const void *const *inputs, am_range held, int parts,
-                              void *out, size_t count, am_dtype dtype, am_op op)
+AM__FLATTEN am_status am_all_reduce_parts(am_comm *comm, const void *const *inputs, am_range held,
+                                          int parts, void *out, size_t count, am_dtype dtype,
+                                          am_op op)
 {
     AM__TRY(am__check_handle(comm));
     const am_parts given = {parts, held, inputs, NULL};

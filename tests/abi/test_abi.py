@@ -19,6 +19,15 @@ def test_the_interface_has_only_grown():
     assert not report, report
 
 
+def test_later_functions_have_a_later_version():
+    library = Path(os.environ["ALLMESH_BUILD"], "lib/liballmesh.so")
+    versions = {
+        each.get("name"): each.get("version") for each in describe(library).iter("elf-symbol")
+    }
+    first = {name for name, version in versions.items() if version == "ALLMESH_0.1"}
+    assert first == {each.get("name") for each in RELEASE.iter("elf-symbol")}, "see src/allmesh.map"
+
+
 def test_the_constants_keep_their_values():
     stored, now = json.loads((STORED / "constants.json").read_text()), constants(ROOT / "include")
     assert {name: now.get(name) for name in stored} == stored
