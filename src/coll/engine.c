@@ -119,6 +119,12 @@ static void begin(struct am__engine *engine)
         if (am__has_failed_locally(&call->args))
             am__task_set_error(task, local_failure(&call->args));
     }
+    if (task->status != AM_OK && task->header_posted) {
+        /* The fast path has posted a good header, on which other ranks may have finished. */
+        am_status status = am__task_error(task);
+        fail_everywhere(engine, am__fail_on_rank(status, call->args.rank));
+        return;
+    }
     if (task->status != AM_OK) {
         /* Ranks stay in step after a bad call on all of them only if their batches agree. */
         call->args.signature = task->batch > 1
@@ -261,6 +267,8 @@ static bool step(struct am__engine *engine)
     else if (call->link->remote)
         moved = am__flush_channel(call->link, AM__COLL_DATA) +
                 am__flush_channel(call->link, AM__RESULTS);
+    if (AM__UNLIKELY(!call->task))
+        return true;
     if (engine->phase != AM__RUNNING && engine->phase != AM__REFUSING) {
         moved |= am__exchange_step(&call->exchange);
         if (call->exchange.arrived < call->args.size)

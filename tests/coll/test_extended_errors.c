@@ -1,5 +1,7 @@
 /* Ranks that disagree about parts, types or a custom operation, and an operation that fails. */
 #include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
 
 #include "support/calls.h"
 #include "support/job.h"
@@ -91,6 +93,36 @@ static void a_failed_operation_spoils_no_result(struct rank *self)
     CHECK_SAYS(self->comm, "on rank 0, the custom operation failed: no luck");
 }
 
+/* Rank 0 posts its partial by the fast path. As rank 1 is late, the engine takes over, and lacks
+ * the memory to list the parts. */
+static void a_failure_after_the_fast_path_does_not_wait(struct rank *self)
+{
+    static const void *many[AM_MAX_PARTS];
+    float out;
+    struct rlimit limit;
+    if (SLOW_BUILD)
+        skip_because("sanitizers and emulators do not work under a limit on memory");
+    for (int i = 0; i < AM_MAX_PARTS; i++)
+        many[i] = zeros;
+    am_range held = {0, self->index ? 0 : AM_MAX_PARTS};
+    CHECK(getrlimit(RLIMIT_DATA, &limit) == 0);
+    CHECK_OK(am_barrier(self->comm));
+    if (self->index)
+        pause_for(0.2);
+    else
+        CHECK(setrlimit(RLIMIT_DATA, &(struct rlimit){1, limit.rlim_max}) == 0);
+    am_status status =
+        am_all_reduce_parts(self->comm, many, held, AM_MAX_PARTS, &out, 1, AM_F32, AM_SUM);
+    CHECK(setrlimit(RLIMIT_DATA, &limit) == 0);
+    if (status == AM_OK)
+        status = am_barrier(self->comm);
+    if (status == AM_OK) /* the heap had room, or the limit is not enforced */
+        return;
+    CHECK_STATUS(status, AM_ERR_MEMORY);
+    CHECK_SAYS(self->comm, "on rank 0, out of memory");
+    CHECK(!strstr(am_error(self->comm), "failed on rank 1")); /* in its next call */
+}
+
 static void check_refused(am_comm *comm, am_status status, const char *words)
 {
     CHECK_STATUS(status, AM_ERR_ARGUMENT);
@@ -150,6 +182,7 @@ int main(void)
         ON_PROCESSES(a_reduce_needs_the_roots_type_on_all_ranks, .sizes = {2}),
         ON_PROCESSES(operations_must_have_one_name, .sizes = {3}),
         ON_PROCESSES(a_failed_operation_spoils_no_result, .sizes = {2, 4}, .rounds = 4),
+        ON_PROCESSES(a_failure_after_the_fast_path_does_not_wait, .sizes = {2}),
         ON_PROCESSES(bad_arguments_say_why, .sizes = {2}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
