@@ -16,6 +16,33 @@ struct part {
     am_status status;
 };
 
+/* In a reduction over parts, `in` is laid out at the first that the rank holds. */
+static am_status lay_out_input(struct part *part)
+{
+    const am_parts *parts = part->call.parts;
+    am_tensor in = part->call.in;
+    if (parts && (!parts->data || !parts->held.length || parts->total < 0 ||
+                  parts->held.length > am__min((size_t)parts->total, AM_MAX_PARTS)))
+        return AM_ERR_ARGUMENT;
+    if (parts)
+        in.data = (void *)parts->data[0];
+    return am__layout_staged(&part->in, &in, false, &part->stagings[0], NULL);
+}
+
+static bool overlaps_input(const struct am__layout *out, const struct part *part)
+{
+    const am_parts *parts = part->call.parts;
+    if (!parts || !part->in.bytes)
+        return am__overlap(out, &part->in);
+    struct am__layout in = part->in;
+    for (size_t i = 0; i < parts->held.length; i++) {
+        in.base = (char *)parts->data[i];
+        if (am__overlap(out, &in))
+            return true;
+    }
+    return false;
+}
+
 static void describe_part(struct part *part, const am_call *call, struct am__axis_group members,
                           int rank)
 {
@@ -28,8 +55,7 @@ static void describe_part(struct part *part, const am_call *call, struct am__axi
     part->call.stream = call->stream ? ((void *const *)call->stream)[rank] : NULL;
     part->call.stats = rank == 0 ? call->stats : NULL;
     /* An invalid tensor is for the collective to report. */
-    if (!moves || part->call.parts || (traits->from_root && !is_root) ||
-        am__layout_staged(&part->in, &part->call.in, false, &part->stagings[0], NULL) != AM_OK)
+    if (!moves || (traits->from_root && !is_root) || lay_out_input(part) != AM_OK)
         part->in.bytes = 0;
     if (!moves || (traits->to_root && !is_root) ||
         am__layout_staged(&part->out, &part->call.out, false, &part->stagings[1], NULL) != AM_OK)
@@ -40,7 +66,7 @@ static am_status check_no_overlap(const struct part *parts, int count)
 {
     for (int writer = 0; writer < count; writer++)
         for (int other = 0; other < count; other++)
-            if (other != writer && (am__overlap(&parts[writer].out, &parts[other].in) ||
+            if (other != writer && (overlaps_input(&parts[writer].out, &parts[other]) ||
                                     am__overlap(&parts[writer].out, &parts[other].out)))
                 return am__fail(AM_ERR_ARGUMENT, "rank %d's output overlaps a tensor of rank %d",
                                 writer, other);

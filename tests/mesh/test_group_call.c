@@ -221,6 +221,25 @@ static void bad_calls_leave_the_group_usable(struct rank *self)
     am_group_destroy(group);
 }
 
+static void an_output_may_be_a_part_only_of_its_own_rank(struct rank *self)
+{
+    am_group *group = new_group(2, 1, 1, self->round);
+    int32_t values[] = {1, 2, 4, 0};
+    const void *data[] = {&values[0], &values[1], &values[2]};
+    am_parts parts[] = {{3, {0, 1}, data, NULL}, {3, {1, 2}, data + 1, NULL}};
+    const am_call *sum = CALL(AM_ALL_REDUCE, AM_SUM, am_vector(NULL, 1, AM_I32), .parts = parts);
+    am_tensor outs[] = {am_vector(&values[2], 1, AM_I32), am_vector(&values[3], 1, AM_I32)};
+    CHECK_STATUS(am_group_call(group, AM_AXIS_TP, sum, NULL, outs), AM_ERR_ARGUMENT);
+    CHECK_SAYS(NULL, "rank 0's output overlaps a tensor of rank 1");
+    outs[0].data = &values[0];
+    CHECK_OK(am_group_call(group, AM_AXIS_TP, sum, NULL, outs));
+    CHECK_BYTES(values, ((int32_t[]){7, 2, 4, 7}), sizeof values);
+    parts[1].held.length = SIZE_MAX;
+    CHECK_STATUS(am_group_call(group, AM_AXIS_TP, sum, NULL, outs), AM_ERR_ARGUMENT);
+    CHECK_SAYS(NULL, "pass the last of 3");
+    am_group_destroy(group);
+}
+
 static void *close_soon(void *group)
 {
     pause_for(0.02);
@@ -247,9 +266,13 @@ static void another_thread_closes_it_during_calls(struct rank *self)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ALONE(every_kind_along_every_axis, 2),      ALONE(in_place_and_from_any_root, 2),
-        ALONE(broadcast_from_outside_the_group, 2), ALONE(a_mismatch_names_its_group, 2),
-        ALONE(bad_calls_leave_the_group_usable, 2), ALONE(another_thread_closes_it_during_calls, 6),
+        ALONE(every_kind_along_every_axis, 2),
+        ALONE(in_place_and_from_any_root, 2),
+        ALONE(broadcast_from_outside_the_group, 2),
+        ALONE(a_mismatch_names_its_group, 2),
+        ALONE(bad_calls_leave_the_group_usable, 2),
+        ALONE(another_thread_closes_it_during_calls, 6),
+        ALONE(an_output_may_be_a_part_only_of_its_own_rank, 2),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
