@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -124,9 +125,11 @@ class NewArrays:
     def _search(self, op: str, share: object, first_index: int) -> tuple[Any, Any]:
         numpy = self._numpy
         with preparing(self._comm, "all_reduce"):
-            array = numpy.asarray(share)
+            array, first_index = numpy.asarray(share), operator.index(first_index)
             if not array.ndim or array.dtype.kind not in "fiu" or first_index < 0:
                 raise ValueError(f"{op} needs rows of real numbers, and a first_index of 0 or more")
+            if first_index + array.shape[-1] >= 2**63:
+                raise ValueError("first_index is too large")
             winners = numpy.zeros(array.shape[:-1], [("value", "f8"), ("index", "i8")])
             winners["index"] = -1
             if array.shape[-1]:

@@ -113,6 +113,23 @@ static bool is_left_out(const char *name, PyObject *value)
            strcmp(name, "send_counts") != 0;
 }
 
+/* The library would ignore these where they do not apply. */
+static bool check_reduction_options(const struct description *description)
+{
+    const am_call *call = &description->call;
+    am_kind kind = call->kind;
+    bool reduces = kind == AM_ALL_REDUCE || kind == AM_REDUCE || kind == AM_REDUCE_SCATTER ||
+                   kind == AM_SCAN || kind == AM_EXCLUSIVE_SCAN;
+    if (!reduces && (call->parts || call->out_dtype))
+        PyErr_Format(PyExc_TypeError, "%s takes no %s", am_kind_name(kind),
+                     call->parts ? "parts" : "out_dtype");
+    else if (description->has_first_part && !call->parts)
+        PyErr_SetString(PyExc_TypeError, "first_part needs parts, the number of them in all");
+    else
+        return true;
+    return false;
+}
+
 static bool read_fields(struct description *description, PyObject *fields)
 {
     PyObject *key, *value;
@@ -121,6 +138,8 @@ static bool read_fields(struct description *description, PyObject *fields)
         if (!name || (!is_left_out(name, value) && !read_field(description, name, value)))
             return false;
     }
+    if (!check_reduction_options(description))
+        return false;
     am_call *call = &description->call;
     if (call->ragged || call->kind == AM_EXCHANGE)
         return (call->recv_counts = table(description, RECV_COUNTS));
@@ -221,6 +240,11 @@ static bool read_arrays(struct description *description, PyObject *in, PyObject 
     int ndim = has_in ? call->in.ndim : call->out.ndim;
     count_from_start(&call->dim, ndim);
     count_from_start(&call->concat_dim, ndim);
+    if ((call->op == AM_ARG_MIN || call->op == AM_ARG_MAX) &&
+        (description->in.halves || description->out.halves)) { /* they are as wide as AM_INDEXED */
+        PyErr_Format(PyExc_TypeError, "%s is not defined on complex numbers", am_op_name(call->op));
+        return false;
+    }
     bool is_linear = call->op == AM_SUM || call->op == AM_MEAN || call->op == AM_SCALED_SUM;
     return !is_linear || (call->kind == AM_REDUCE_SCATTER && call->dim >= ndim) ||
            (split_complex(in == out ? &description->out : &description->in, &call->in) &&

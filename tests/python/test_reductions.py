@@ -81,3 +81,26 @@ def test_arg_max_is_numpys_over_the_whole_rows(comm):
     assert comm.new.arg_min(logits[2, first:end], first) == (-1, 3)
     with pytest.raises(ValueError, match="cannot hold"):
         comm.new.arg_max([2**60], comm.rank)
+
+
+@on_ranks(2)
+def test_arg_max_refuses_an_index_that_it_cannot_give(comm):
+    with pytest.raises(ValueError, match="first_index is too large"):
+        comm.new.arg_max([0.0, 1.0], 2**63 - 1)
+    with pytest.raises(TypeError, match="integer"):
+        comm.new.arg_max([0.0, 1.0], 1.5)
+    with pytest.raises(allmesh.ArgumentError, match="complex"):
+        comm.new.all_reduce(np.ones(2, "c16"), op="arg_max")
+    assert comm.new.arg_max([0.0, 1.0], np.uint64(2**62)) == (1, 2**62 + 1)
+
+
+@on_ranks(2)
+def test_options_of_reductions_are_not_ignored(comm):
+    stack, out = np.ones((2, 3)), np.empty(6)
+    with pytest.raises(allmesh.ArgumentError, match="first_part needs parts"):
+        comm.all_reduce(stack, first_part=2 * comm.rank)
+    with pytest.raises(allmesh.ArgumentError, match="all_gather takes no parts"):
+        comm.all_gather(stack, out, parts=4)
+    with pytest.raises(allmesh.ArgumentError, match="all_gather takes no out_dtype"):
+        comm.all_gather(stack[0], out, out_dtype="f64")
+    comm.barrier()
