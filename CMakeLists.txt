@@ -11,6 +11,7 @@ option(ALLMESH_CHECKPOINTS "The reader of safetensors and GGUF files (needs Jans
 option(ALLMESH_NETWORK "Jobs that span hosts (needs libsodium)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_TRANSFER "Chunked broadcast (needs xxHash)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_UCX "The module for InfiniBand and RoCE (needs UCX)" ${PROJECT_IS_TOP_LEVEL})
+option(ALLMESH_TLS "The module for encrypted links (needs OpenSSL 3)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_TRACE_FILES "Trace files (needs Jansson)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_DLPACK "Views to and from DLPack (needs its header)" ${PROJECT_IS_TOP_LEVEL})
 option(ALLMESH_PROGRAM "The allmesh program (needs hwloc, Jansson and ALLMESH_TRANSFER)" ${PROJECT_IS_TOP_LEVEL})
@@ -23,6 +24,10 @@ option(ALLMESH_PYTHON "The Python package; pip sets it" OFF)
 option(ALLMESH_TESTS "The tests (need cmocka)" OFF)
 option(ALLMESH_CUDA_DOUBLES "Without ALLMESH_CUDA: test its host code all the same" OFF)
 option(ALLMESH_WERROR "Treat warnings as errors" OFF)
+
+if(NOT ALLMESH_NETWORK)
+  set(ALLMESH_TLS OFF)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)

@@ -8,7 +8,7 @@ test_on_libc() {
     # An RPATH, unlike a RUNPATH, also serves the libraries' own needs and dlopen.
     export LDFLAGS="${LDFLAGS-} -Wl,--dynamic-linker=$3,--disable-new-dtags,-rpath,$2/lib"
     configure "$1" -DCMAKE_BUILD_TYPE=None -DALLMESH_VECTOR_KERNELS=OFF -DALLMESH_UCX=OFF \
-        -DALLMESH_DLPACK=OFF -DALLMESH_PROGRAM=OFF -DALLMESH_EXAMPLES=OFF \
+        -DALLMESH_TLS=OFF -DALLMESH_DLPACK=OFF -DALLMESH_PROGRAM=OFF -DALLMESH_EXAMPLES=OFF \
         "-DCMAKE_C_COMPILER_LAUNCHER=$(kernel_reuser)"
     cmake --build "$work/$1" --parallel "$(nproc)"
     check_loads_only_from "$work/$1/bin/test_bootstrap_single_host" "$2" "$3"

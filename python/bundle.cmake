@@ -1,7 +1,7 @@
-# Runs while the wheel is put together: copies in what `binaries` need beyond the C library, with
-# the licence of each where Debian's package tells it.
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${binaries} RESOLVED_DEPENDENCIES_VAR libraries
-     PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread)\\.so")
+# Runs while the wheel is put together: copies in what `binaries` and `modules` need beyond the C
+# library, with the licence of each where Debian's package tells it.
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${binaries} MODULES ${modules}
+     RESOLVED_DEPENDENCIES_VAR libraries PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread)\\.so")
 file(MAKE_DIRECTORY ${CMAKE_INSTALL_PREFIX}/licences)
 foreach(library ${libraries})
   cmake_path(GET library FILENAME name)

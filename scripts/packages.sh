@@ -42,8 +42,8 @@ need_packages_without_services() (
 
 need_test_packages() {
     need_packages build-essential cmake ninja-build pkg-config libhwloc-dev libjansson-dev \
-        libxxhash-dev libdlpack-dev libsodium-dev libucx-dev libcmocka-dev python3-pytest \
-        iproute2 nftables
+        libxxhash-dev libdlpack-dev libsodium-dev libssl-dev libucx-dev libcmocka-dev \
+        python3-pytest iproute2 nftables
 }
 
 # need_cuda FOLDER: puts nvcc on the PATH. Without one, NVIDIA's wheels are installed in FOLDER.

@@ -35,6 +35,10 @@ endforeach()
 rerun(tcp 011 coll/tensors coll/ragged)
 set_property(TEST hosts/tcp/011/coll/tensors hosts/tcp/011/coll/ragged APPEND PROPERTY ENVIRONMENT
              TEST_DEVICE=hidden)
+if(TARGET allmesh_tls)
+  rerun(tls 0011 coll/moves comm/death comm/fork comm/shrink net/failure net/flood net/delivery
+        p2p/send p2p/budget)
+endif()
 if(TARGET allmesh_ucx)
   rerun(ucx 0011 ${collectives} comm/death net/results net/failure net/flood)
   # A UCX built with assertions, as Debian's is, may abort if a peer dies while they connect.

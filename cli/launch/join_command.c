@@ -42,6 +42,15 @@ static void put_word(FILE *line, const char *word)
     put_text(line, word);
 }
 
+static void put_setting(FILE *line, const char *name)
+{
+    const char *value = getenv(name);
+    if (value && *value) {
+        fprintf(line, " %s=", name);
+        put_text(line, value);
+    }
+}
+
 static void put_command(FILE *line, const struct job *job)
 {
     char text[ADDRESS_BYTES];
@@ -75,11 +84,8 @@ void print_join_command(const struct job *job, const char *secret)
     size_t length;
     FILE *line = allocated(open_memstream(&text, &length));
     fprintf(line, "  ALLMESH_SECRET=%s", secret ? secret : "\"$ALLMESH_SECRET\"");
-    const char *links = getenv("ALLMESH_LINK"); /* which ranks must agree on */
-    if (links && *links) {
-        fputs(" ALLMESH_LINK=", line);
-        put_text(line, links);
-    }
+    put_setting(line, "ALLMESH_LINK"); /* ranks must agree on these */
+    put_setting(line, "ALLMESH_ENCRYPT");
     put_command(line, job);
     fclose(line);
     fprintf(stderr, "%s\n", (char *)allocated(text));

@@ -57,6 +57,7 @@ typedef struct am_options {
      * job. */
     const int *parent_ranks; /* each rank's number in `parent`, or without one, in the job */
     am_comm *parent;         /* on all ranks or on none; the group shares its trace */
+    bool encrypt;            /* all traffic over TCP; needs a secret; default: ALLMESH_ENCRYPT */
 } am_options;
 
 /* Joins this process to its job. NULL options: everything from the environment. */
@@ -104,7 +105,8 @@ AM_API int am_size(const am_comm *comm);
 AM_API const char *am_comm_link(const am_comm *comm, int peer);
 
 /* The same, but once this rank has connected to the peer over UCX, with the transports and devices
- * that UCX chose: "ucx:tcp/eth0". The text lasts as long as the communicator. */
+ * that UCX chose: "ucx:tcp/eth0". With encryption, "tcp+tls". The text lasts as long as the
+ * communicator. */
 AM_API const char *am_comm_transport(const am_comm *comm, int peer);
 
 #endif

@@ -245,12 +245,13 @@ def join(
     link: str | None = None,
     timeout: float = 0,
     all_gather: Callable[[bytes], Sequence[bytes]] | None = None,
+    encrypt: bool = False,
 ) -> Communicator:
     """Joins this process to its job. What is not given comes from the launcher or the settings."""
     if (rank is None) != (size is None) or size == 0 or (all_gather and size is None):
         raise make_error("AM_ERR_ARGUMENT", "give rank and size together; all_gather needs them")
     return Communicator(
-        _core.join(rank or 0, size or 0, address, secret, link, timeout, all_gather)
+        _core.join(rank or 0, size or 0, address, secret, link, timeout, all_gather, encrypt)
     )
 
 

@@ -20,6 +20,7 @@ def join(
     link: str | None,
     timeout: float,
     all_gather: Callable[[bytes], Sequence[bytes]] | None,
+    encrypt: bool,
     /,
 ) -> CommInfo: ...
 def threads(size: int, timeout: float, /) -> list[CommInfo]: ...

@@ -42,9 +42,12 @@ static PyObject *join(UNUSED PyObject *module, PyObject *arguments)
     am_options options = defaults;
     struct gatherer gatherer;
     am_comm *comm = NULL;
-    if (!PyArg_ParseTuple(arguments, "iizzzdO", &options.rank, &options.size, &options.address,
-                          &options.secret, &options.link, &options.timeout, &gatherer.function))
+    int encrypts;
+    if (!PyArg_ParseTuple(arguments, "iizzzdOp", &options.rank, &options.size, &options.address,
+                          &options.secret, &options.link, &options.timeout, &gatherer.function,
+                          &encrypts))
         return NULL;
+    options.encrypt = encrypts;
     gatherer.size = options.size;
     options.all_gather = gatherer.function == Py_None ? NULL : gather_in_python;
     options.context = &gatherer;

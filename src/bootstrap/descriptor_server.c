@@ -84,7 +84,8 @@ static am_status admit(struct am__descriptor_server *server, const struct hello 
         return am__fail(AM_ERR_MISMATCH,
                         "versions differ: rank 0 speaks wire version %d, this rank %d",
                         AM__WIRE_VERSION, hello->version);
-    if (memcmp(hello->secret, config->secret, sizeof hello->secret) != 0)
+    bool knows_secret = memcmp(hello->secret, config->secret, sizeof hello->secret) == 0;
+    if (!knows_secret && !config->identities) /* with them, the ranks have met: it is a member */
         return am__fail(AM_ERR_MISMATCH,
                         "rank 0 of the job at %.100s has another secret (ALLMESH_SECRET)",
                         config->job);
@@ -95,6 +96,9 @@ static am_status admit(struct am__descriptor_server *server, const struct hello 
     bool mixed = hello->uses_network || !server->link;
     bool taken = !mixed && (unsigned)hello->rank < AM_MAX_RANKS && server->taken[hello->rank];
     am_status status = am__check_member(config, hello->rank, hello->size, hello->exit, taken);
+    if (status == AM_OK && !knows_secret)
+        status = am__fail(AM_ERR_MISMATCH,
+                          "rank %d has another secret (ALLMESH_SECRET) than rank 0", hello->rank);
     if (status == AM_OK && mixed)
         status = am__fail(AM_ERR_MISMATCH,
                           "only one of rank %d and rank 0 joins over the network: they differ in "

@@ -24,8 +24,7 @@ struct am__rank_info {
             struct am__cpus cpus;
             struct am__domain domain;
             char host_name[AM__HOST_NAME_BYTES];
-            bool has_secret;
-            uint64_t secret_tag;      /* a hash of the secret, salted with `identity` */
+            bool has_secret, encrypts;
             uint64_t fresh_secret[4]; /* only through the program's own all-gather */
         };
         char reserved[512 - sizeof(struct am__message_header) + 128];

@@ -54,12 +54,24 @@ static am_status all_gather(struct job *job, am_status status, struct am__messag
     return status;
 }
 
-static uint64_t secret_tag(uint64_t identity, const char *secret)
+/* Ranks that were told different things of each other name different jobs, and cannot connect. */
+static uint64_t name_job(const struct job *job)
 {
     uint64_t digest[crypto_generichash_BYTES_MIN / sizeof(uint64_t)];
-    crypto_generichash((unsigned char *)digest, sizeof digest, (const unsigned char *)secret,
-                       strlen(secret), (unsigned char *)&identity, sizeof identity);
+    crypto_generichash((unsigned char *)digest, sizeof digest, (const unsigned char *)job->ranks,
+                       (size_t)job->config->size * sizeof *job->ranks, NULL, 0);
     return digest[0];
+}
+
+static am_status check_encryption(const struct am__bootstrap_config *config)
+{
+    AM__CHECK_ARG(
+        !config->encrypts || *config->secret,
+        "encryption (ALLMESH_ENCRYPT) needs ALLMESH_SECRET, set to the same random text on "
+        "every rank");
+    AM__CHECK_ARG(!config->encrypts || !(config->links & AM__LINK_UCX),
+                  "UCX cannot encrypt, so with ALLMESH_ENCRYPT set ALLMESH_LINK to auto or tcp");
+    return AM_OK;
 }
 
 static am_status check_rank_info(const struct am__rank_info *all,
@@ -81,10 +93,8 @@ static am_status check_rank_info(const struct am__rank_info *all,
         if (info->has_secret != all[0].has_secret)
             return am__fail(AM_ERR_MISMATCH,
                             "only one of rank %d and rank 0 has a secret (ALLMESH_SECRET)", rank);
-    }
-    for (int rank = 0; rank < config->size; rank++) {
-        if (all[rank].secret_tag != secret_tag(all[rank].identity, config->secret))
-            return am__fail(AM_ERR_MISMATCH, "rank %d has another secret (ALLMESH_SECRET)", rank);
+        if (info->encrypts != all[0].encrypts)
+            return am__fail_encryption_differs(rank);
     }
     uint64_t limit = all[0].params.chunk_limit;
     return !limit || limit >= AM__SMALLEST_CHUNK
@@ -105,7 +115,7 @@ static am_status exchange_rank_info(struct job *job, am_status status)
     info.params = config->params;
     info.boot_id = am__boot_id();
     info.has_secret = *config->secret;
-    info.secret_tag = secret_tag(info.identity, config->secret);
+    info.encrypts = config->encrypts;
     am__cpus_read(&info.cpus);
     info.domain = am__choose_domain(&(struct am__tuning_params){0}, config->size, 0, &info.cpus);
     am__host_name(info.host_name, sizeof info.host_name);
@@ -150,7 +160,7 @@ static am_status find_hosts(struct job *job)
 {
     job->beacon = am__unix_listen(AM__BEACON_NAME(job->identity));
     AM__TRY(exchange_rank_info(job, job->beacon < 0 ? am__fail_errno("cannot open a Unix socket")
-                                                    : AM_OK));
+                                                    : check_encryption(job->config)));
     int first = 0;
     while (first < job->config->rank &&
            !am__unix_is_listening(AM__BEACON_NAME(job->ranks[first].identity)))
@@ -164,7 +174,7 @@ static am_status create_service(struct job *job)
 {
     struct am__service *service;
     am_status status = am__service_create(job->config->rank, job->config->size, job->secret,
-                                          job->identity, &service);
+                                          job->config->encrypts, job->identity, &service);
     job->service = service;
     return status;
 }
@@ -176,6 +186,7 @@ static am_status start_listening(struct job *job, struct am__address_info *info)
     if (!job->service)
         AM__TRY(create_service(job));
     struct am__service *service = job->service;
+    service->manager.job = name_job(job);
     /* Rank 0 too, which frees the job's address for the next bootstrap. */
     AM__TRY(
         am__listen_as_rank(&service->manager, config, job->one_machine, route, &info->addresses));
@@ -239,6 +250,7 @@ static am_status exchange_all(struct job *job)
 static am_status exchange_over_tcp(struct job *job)
 {
     const struct am__bootstrap_config *config = job->config;
+    AM__TRY(check_encryption(config));
     AM__TRY(create_service(job));
     if (config->rank == 0)
         AM__TRY(am__listen_as_root(&job->service->manager, config));
@@ -307,6 +319,18 @@ static am_status span_hosts(struct job *job, struct am__link *link, const struct
     return status;
 }
 
+/* A rank that has refused another may see no more than that it has gone. */
+static am_status mention_wrong_secret(struct am__service *service, am_status status)
+{
+    pthread_mutex_lock(&service->network.lock);
+    bool has_refused = service->manager.saw_wrong_secret;
+    pthread_mutex_unlock(&service->network.lock);
+    return has_refused && status != AM_ERR_MISMATCH
+               ? am__fail(status, "%s; a caller had another secret (ALLMESH_SECRET)",
+                          am__last_error())
+               : status;
+}
+
 static am_status join(struct job *job, struct am__link *link)
 {
     const struct am__bootstrap_config *config = job->config;
@@ -320,7 +344,7 @@ static am_status join(struct job *job, struct am__link *link)
     AM__TRY(join_host(job, &host, &world));
     am_status status = span_hosts(job, link, &host, &world);
     am__link_detach(&host);
-    return status;
+    return status == AM_OK ? AM_OK : mention_wrong_secret(job->service, status);
 }
 
 am_status am__bootstrap_multi_host(struct am__link *link, const struct am__bootstrap_config *config,

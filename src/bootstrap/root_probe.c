@@ -28,7 +28,7 @@ static am_status judge_listener(struct am__probe *probe, const struct am__bootst
                                 int64_t now)
 {
     struct am__handshake received;
-    am__write_challenge(&received, 0); /* so that a part of one is judged by what has come */
+    am__write_challenge(&received, 0, false); /* so that a part of one is judged by what has come */
     ssize_t bytes = am__receive_some(probe->socket, &received.challenge, sizeof received.challenge);
     if (bytes > 0 && am__check_challenge(&received, 0) == AM_ERR_FORMAT)
         return blame_program(probe, config, "answers in another protocol");

@@ -101,6 +101,18 @@ static am_status read_secret(const am_options *options, struct am__bootstrap_con
     return AM_OK;
 }
 
+static am_status read_encryption(const am_options *options, bool *encrypts)
+{
+    static const char *const words[] = {"0", "1", "no", "yes", "off", "on", "false", "true"};
+    const char *text = options->encrypt ? "1" : am__setting("ALLMESH_ENCRYPT");
+    for (size_t i = 0; i < AM__COUNT(words); i++) {
+        *encrypts = i % 2;
+        if (!text || am__is_word(text, words[i]))
+            return AM_OK;
+    }
+    return am__bad_setting("ALLMESH_ENCRYPT", text, "1 or 0");
+}
+
 /* An option's text, or else its setting's; NULL if both are blank. */
 static const char *choice(const char *option, const char *name)
 {
@@ -184,6 +196,7 @@ static am_status read_network(const am_options *options, struct am__bootstrap_co
     if (advertise &&
         !am__parse_host_port(advertise, false, config->advertised_host, &config->advertised_port))
         return am__bad_setting("ALLMESH_ADVERTISE", advertise, "host or host:port");
+    AM__TRY(read_encryption(options, &config->encrypts));
     config->all_gather = options->all_gather;
     config->context = options->context;
     return read_links(choice(options->link, "ALLMESH_LINK"), config);

@@ -53,6 +53,7 @@ struct am__bootstrap_config {
     struct am__tuning_params params;
     char job[AM__JOB_BYTES]; /* its name, which all ranks derive alike */
     char secret[AM__SECRET_BYTES];
+    bool encrypts;
 
     unsigned links;
     enum am__spread spread;
@@ -72,6 +73,12 @@ struct am__bootstrap_config {
     char interface[AM__HOST_BYTES], advertised_host[AM__HOST_BYTES];
     int first_port, last_port, advertised_port; /* 0: any, and the listener's own */
 };
+
+static inline am_status am__fail_encryption_differs(int rank)
+{
+    return am__fail(AM_ERR_MISMATCH, "only one of rank %d and rank 0 encrypts (ALLMESH_ENCRYPT)",
+                    rank);
+}
 
 /* Copies a caller's options, or NULL. */
 am_status am__read_options(const am_options *given, am_options *options);

@@ -39,6 +39,8 @@ static int admit(void *owner, const struct am__connect_params *params)
         tcp->told[rank] = true;
     bool taken = is_member ? tcp->sockets[rank] >= 0 : true;
     AM__TRY(fail(tcp, am__check_member(tcp->config, rank, params->size, exit, taken)));
+    if (params->encrypts != tcp->config->encrypts)
+        return fail(tcp, am__fail_encryption_differs(rank));
     int64_t deadline = am__now() + params->patience * AM__MILLISECOND;
     if (params->patience < UINT32_MAX && deadline < tcp->deadline)
         tcp->deadline = deadline;
@@ -49,6 +51,7 @@ static void arrived(void *owner, const struct am__new_connection *made)
 {
     struct am__tcp_gather *tcp = owner;
     tcp->sockets[made->process] = made->socket;
+    tcp->tls[made->process] = made->tls;
     tcp->present++;
     tcp->root = made->address;
     tcp->own = am__local_address(made->socket);
@@ -232,7 +235,7 @@ am_status am__tcp_gather_open(struct am__tcp_gather *tcp, const struct am__boots
 void am__refuse_at_port(const struct am__bootstrap_config *config, const am__first_error *error)
 {
     struct am__connection_manager manager;
-    if (am__cm_open(&manager, config->secret, 0) == AM_OK &&
+    if (am__cm_open(&manager, config->secret, config->encrypts, 0) == AM_OK &&
         am__listen_as_root(&manager, config) == AM_OK) {
         struct am__tcp_gather tcp;
         prepare(&tcp, config, &manager);
@@ -250,10 +253,13 @@ static am_status transfer(struct am__tcp_gather *tcp, int rank, void *data, size
 {
     struct pollfd socket = {tcp->sockets[rank], sending ? POLLOUT : POLLIN, 0};
     for (size_t done = 0; done < bytes;) {
-        ssize_t moved = sending ? am__send_some(socket.fd, (char *)data + done, bytes - done)
-                                : am__receive_some(socket.fd, (char *)data + done, bytes - done);
+        char *rest = (char *)data + done;
+        ssize_t moved = sending ? am__send_on(socket.fd, tcp->tls[rank], rest, bytes - done)
+                                : am__receive_on(socket.fd, tcp->tls[rank], rest, bytes - done);
         if (moved > 0)
             done += (size_t)moved;
+        else if (moved < 0 && errno == EBADMSG)
+            return fail(tcp, am__fail_altered(rank, tcp->config->rank));
         else if (moved == 0 || (errno != EAGAIN && errno != EINTR))
             return fail(tcp, am__fail_lost(rank));
         else if (am__now() >= tcp->deadline)
@@ -304,7 +310,8 @@ void am__tcp_gather_close(struct am__tcp_gather *tcp, am_status status)
     am__outcome_set(&header, status);
     for (int rank = 0; rank < tcp->config->size; rank++) {
         if (status != AM_OK && rank && tcp->sockets[rank] >= 0)
-            am__send_some(tcp->sockets[rank], &header, sizeof header);
+            am__send_on(tcp->sockets[rank], tcp->tls[rank], &header, sizeof header);
         am__close(tcp->sockets[rank]);
+        am__tls_close(tcp->tls[rank]);
     }
 }

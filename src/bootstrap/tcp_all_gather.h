@@ -9,9 +9,10 @@ struct am__tcp_gather {
     const struct am__bootstrap_config *config;
     struct am__connection_manager *manager;
     int64_t deadline;
-    int sockets[AM_MAX_RANKS];    /* by rank, or -1 */
-    int present;                  /* ranks, this one included */
-    struct am__address root, own; /* the ends of this rank's connection to the root */
+    int sockets[AM_MAX_RANKS];         /* by rank, or -1 */
+    struct am__tls *tls[AM_MAX_RANKS]; /* NULL without encryption */
+    int present;                       /* ranks, this one included */
+    struct am__address root, own;      /* the ends of this rank's connection to the root */
     am__first_error error;
     bool told[AM_MAX_RANKS];             /* of the error */
     struct am__text dial_error;          /* why the root could not be reached, so far */

@@ -7,6 +7,7 @@
 #include "comm/progress_thread.h"
 #include "comm/trace_hook.h"
 #include "device/driver.h"
+#include "transport/remote.h"
 
 enum { HAS_BACKEND, MODE };
 
@@ -34,6 +35,12 @@ static am_status agree_on_backend(am_comm *comm, am_device device,
     free(gather.answers);
     if (comm->link.size > AM__MOST_DEVICE_RANKS || !(mode & (AM__MAY_USE_NCCL | AM__MAY_USE_PEER)))
         *backend = NULL;
+    /* NCCL would carry the data over its own connections, in the clear. */
+    bool encrypts = comm->link.remote && comm->link.remote->network->encrypts;
+    *backend = encrypts ? NULL : *backend;
+    if (status == AM_OK && encrypts && mode & AM__MUST_NOT_STAGE)
+        return am__fail(AM_ERR_DEVICE,
+                        "bind: only staging is encrypted, and the device mode forbids it");
     if (status == AM_OK && !*backend && mode & AM__MUST_NOT_STAGE)
         return am__fail(AM_ERR_DEVICE, "bind: the device mode needs up to %d ranks, all on CUDA",
                         AM__MOST_DEVICE_RANKS);

@@ -1,28 +1,56 @@
 /* Handles connection events on the service thread: admits incoming connections, attaches each
  * authenticated socket to its communicator, and reports failed dials to the failure detector. */
 #include <errno.h>
+#include <stdio.h>
 
 #include "fault/absorption.h"
 #include "fault/gossip.h"
 #include "net/service_thread.h"
 #include "os/socket.h"
 #include "transport/tcp.h"
+#include "transport/tls_stream.h"
 
 enum { MOST_REFUSALS = 16 };
 
 /* A dial outlasts any outage that a connection would. */
 #define DIALING_TIME (6 * AM__SECOND)
 
-/* The service thread cannot use am__report_failure, whose lock is taken before the service's. */
-static void fail_link(struct am__link *link, int error)
+/* With this thread's error. The service thread cannot use am__report_failure, whose lock is taken
+ * before the service's. */
+static void publish(struct am__link *link, am_status status)
 {
-    struct am__cause cause = {.status = AM_ERR_SYSTEM};
-    struct am__text text = {0};
-    am__append(&text, "rank %d cannot open a connection: %s", link->rank,
-               error == EADDRNOTAVAIL ? "no local port is free" : strerror(error));
-    memcpy(cause.text, text.chars, sizeof cause.text);
+    struct am__cause cause = {.status = status};
+    snprintf(cause.text, sizeof cause.text, "%.*s", (int)sizeof cause.text - 1, am__last_error());
     am__adopt_cause(link, &cause, am__next_collective(link));
     am__publish_failure(link);
+}
+
+static void fail_link(struct am__link *link, int error)
+{
+    publish(link, am__fail(AM_ERR_SYSTEM, "rank %d cannot open a connection: %s", link->rank,
+                           error == EADDRNOTAVAIL ? "no local port is free" : strerror(error)));
+}
+
+void am__report_alteration(struct am__service *service, int process)
+{
+    for (struct am__link *link = service->links; link; link = link->remote->next_registered) {
+        int rank = am__rank_of_process(link, process);
+        if (rank >= 0)
+            publish(link, am__fail_altered(rank, link->rank));
+    }
+}
+
+/* This thread's error is the refusal. */
+static void report_refusal(struct am__service *service, int process)
+{
+    struct am__text refusal = {0};
+    am__append(&refusal, "%s", am__last_error());
+    for (struct am__link *link = service->links; link; link = link->remote->next_registered) {
+        int rank = am__rank_of_process(link, process);
+        if (rank >= 0)
+            publish(link, am__fail(AM_ERR_MISMATCH, "rank %d was refused by rank %d at %s",
+                                   link->rank, rank, refusal.chars));
+    }
 }
 
 void am__fail_links(struct am__service *service, int error)
@@ -65,12 +93,13 @@ static struct am__connection *accepted_connection(const struct am__service *serv
 static int admit(void *owner, const struct am__connect_params *params)
 {
     const struct am__service *service = owner;
-    if (params->process < 0 || params->process >= service->size)
+    if (params->kind != AM__FOR_CONTROL && params->kind != AM__FOR_DATA)
         return AM__NOT_YET;
+    if (params->job != service->manager.job || params->process < 0 ||
+        params->process >= service->size)
+        return am__fail(AM_ERR_MISMATCH, "it is in another job");
     if (params->kind == AM__FOR_CONTROL)
         return AM_OK;
-    if (params->kind != AM__FOR_DATA)
-        return AM__NOT_YET;
     const struct am__link *link = am__find_link(service, params->communicator);
     if (link && am__rank_of_process(link, params->process) != params->rank)
         return am__fail(AM_ERR_MISMATCH, "rank %d of the job is not rank %d of that communicator",
@@ -90,6 +119,8 @@ static void attach_stream(struct am__service *service, struct am__connection *co
     const struct am__loaded_fabric *module = &service->module;
     struct am__stream *stream =
         am__tcp_stream(made->socket, service->poller, am__tag(AM__DATA_EVENT, link->desc.id));
+    if (made->tls)
+        stream = am__tls_stream(made->tls, stream);
     if (stream && module->fabric) {
         struct am__fabric_end end = {
             module->addresses[made->process], made->own_tag,    made->their_tag, stream,
@@ -116,16 +147,18 @@ static void arrived(void *owner, const struct am__new_connection *made)
     }
     if (made->params.kind == AM__FOR_CONTROL) {
         peer->dialing &= !made->dialed;
-        am__add_control_socket(service, made->process, made->socket);
+        am__add_control_socket(service, made);
         return;
     }
     struct am__connection *conn = made->dialed
                                       ? dialed_connection(service, made->process, &made->params)
                                       : accepted_connection(service, &made->params);
-    if (conn)
+    if (conn) {
         attach_stream(service, conn, made);
-    else
+    } else {
         am__close(made->socket);
+        am__tls_close(made->tls);
+    }
 }
 
 static bool dial_failed(void *owner, const struct am__dial_failure *failure)
@@ -148,6 +181,8 @@ static bool dial_failed(void *owner, const struct am__dial_failure *failure)
         !service->closing && am__now() - failure->since < DIALING_TIME)
         return true;
     bool has_vanished = is_refused && peer->reached && !peer->control.count;
+    if (wanted && failure->status == AM_ERR_MISMATCH)
+        report_refusal(service, failure->process);
     if (lacks_descriptors || (wanted && error == EADDRNOTAVAIL))
         am__fail_links(service, error);
     else if (wanted)

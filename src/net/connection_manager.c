@@ -26,6 +26,8 @@ struct dial {
 struct pending {
     struct am__node node;
     int socket;
+    struct am__tls *tls;
+    bool is_securing;  /* the TLS handshake is under way */
     struct dial *dial; /* NULL for a caller */
     struct am__address address;
     int64_t since;
@@ -35,17 +37,22 @@ struct pending {
 
 enum {
     HELLO_AT = offsetof(struct am__handshake, hello),
+    TLS_AT = offsetof(struct am__handshake, hello.params.encrypts) + 1,
     VERDICT_AT = offsetof(struct am__handshake, verdict)
 };
 
-am_status am__cm_open(struct am__connection_manager *manager, const char *secret, uint64_t identity)
+am_status am__cm_open(struct am__connection_manager *manager, const char *secret, bool encrypts,
+                      uint64_t identity)
 {
     *manager = (struct am__connection_manager){
         .identity = identity, .poller = am__open_poller(), .listener = -1};
     am__list_init(&manager->dials);
     am__list_init(&manager->incoming);
-    return manager->poller < 0 ? am__fail_errno("cannot open an epoll set")
-                               : am__make_key(secret, &manager->key);
+    if (manager->poller < 0)
+        return am__fail_errno("cannot open an epoll set");
+    AM__TRY(am__make_key(secret, &manager->key));
+    struct am__key key = am__key_for_tls(&manager->key);
+    return encrypts ? am__tls_load(&manager->tls, key.bytes) : AM_OK;
 }
 
 am_status am__cm_listen(struct am__connection_manager *manager, struct am__address *address,
@@ -66,6 +73,7 @@ static int end_pending(struct am__connection_manager *manager, struct pending *p
     am__poller_remove(manager->poller, socket);
     manager->incoming_count -= !pending->dial;
     am__list_remove(&pending->node);
+    am__tls_close(pending->tls);
     free(pending);
     return socket;
 }
@@ -100,6 +108,7 @@ void am__cm_close(struct am__connection_manager *manager)
     AM__EACH (node, &manager->dials)
         end_dial(manager, AM__ITEM(node, struct dial, node));
     am__close(manager->poller);
+    am__tls_unload(&manager->tls);
 }
 
 /* Takes over the socket, on failure too. */
@@ -124,8 +133,8 @@ static struct pending *start_pending(struct am__connection_manager *manager, int
  * and the next read sees only an end. */
 static bool send_through(struct pending *pending, size_t end)
 {
-    ssize_t sent = am__send_some(pending->socket, (char *)&pending->handshake + pending->known,
-                                 end - pending->known);
+    ssize_t sent = am__send_on(pending->socket, pending->tls,
+                               (char *)&pending->handshake + pending->known, end - pending->known);
     pending->known = end;
     return sent >= 0;
 }
@@ -148,7 +157,7 @@ static void accept_connection(struct am__connection_manager *manager)
         am__close(end_pending(manager, AM__ITEM(manager->incoming.next, struct pending, node)));
     struct pending *pending = start_pending(manager, socket, NULL);
     if (pending) {
-        am__write_challenge(&pending->handshake, manager->identity);
+        am__write_challenge(&pending->handshake, manager->identity, am__cm_encrypts(manager));
         send_through(pending, HELLO_AT);
     }
 }
@@ -162,6 +171,8 @@ static void hand_to_owner(struct am__connection_manager *manager, struct pending
     made.process = dial ? dial->failure.process : made.params.process;
     memcpy(dial ? &made.their_tag : &made.own_tag, handshake->challenge.nonce, sizeof(uint64_t));
     memcpy(dial ? &made.own_tag : &made.their_tag, handshake->hello.nonce, sizeof(uint64_t));
+    made.tls = pending->tls;
+    pending->tls = NULL;
     made.socket = end_pending(manager, pending);
     if (dial)
         end_dial(manager, dial);
@@ -174,6 +185,8 @@ static void check_hello(struct am__connection_manager *manager, struct pending *
     int status = am__check_hello(handshake, &manager->key)
                      ? manager->ops->admit(manager->owner, &handshake->hello.params)
                      : AM__WRONG_SECRET;
+    if (status == AM_OK && handshake->hello.params.encrypts != am__cm_encrypts(manager))
+        status = am__fail(AM_ERR_MISMATCH, "the two ends differ in ALLMESH_ENCRYPT");
     manager->saw_wrong_secret |= status == AM__WRONG_SECRET;
     am__write_verdict(handshake, &manager->key, status);
     if (send_through(pending, sizeof *handshake) && status == AM_OK)
@@ -210,6 +223,50 @@ static void fail_pending(struct am__connection_manager *manager, struct pending 
     abandon(manager, pending);
 }
 
+/* After a read or a TLS handshake that gave 0 or -1. */
+static void fail_unless_stalled(struct am__connection_manager *manager, struct pending *pending,
+                                ssize_t result)
+{
+    int error = result ? errno : ECONNRESET;
+    if (error == EAGAIN || error == EINTR)
+        return;
+    if (error == EBADMSG) {
+        manager->saw_wrong_secret |= !pending->dial;
+        am__set_error("it has another secret (ALLMESH_SECRET), or bytes were altered on the way");
+        fail_pending(manager, pending, AM_ERR_MISMATCH, 0);
+        return;
+    }
+    /* A listener that hangs up after its challenge may only have had too many pending. */
+    am__set_error("%s", strerror(error));
+    fail_pending(manager, pending, error == ECONNRESET && pending->known ? AM__NOT_YET : 0,
+                 error == ECONNRESET ? ECONNREFUSED : error);
+}
+
+static void continue_tls(struct am__connection_manager *manager, struct pending *pending)
+{
+    int result = am__tls_handshake(pending->tls);
+    pending->is_securing = result <= 0;
+    if (pending->is_securing)
+        fail_unless_stalled(manager, pending, result);
+    else if (pending->dial)
+        send_through(pending, VERDICT_AT);
+}
+
+static void start_tls(struct am__connection_manager *manager, struct pending *pending)
+{
+    pending->tls = am__tls_open(&manager->tls, pending->socket, pending->dial);
+    errno = ENOMEM;
+    if (pending->tls)
+        continue_tls(manager, pending);
+    else
+        fail_unless_stalled(manager, pending, -1);
+}
+
+static bool both_encrypt(const struct am__handshake *handshake)
+{
+    return handshake->challenge.encrypts && handshake->hello.params.encrypts;
+}
+
 static void answer_challenge(struct am__connection_manager *manager, struct pending *pending)
 {
     struct dial *dial = pending->dial;
@@ -229,27 +286,29 @@ static void answer_challenge(struct am__connection_manager *manager, struct pend
     end_all(manager, &dial->attempts, pending); /* so that the listener admits only one */
     dial->tried = dial->addresses.count;
     am__write_hello(&pending->handshake, &manager->key, &dial->failure.params);
-    send_through(pending, VERDICT_AT);
+    bool encrypts = both_encrypt(&pending->handshake);
+    send_through(pending, encrypts ? TLS_AT : VERDICT_AT);
+    if (encrypts)
+        start_tls(manager, pending);
 }
 
 static void receive_handshake(struct am__connection_manager *manager, struct pending *pending)
 {
-    size_t end = !pending->dial              ? VERDICT_AT
+    bool may_switch = am__cm_encrypts(manager) && pending->known < TLS_AT;
+    size_t end = !pending->dial              ? (may_switch ? TLS_AT : VERDICT_AT)
                  : pending->known < HELLO_AT ? HELLO_AT
                                              : sizeof pending->handshake;
-    ssize_t bytes = am__receive_some(pending->socket, (char *)&pending->handshake + pending->known,
-                                     end - pending->known);
-    int error = bytes ? errno : ECONNRESET;
-    if (bytes < 0 && (error == EAGAIN || error == EINTR))
+    ssize_t bytes =
+        am__receive_on(pending->socket, pending->tls, (char *)&pending->handshake + pending->known,
+                       end - pending->known);
+    if (bytes <= 0)
+        fail_unless_stalled(manager, pending, bytes);
+    else if ((pending->known += (size_t)bytes) < end)
         return;
-    if (bytes <= 0) {
-        /* A listener that hangs up after its challenge may only have had too many pending. */
-        am__set_error("%s", strerror(error));
-        fail_pending(manager, pending, error == ECONNRESET && pending->known ? AM__NOT_YET : 0,
-                     error == ECONNRESET ? ECONNREFUSED : error);
-    } else if ((pending->known += (size_t)bytes) == end) {
+    else if (end != TLS_AT)
         (pending->dial ? answer_challenge : check_hello)(manager, pending);
-    }
+    else if (both_encrypt(&pending->handshake))
+        start_tls(manager, pending);
 }
 
 bool am__cm_dial(struct am__connection_manager *manager, int process,
@@ -261,6 +320,8 @@ bool am__cm_dial(struct am__connection_manager *manager, int process,
     *dial = (struct dial){.addresses = *addresses,
                           .failure = {.process = process, .params = *params, .since = am__now()},
                           .pause = FIRST_PAUSE};
+    dial->failure.params.encrypts = am__cm_encrypts(manager);
+    dial->failure.params.job = manager->job;
     am__list_init(&dial->attempts);
     am__list_append(&manager->dials, &dial->node);
     return true;
@@ -322,8 +383,9 @@ int64_t am__cm_step(struct am__connection_manager *manager)
     struct epoll_event event;
     for (int i = 0; i < EVENTS_PER_STEP && am__poller_wait(manager->poller, &event, 1, 0) == 1;
          i++) {
-        if (event.data.ptr)
-            receive_handshake(manager, event.data.ptr);
+        struct pending *pending = event.data.ptr;
+        if (pending)
+            (pending->is_securing ? continue_tls : receive_handshake)(manager, pending);
         else
             accept_connection(manager);
     }

@@ -5,11 +5,13 @@
 
 #include "net/handshake.h"
 #include "os/socket.h"
+#include "transport/tls_session.h"
 #include "util/list.h"
 
 /* A connection on which both ends have proved the secret. */
 struct am__new_connection {
     int socket;
+    struct am__tls *tls; /* NULL without encryption; the owner's to close, like the socket */
     bool dialed;
     int process; /* at the other end */
     struct am__connect_params params;
@@ -28,7 +30,7 @@ struct am__dial_failure {
 };
 
 struct am__cm_ops {
-    /* Gives a verdict. With AM_OK, `arrived` follows at once. */
+    /* Gives a verdict. With AM_OK, `arrived` follows at once, if both ends agree on encryption. */
     int (*admit)(void *owner, const struct am__connect_params *params);
     void (*arrived)(void *owner, const struct am__new_connection *made);
     /* Returns whether to dial again, after a pause. */
@@ -39,8 +41,10 @@ struct am__connection_manager {
     const struct am__cm_ops *ops;
     void *owner;
     struct am__key key;
+    struct am__tls_context tls;
     uint64_t identity;
-    int poller; /* readable when there is work */
+    uint64_t job; /* that its dials name, once the ranks have met */
+    int poller;   /* readable when there is work */
     int listener;
     bool saw_wrong_secret;
     int accept_error; /* for the owner to clear */
@@ -51,12 +55,17 @@ struct am__connection_manager {
                        */
 };
 
-am_status am__cm_open(struct am__connection_manager *manager, const char *secret,
+am_status am__cm_open(struct am__connection_manager *manager, const char *secret, bool encrypts,
                       uint64_t identity);
 /* Gives up any earlier listener. */
 am_status am__cm_listen(struct am__connection_manager *manager, struct am__address *address,
                         int last_port);
 void am__cm_close(struct am__connection_manager *manager);
+
+static inline bool am__cm_encrypts(const struct am__connection_manager *manager)
+{
+    return manager->tls.module;
+}
 
 /* False if out of memory. Nothing happens before the next step. */
 bool am__cm_dial(struct am__connection_manager *manager, int process,

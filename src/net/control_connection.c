@@ -6,14 +6,17 @@
 
 #include "os/socket.h"
 
-bool am__control_add(struct am__control_connection *control, int socket, int poller, uint64_t tag)
+bool am__control_add(struct am__control_connection *control, int socket, struct am__tls *tls,
+                     int poller, uint64_t tag)
 {
     if (control->count == AM__COUNT(control->sockets) ||
         !am__poller_set(poller, socket, EPOLLIN, tag + (uint64_t)control->count)) {
         am__reset_on_close(socket); /* an orderly close would tell of an exit */
         am__close(socket);
+        am__tls_close(tls);
         return false;
     }
+    control->tls[control->count] = tls;
     control->sockets[control->count++] = socket;
     am__control_flush(control, poller, tag);
     return true;
@@ -23,8 +26,10 @@ void am__control_close(struct am__control_connection *control, int poller)
 {
     while (control->count)
         am__close_polled(poller, control->sockets[--control->count]);
-    for (size_t i = 0; i < AM__COUNT(control->partial); i++)
+    for (size_t i = 0; i < AM__COUNT(control->partial); i++) {
         free(control->partial[i].bytes);
+        am__tls_close(control->tls[i]);
+    }
     free(control->outgoing);
     *control = (struct am__control_connection){0};
 }
@@ -39,7 +44,8 @@ void am__control_flush(struct am__control_connection *control, int poller, uint6
 {
     if (!control->count || !control->queued)
         return;
-    ssize_t sent = am__send_some(control->sockets[0], control->outgoing, control->queued);
+    ssize_t sent =
+        am__send_on(control->sockets[0], control->tls[0], control->outgoing, control->queued);
     if (sent < 0 && errno != EAGAIN && errno != EINTR) {
         /* This has consumed the socket's error, and the next read will see only an end. */
         control->error = control->error ? control->error : errno == EPIPE ? ESHUTDOWN : errno;
@@ -74,7 +80,7 @@ void am__control_send(struct am__control_connection *control,
 }
 
 /* Reads on from the `known` bytes of the message. */
-static int read_rest(const struct am__control_connection *control, int socket,
+static int read_rest(const struct am__control_connection *control, int index,
                      struct am__control_message *message, size_t *known)
 {
     for (;;) {
@@ -88,7 +94,8 @@ static int read_rest(const struct am__control_connection *control, int socket,
             memset((char *)message + whole, 0, sizeof *message - whole);
             return 0;
         }
-        ssize_t bytes = am__receive_some(socket, (char *)message + *known, whole - *known);
+        ssize_t bytes = am__receive_on(control->sockets[index], control->tls[index],
+                                       (char *)message + *known, whole - *known);
         if (bytes < 0)
             return errno == EINTR ? EAGAIN : errno;
         if (bytes == 0)
@@ -104,7 +111,7 @@ int am__control_receive(struct am__control_connection *control, int index,
     size_t known = control->partial[index].known;
     if (known)
         memcpy(message, control->partial[index].bytes, known);
-    int error = read_rest(control, control->sockets[index], message, &known);
+    int error = read_rest(control, index, message, &known);
     free(control->partial[index].bytes);
     char *kept = control->partial[index].bytes = error && known ? malloc(known) : NULL;
     control->partial[index].known = kept ? known : 0;

@@ -4,9 +4,11 @@
 #pragma once
 
 #include "fault/control_message.h"
+#include "transport/tls_session.h"
 
 struct am__control_connection {
     int sockets[2];
+    struct am__tls *tls[2]; /* NULL without encryption */
     int count;
     int64_t muted; /* since when, or 0 */
     bool hung_up;  /* the other end has closed a socket */
@@ -20,8 +22,9 @@ struct am__control_connection {
     size_t queued, room;
 };
 
-/* Events come under tag + the socket's index. Takes over the socket, on failure too. */
-bool am__control_add(struct am__control_connection *control, int socket, int poller, uint64_t tag);
+/* Events come under tag + the socket's index. Takes over socket and session, on failure too. */
+bool am__control_add(struct am__control_connection *control, int socket, struct am__tls *tls,
+                     int poller, uint64_t tag);
 void am__control_close(struct am__control_connection *control, int poller);
 
 /* Stops the events of one socket, which has ended. */
@@ -33,6 +36,7 @@ void am__control_send(struct am__control_connection *control,
 void am__control_flush(struct am__control_connection *control, int poller, uint64_t tag);
 
 /* Reads the next whole control message and returns 0, or returns an errno: EAGAIN, or why the
- * connection has ended, which is ESHUTDOWN if the other end closed it. */
+ * connection has ended, which is ESHUTDOWN if the other end closed it, and EBADMSG if encrypted
+ * bytes were altered. */
 int am__control_receive(struct am__control_connection *control, int index,
                         struct am__control_message *message);

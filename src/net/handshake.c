@@ -9,23 +9,41 @@
 
 _Static_assert(AM__KEY_BYTES == crypto_auth_KEYBYTES && AM__PROOF_BYTES == crypto_auth_BYTES, "");
 
+/* Whoever sees a proof can test guesses at the secret. So the key of one that is short enough to
+ * have been thought up comes from Argon2id, which makes each guess dear. */
+enum { SHORT_SECRET = 32, STRETCH_PASSES = 2, STRETCH_BYTES = 16 << 20 };
+
 static const char magic[8] = "allmesh";
 
 am_status am__make_key(const char *secret, struct am__key *key)
 {
+    static const unsigned char salt[crypto_pwhash_SALTBYTES] = "allmesh secret";
+    size_t length = strlen(secret);
     if (sodium_init() < 0)
         return am__fail(AM_ERR_SYSTEM, "libsodium cannot start");
-    crypto_generichash(key->bytes, sizeof key->bytes, (const unsigned char *)secret, strlen(secret),
-                       NULL, 0);
+    if (!length || length >= SHORT_SECRET)
+        crypto_generichash(key->bytes, sizeof key->bytes, (const unsigned char *)secret, length,
+                           NULL, 0);
+    else if (crypto_pwhash(key->bytes, sizeof key->bytes, secret, length, salt, STRETCH_PASSES,
+                           STRETCH_BYTES, crypto_pwhash_ALG_ARGON2ID13) != 0)
+        return am__fail_memory();
     return AM_OK;
 }
 
-void am__write_challenge(struct am__handshake *handshake, uint64_t identity)
+struct am__key am__key_for_tls(const struct am__key *key)
+{
+    struct am__key derived;
+    crypto_kdf_derive_from_key(derived.bytes, sizeof derived.bytes, 1, "tls psk", key->bytes);
+    return derived;
+}
+
+void am__write_challenge(struct am__handshake *handshake, uint64_t identity, bool encrypts)
 {
     struct am__challenge *challenge = &handshake->challenge;
     memcpy(challenge->magic, magic, sizeof magic);
     challenge->version = AM__WIRE_VERSION;
     challenge->identity = identity;
+    challenge->encrypts = encrypts;
     randombytes_buf(challenge->nonce, sizeof challenge->nonce);
 }
 

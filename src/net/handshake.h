@@ -3,7 +3,11 @@
  *
  *     listener: challenge        caller: hello        listener: verdict
  *
- * Every version starts its challenge with the same magic and its own number. */
+ * If both ends encrypt, a TLS handshake follows the hello's first byte, and the rest goes through
+ * TLS. If only one does, the verdict is a refusal.
+ *
+ * In every version the challenge has one size, and starts with the same magic and its own number.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -21,19 +25,23 @@ enum am__connection_kind { AM__TO_JOIN = 1, AM__FOR_CONTROL, AM__FOR_DATA };
 
 /* What a caller wants. */
 struct am__connect_params {
-    uint32_t kind;
+    uint8_t encrypts; /* this and `job` are the connection manager's to fill in */
+    uint8_t unused;
+    uint16_t kind;
     int32_t process; /* its own number */
     int32_t size;    /* to join: of the job, as it was told */
     int32_t rank;    /* for data: its own, and the channel, in a communicator */
     int32_t channel;
     uint32_t patience; /* to join: milliseconds until its deadline */
     uint64_t communicator;
+    uint64_t job; /* 0 to join */
 };
 
 struct am__challenge {
     char magic[8];
     uint64_t version, identity;
-    unsigned char nonce[AM__NONCE_BYTES];
+    unsigned char nonce[AM__NONCE_BYTES - 1];
+    uint8_t encrypts;
 };
 
 struct am__hello {
@@ -57,9 +65,11 @@ struct am__handshake {
     struct am__verdict verdict;
 };
 
+/* Slow on purpose for a short secret. */
 am_status am__make_key(const char *secret, struct am__key *key);
+struct am__key am__key_for_tls(const struct am__key *key);
 
-void am__write_challenge(struct am__handshake *handshake, uint64_t identity);
+void am__write_challenge(struct am__handshake *handshake, uint64_t identity, bool encrypts);
 void am__write_hello(struct am__handshake *handshake, const struct am__key *key,
                      const struct am__connect_params *params);
 /* A refusal is this thread's error. A caller with the wrong secret is given no proof. */

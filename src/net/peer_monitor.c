@@ -86,8 +86,9 @@ static void report_loss(struct am__service *service, int process)
     }
 }
 
-void am__add_control_socket(struct am__service *service, int process, int socket)
+void am__add_control_socket(struct am__service *service, const struct am__new_connection *made)
 {
+    int process = made->process;
     struct am__net_peer *peer = &service->peers[process];
     /* Each end dials once, so a third socket means that the other has given up on the first two. */
     if (peer->control.count == AM__COUNT(peer->control.sockets))
@@ -96,8 +97,9 @@ void am__add_control_socket(struct am__service *service, int process, int socket
         report_loss(service, process);
     peer->loss = (struct am__loss){0};
     peer->report_at = 0;
-    am__allow_slow_reader(socket); /* a stopped process reads nothing */
-    if (!am__control_add(&peer->control, socket, service->poller, am__control_tag(process)))
+    am__allow_slow_reader(made->socket); /* a stopped process reads nothing */
+    if (!am__control_add(&peer->control, made->socket, made->tls, service->poller,
+                         am__control_tag(process)))
         am__fail_links(service, ENOMEM);
     if (service->said_goodbye) /* or the end of this connection would tell of a death */
         am__send_control(&service->network, process,
@@ -147,6 +149,8 @@ void am__read_control(struct am__service *service, int process, int index)
     int error = read_all(service, process, index);
     if (error == EAGAIN)
         return;
+    if (error == EBADMSG)
+        am__report_alteration(service, process);
     control->hung_up |= error == ESHUTDOWN;
     bool by_peer = error == ESHUTDOWN || error == ECONNRESET;
     /* Its last messages may yet come on the other connection, so that one must end too. */

@@ -150,11 +150,11 @@ static struct am__transport transport(struct am__network *network, int process)
     const struct am__loaded_fabric *module =
         &AM__ITEM(network, struct am__service, network)->module;
     return module->fabric ? module->fabric->transport(module->state, module->addresses[process])
-                          : (struct am__transport){0};
+                          : (struct am__transport){.name = network->encrypts ? "tcp+tls" : NULL};
 }
 
-am_status am__service_create(int self, int size, const char *secret, uint64_t identity,
-                             struct am__service **result)
+am_status am__service_create(int self, int size, const char *secret, bool encrypts,
+                             uint64_t identity, struct am__service **result)
 {
     static const struct am__network_ops ops = {register_link, unregister_link, dial,
                                                ask_to_absorb, transport,       am__need_peer,
@@ -162,13 +162,13 @@ am_status am__service_create(int self, int size, const char *secret, uint64_t id
     struct am__service *service = *result = malloc(sizeof *service);
     if (!service)
         return am__fail(AM_ERR_MEMORY, "out of memory");
-    *service = (struct am__service){.network = {.ops = &ops, .name = "tcp"},
+    *service = (struct am__service){.network = {.ops = &ops, .name = "tcp", .encrypts = encrypts},
                                     .self = self,
                                     .holders = 1,
                                     .poller = -1,
                                     .wakeup = -1};
     pthread_mutex_init(&service->network.lock, NULL);
-    AM__TRY(am__cm_open(&service->manager, secret, identity));
+    AM__TRY(am__cm_open(&service->manager, secret, encrypts, identity));
     service->manager.most_callers = 2 * size; /* each process, for control messages and for data */
     service->peers = calloc((size_t)size, sizeof *service->peers);
     if (!service->peers)

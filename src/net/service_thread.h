@@ -38,8 +38,8 @@ struct am__service {
 
 /* Joining makes it, uses its connection manager, fills in the peers' addresses, starts it, and
  * releases it. */
-am_status am__service_create(int self, int size, const char *secret, uint64_t identity,
-                             struct am__service **result);
+am_status am__service_create(int self, int size, const char *secret, bool encrypts,
+                             uint64_t identity, struct am__service **result);
 am_status am__service_start(struct am__service *service);
 void am__service_release(struct am__service *service);
 
@@ -69,7 +69,7 @@ bool am__is_lost(struct am__network *network, int process);
 void am__send_control(struct am__network *network, int process,
                       const struct am__control_message *message);
 void am__monitor_link(struct am__service *service, struct am__link *link);
-void am__add_control_socket(struct am__service *service, int process, int socket);
+void am__add_control_socket(struct am__service *service, const struct am__new_connection *made);
 void am__read_control(struct am__service *service, int process, int index);
 void am__lose_peer(struct am__service *service, int process, struct am__loss loss);
 /* Both return when they are next due. */
@@ -79,4 +79,6 @@ int64_t am__report_losses(struct am__service *service, int64_t now);
 /* In connection_events.c. */
 extern const struct am__cm_ops am__service_cm_ops;
 void am__fail_links(struct am__service *service, int error);
+/* Fails the links that the process is in. */
+void am__report_alteration(struct am__service *service, int process);
 void am__connect_data(struct am__service *service, struct am__connection *conn);

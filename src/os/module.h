@@ -1,4 +1,4 @@
-/* Loading the modules for UCX and CUDA at run time. */
+/* Loading the modules for TLS, UCX and CUDA at run time. */
 #pragma once
 
 /* A symbol of a module that lies beside the library, or else wherever the loader looks. NULL:

@@ -1,5 +1,6 @@
 #include "transport/framing.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -86,11 +87,21 @@ static struct am__stream *stream_for(struct am__connection *conn, struct am__fra
     return AM__LIKELY(!stream || buffer->buffer) || grow(conn, buffer, 0) ? stream : NULL;
 }
 
-/* Why a stream ended is for the network to find out; here it only stalls. */
+/* Why a stream ended is mostly for the network to find out; here it then only stalls. */
+static void note_end(struct am__connection *conn)
+{
+    int failure = atomic_load(&conn->stream)->failure;
+    conn->ended = conn->ended ? conn->ended : am__now();
+    if (failure == ENOMEM)
+        am__fail_out_of_memory(conn->link);
+    else if (failure)
+        conn->link->fail(conn->link, am__fail_altered(conn->peer, conn->link->rank));
+}
+
 static size_t account(struct am__connection *conn, struct am__frame_buffer *buffer, ssize_t moved)
 {
-    if (moved == AM__ENDED && !conn->ended)
-        conn->ended = am__now();
+    if (moved == AM__ENDED)
+        note_end(conn);
     buffer->stalled = moved <= 0;
     return moved > 0 ? (size_t)moved : 0;
 }

@@ -308,6 +308,13 @@ bool am__fail_out_of_memory(struct am__link *link)
     return false;
 }
 
+am_status am__fail_altered(int rank, int peer)
+{
+    return am__fail(AM_ERR_FORMAT,
+                    "bytes were altered on the encrypted link between rank %d and rank %d",
+                    rank < peer ? rank : peer, rank < peer ? peer : rank);
+}
+
 void am__wake_all(const struct am__link *link)
 {
     for (int rank = 0; rank < link->size; rank++)

@@ -109,6 +109,8 @@ void am__note_leaver(struct am__link *link, uint64_t leaver);
 /* Both fail the communicator, and return false. */
 bool am__fail_garbled(struct am__link *link, int peer);
 bool am__fail_out_of_memory(struct am__link *link);
+/* Only sets this thread's error: what came on an encrypted connection is not what was sent. */
+am_status am__fail_altered(int rank, int peer);
 
 /* NULL on one host. */
 const struct am__peer_info *am__peer_infos(const struct am__link *link);

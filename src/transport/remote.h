@@ -9,6 +9,7 @@ struct am__control_message;
 struct am__network {
     const struct am__network_ops *ops;
     const char *name;
+    bool encrypts;
     pthread_mutex_t lock; /* the network, and the gossip of every link */
 };
 

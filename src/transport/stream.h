@@ -27,6 +27,7 @@ enum am__absorption {
 struct am__stream {
     const struct am__stream_ops *ops;
     bool truncated; /* it has ended by breaking, so bytes that were sent may be missing */
+    int failure; /* why it has ended, if the fault is here: EBADMSG for altered bytes, or ENOMEM */
 };
 
 struct am__stream_ops {

@@ -129,6 +129,7 @@ int main(void)
         ON_PROCESSES(a_death_after_the_last_gather_is_named, .sizes = {2}, .rounds = 2, CALLBACK),
         ON_HOSTS(contradictions_fail_every_rank, "011", .rounds = 3, CALLBACK),
         ON_HOSTS(differing_secrets_never_connect, "01", CALLBACK),
+        ON_HOSTS(differing_secrets_never_connect, "00", CALLBACK),
         ON_HOSTS(another_version_is_refused, "01", CALLBACK),
         ON_HOSTS(the_callbacks_failure_comes_back, "01", .rounds = MOST_CALLS, CALLBACK),
     };

@@ -79,6 +79,13 @@ def test_the_address_reaches_the_ranks(host: str) -> None:
     assert first.stdout == paste(invitation(first)) == f"{host}:7000 {host.strip('[]')} 7001\n"
 
 
+def test_the_pasted_command_encrypts_too(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("ALLMESH_ENCRYPT", "yes")
+    first = allmesh("run", "--nodes", "2", "-n", "1", "sh", "-c", "echo $ALLMESH_ENCRYPT")
+    monkeypatch.delenv("ALLMESH_ENCRYPT")
+    assert paste(invitation(first)) == "yes\n"
+
+
 def test_the_pasted_command_is_the_same_job() -> None:
     script = "echo $RANK $ALLMESH_SIZE $ALLMESH_ADDR $ALLMESH_SECRET"
     first = allmesh("run", "--nodes", "3", "-n", "1", "sh", "-c", script)

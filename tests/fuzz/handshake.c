@@ -7,8 +7,7 @@
 #include "fuzz/targets.h"
 #include "net/connection_manager.h"
 #include "os/socket.h"
-
-#define SECRET "open sesame"
+#include "support/hosts.h"
 
 static int admit_anyone(void *owner, const struct am__connect_params *params)
 {
@@ -46,7 +45,7 @@ enum reaction fuzz_hello(const uint8_t *input, size_t bytes)
     bool is_signed = input[0] & 1, has_arrived = false;
     struct am__connection_manager manager;
     struct am__handshake handshake = {0};
-    CHECK_OK(am__cm_open(&manager, SECRET, 1));
+    CHECK_OK(am__cm_open(&manager, TEST_SECRET, false, 1));
     manager.ops = &ops;
     manager.owner = &has_arrived;
     int caller = connect_to_manager(&manager);
@@ -55,6 +54,8 @@ enum reaction fuzz_hello(const uint8_t *input, size_t bytes)
     size_t length = am__min(bytes - 1, sizeof handshake.hello + sizeof handshake.verdict);
     char *said = (char *)&handshake + sizeof handshake.challenge;
     memcpy(said, input + 1, length);
+    bool agrees = handshake.hello.params.encrypts < 200; /* most of the time */
+    handshake.hello.params.encrypts = !agrees;
     if (is_signed)
         am__write_hello(&handshake, &manager.key, &handshake.hello.params);
     for (size_t at = 0, piece = 1 + input[0] / 2; at < length; at += piece) {
@@ -62,7 +63,7 @@ enum reaction fuzz_hello(const uint8_t *input, size_t bytes)
         am__cm_step(&manager);
     }
     bool is_whole = length >= sizeof handshake.hello;
-    CHECK(has_arrived == (is_signed && is_whole));
+    CHECK(has_arrived == (is_signed && is_whole && agrees));
     CHECK_EQUAL(manager.incoming_count, !is_whole);
     close(caller);
     am__cm_close(&manager);
@@ -75,7 +76,7 @@ enum reaction fuzz_verdict(const uint8_t *input, size_t bytes)
         return STILL_WAITING;
     struct am__key key;
     struct am__handshake handshake = {0};
-    CHECK_OK(am__make_key(SECRET, &key));
+    CHECK_OK(am__make_key(TEST_SECRET, &key));
     memcpy(&handshake, input + 1, am__min(bytes - 1, sizeof handshake));
     bool is_signed = input[0] & 1;
     if (is_signed)

@@ -148,7 +148,7 @@ struct stream_double *double_open(struct scenario scenario)
     static const struct am__network_ops ops = {register_link, unregister_link, dial, .need = need,
                                                .send = send_nothing};
     struct stream_double *job = allocate(sizeof *job);
-    job->network = (struct am__network){&ops, "double", PTHREAD_MUTEX_INITIALIZER};
+    job->network = (struct am__network){&ops, "double", .lock = PTHREAD_MUTEX_INITIALIZER};
     job->scenario = scenario;
     struct am__peer_info *peers = allocate((size_t)scenario.size * sizeof *peers);
     for (int rank = 0; rank < scenario.size; rank++)

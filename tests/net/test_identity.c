@@ -51,17 +51,33 @@ static void a_control_message_from_outside_is_ignored(struct rank *self)
 
 static void a_connection_from_outside_is_refused(struct rank *self)
 {
-    struct am__connect_params params = {AM__FOR_DATA, .process = 2, .rank = 1,
-                                        .channel = AM__ENVELOPES};
+    struct am__connect_params params = {
+        .kind = AM__FOR_DATA, .process = 2, .rank = 1, .channel = AM__ENVELOPES};
     am_comm *group = split_off_rank_2(self, &params.communicator);
     if (self->index == 0) {
         struct am__service *service = lock_service(self->comm);
+        params.job = service->manager.job;
         int verdict = am__service_cm_ops.admit(service, &params);
         pthread_mutex_unlock(&service->network.lock);
         CHECK_EQUAL(verdict, AM_ERR_MISMATCH);
+        CHECK_SAYS(NULL, "of that communicator");
     }
     check_usable(group);
     am_comm_destroy(group);
+}
+
+static void a_hello_must_name_this_job(struct rank *self)
+{
+    struct am__service *service = lock_service(self->comm);
+    struct am__connect_params params = {
+        .kind = AM__FOR_CONTROL, .process = !self->index, .job = service->manager.job};
+    int own = am__service_cm_ops.admit(service, &params);
+    params.job++;
+    int other = am__service_cm_ops.admit(service, &params);
+    pthread_mutex_unlock(&service->network.lock);
+    CHECK_EQUAL(own, AM_OK);
+    CHECK_EQUAL(other, AM_ERR_MISMATCH);
+    CHECK_SAYS(NULL, "another job");
 }
 
 int main(void)
@@ -69,6 +85,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_HOSTS(a_control_message_from_outside_is_ignored, "012"),
         ON_HOSTS(a_connection_from_outside_is_refused, "012"),
+        ON_HOSTS(a_hello_must_name_this_job, "01"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -58,6 +58,14 @@ def test_ctrl_c_ends_the_joining(start, rank, link):
     assert "KeyboardInterrupt" in joining.communicate(timeout=5)[1]
 
 
+def test_ranks_encrypt(start):
+    options = "**place, link='tcp', secret='open sesame', encrypt=True"
+    ranks = [start(rank, 2, f"allmesh.join({options}).barrier(); print('met')") for rank in (0, 1)]
+    assert [each.communicate(timeout=PATIENCE) for each in ranks] == [("met\n", "")] * 2
+    careless = start(0, 2, "allmesh.join(**place, link='tcp', encrypt=True)")
+    assert "needs ALLMESH_SECRET" in careless.communicate(timeout=PATIENCE)[1]
+
+
 def test_a_handler_that_raises_nothing_changes_nothing(start):
     script = """
         comm = allmesh.join(**place)

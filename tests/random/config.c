@@ -118,6 +118,7 @@ struct job_config make_config(uint64_t seed, int size, struct abilities abilitie
     config.eager_budget =
         one_in(&rng, 2) ? DEFAULT_BUDGET
                         : budgets[random_below(&rng, COUNT(budgets))] * (size_t)(config.size - 1);
+    config.encrypts = one_in(&rng, 4) && config.placement >= LOOPBACK && !config.ucx && HAS_TLS;
     return config;
 }
 
@@ -127,6 +128,8 @@ void export_config(const struct job_config *config)
     if (config->eager_budget != DEFAULT_BUDGET)
         snprintf(budget, sizeof budget, "%zu", config->eager_budget);
     CHECK(setenv("ALLMESH_EAGER_BUDGET", budget, 1) == 0);
+    CHECK(setenv("ALLMESH_ENCRYPT", config->encrypts ? "1" : "", 1) == 0);
+    CHECK(setenv("ALLMESH_SECRET", config->encrypts ? TEST_SECRET : "", 1) == 0);
     CHECK(setenv("ALLMESH_ALGORITHM", config->algorithm, 1) == 0);
     CHECK(setenv("ALLMESH_DOMAIN_RANKS", config->domain_ranks, 1) == 0);
 }
@@ -161,7 +164,7 @@ void print_config(FILE *file, const struct job_config *config)
     for (int rank = 0; config->placement == HOSTS && rank < config->size; rank++)
         fprintf(file, "%d", config->hosts[rank]);
     if (config->placement >= LOOPBACK)
-        fprintf(file, " over %s", config->ucx ? "UCX" : "TCP");
+        fprintf(file, " over %s", config->ucx ? "UCX" : config->encrypts ? "TLS" : "TCP");
     if (config->chunk_bytes)
         fprintf(file, ", chunks of %zu B", config->chunk_bytes);
     if (config->eager_budget != DEFAULT_BUDGET)

@@ -33,7 +33,7 @@ struct job_config {
     int size;
     enum placement placement;
     int hosts[MOST_JOB_RANKS];
-    bool ucx;
+    bool ucx, encrypts;
     size_t chunk_bytes, eager_budget;
     int small_bytes, large_bytes; /* about the most in a tensor, usually and now and then */
     const char *algorithm;        /* that is forced, or "" */

@@ -28,7 +28,7 @@ struct usage usage_at_start(void)
     return usage_now();
 }
 
-void check_no_leaks(struct usage before, bool used_ucx)
+void check_no_leaks(struct usage before, bool loaded_a_module)
 {
     /* The kernel lists a thread for a moment after it has been joined. */
     struct usage after = usage_now();
@@ -38,7 +38,7 @@ void check_no_leaks(struct usage before, bool used_ucx)
     CHECK_BELOW(after.threads, before.threads + 1);
     CHECK_EQUAL(after.descriptors, before.descriptors);
     CHECK_EQUAL(after.shared_bytes, before.shared_bytes);
-    if (!used_ucx) /* whose libraries stay loaded, with their tables */
+    if (!loaded_a_module) /* whose libraries stay loaded, with their tables */
         CHECK_BELOW(after.heap_bytes, before.heap_bytes + HEAP_SLACK);
 }
 

@@ -35,7 +35,7 @@ static struct {
 
 /* Shared by the workers. */
 static struct totals {
-    atomic_llong started, passed, failed, placements[HOSTS + 1], over_ucx;
+    atomic_llong started, passed, failed, placements[HOSTS + 1], over_ucx, encrypted;
     atomic_llong faults[FAULT_KINDS], kills_across_hosts, shrinks, results;
 } * totals;
 
@@ -97,6 +97,7 @@ static void count_job(const struct job_config *config, const struct job_counts *
     totals->passed++;
     totals->placements[config->placement]++;
     totals->over_ucx += config->ucx;
+    totals->encrypted += config->encrypts;
     for (int kind = 0; kind < FAULT_KINDS; kind++)
         totals->faults[kind] += counts->faults[kind];
     totals->kills_across_hosts += config->placement == HOSTS ? counts->faults[KILL] : 0;
@@ -142,10 +143,10 @@ static _Noreturn void work(struct abilities abilities, double start)
 static void print_totals(double seconds)
 {
     printf("%lld jobs passed and %lld failed in %.0f s: %lld across hosts, %lld on loopback, %lld "
-           "in shared memory, %lld on threads; %lld over UCX\n",
+           "in shared memory, %lld on threads; %lld over UCX, %lld encrypted\n",
            totals->passed, totals->failed, seconds, totals->placements[HOSTS],
            totals->placements[LOOPBACK], totals->placements[PROCESSES], totals->placements[THREADS],
-           totals->over_ucx);
+           totals->over_ucx, totals->encrypted);
     printf("    %lld kills, %lld of them across hosts; %lld stalls, %lld pauses, %lld departures, "
            "%lld shrinks; %lld results checked\n",
            totals->faults[KILL], totals->kills_across_hosts, totals->faults[STALL],

@@ -120,7 +120,7 @@ static void run_rank_as_process(am_options options, int rank)
         enter_host(config->hosts[rank]);
         options.link = config->ucx ? "memory,ucx" : NULL;
         options.address = "10.77.0.1:7000";
-        options.secret = "open sesame";
+        options.secret = TEST_SECRET;
     }
     note(rank, "joining");
     CHECK_OK(am_comm_init(&options, &comm));
@@ -128,6 +128,8 @@ static void run_rank_as_process(am_options options, int rank)
         bool is_near = config->placement != LOOPBACK && config->hosts[peer] == config->hosts[rank];
         if (peer != rank)
             CHECK_TEXT(am_comm_link(comm, peer), is_near ? "memory" : config->ucx ? "ucx" : "tcp");
+        if (peer != rank && !is_near && !config->ucx)
+            CHECK_TEXT(am_comm_transport(comm, peer), config->encrypts ? "tcp+tls" : "tcp");
     }
     run_rank(comm);
     if (job->ranks[rank].outcome.exits_at_once)
@@ -160,7 +162,7 @@ static _Noreturn void run_child(int rank)
     if (options.parallel_for)
         pool_stop(&pool);
     note(rank, "ended");
-    check_no_leaks(before, config->ucx);
+    check_no_leaks(before, config->ucx || config->encrypts);
     exit(EXIT_SUCCESS); /* not _exit: the leak checker runs here */
 }
 

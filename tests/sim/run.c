@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/hosts.h"
+
 /* Past one of these a job counts as stuck. The last is real time, for a loop without os/ calls. */
 #define LONGEST_JOB (1000 * AM__SECOND)
 enum { SWITCHES_PER_RANK = 2000000, REAL_SECONDS = 600 };
@@ -55,7 +57,7 @@ static void pick_conditions(void)
     network.fragments = one_in(&sim_rng, 3);
     calls_per_turn = one_in(&sim_rng, 8) ? (int)random_between(1, 8) : 64;
     sim.options =
-        (am_options){sizeof sim.options, .address = "10.0.0.1:7000", .secret = "open sesame",
+        (am_options){sizeof sim.options, .address = "10.0.0.1:7000", .secret = TEST_SECRET,
                      .spin = AM_NO_SPIN, .progress_thread = one_in(&sim_rng, 6)};
 }
 

@@ -8,6 +8,9 @@
 
 enum { MOST_HOSTS = 10 };
 
+/* Long, as the library is slow on purpose to make a key of a short one. */
+#define TEST_SECRET "open sesame, and shut again behind us"
+
 /* Tries once, and says so if it cannot. */
 bool can_make_hosts(void);
 

@@ -75,10 +75,10 @@ void need_namespaces(void)
         skip_because("it needs network namespaces");
 }
 
-static bool over_ucx(void)
+static bool goes_over(const char *name)
 {
     const char *link = getenv("TEST_LINK");
-    return link && strcmp(link, "ucx") == 0;
+    return link && strcmp(link, name) == 0;
 }
 
 /* NCCL then takes processes that share a GPU for different hosts. */
@@ -95,20 +95,23 @@ void enter_own_host(struct rank *self)
         pretend_to_nccl(self->index);
     if (!layout)
         return;
+    self->options.encrypt |= goes_over("tls");
+    if (self->options.encrypt)
+        self->options.secret = TEST_SECRET;
     if (!can_make_hosts()) {
-        self->options.link = over_ucx() ? "ucx" : "tcp";
+        self->options.link = goes_over("ucx") ? "ucx" : "tcp";
         CHECK(setenv("UCX_NET_DEVICES", "lo", 1) == 0);
         return;
     }
     enter_host(host_of(self->index));
     self->options.address = "10.77.0.1:7000";
-    self->options.secret = "open sesame";
-    self->options.link = over_ucx() ? "memory,ucx" : NULL;
+    self->options.secret = TEST_SECRET;
+    self->options.link = goes_over("ucx") ? "memory,ucx" : NULL;
 }
 
 void check_links(const struct rank *self)
 {
-    const char *network = over_ucx() ? "ucx" : "tcp";
+    const char *network = goes_over("ucx") ? "ucx" : "tcp";
     for (int peer = 0; layout && peer < self->size; peer++)
         CHECK_TEXT(am_comm_link(self->comm, peer),
                    host_of(peer) == host_of(self->index) ? "memory" : network);

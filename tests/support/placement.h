@@ -2,7 +2,7 @@
  *
  * With TEST_HOSTS set to a layout, a program runs its process rows on that, and skips its thread
  * rows. A row runs at the layout's size if it lists that, and otherwise at its nearest size, with
- * the layout stretched. TEST_LINK=ucx puts UCX between the hosts. */
+ * the layout stretched. TEST_LINK=ucx puts UCX between the hosts, and TEST_LINK=tls encrypts. */
 #pragma once
 
 #include "support/job.h"

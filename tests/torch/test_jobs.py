@@ -40,11 +40,12 @@ def test_ddp_on_two_hosts_names_a_killed_rank():
     assert re.match(r"alike\n.*rank 1 \(pid \d+ on \S+\) exited", out, re.S), out + errors
 
 
-def test_a_device_mesh_on_four_hosts():
+def test_a_device_mesh_on_four_hosts_with_encryption():
     if not can_make_hosts():
         pytest.skip("network namespaces need root and iproute2")
     with make_hosts(4) as hosts:
         job = {"MASTER_ADDR": hosts[0].address, "MASTER_PORT": 7000, "WORLD_SIZE": 4}
+        job |= {"ALLMESH_ENCRYPT": 1, "ALLMESH_SECRET": "open sesame"}
         ranks = [
             start(*host.enter, sys.executable, HERE / "device_mesh.py", RANK=rank, **job)
             for rank, host in enumerate(hosts)

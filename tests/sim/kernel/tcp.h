@@ -40,6 +40,8 @@ struct socket {
 
     enum traffic_kind traffic_kind;
     bool is_mid_message;
+    bool encrypts;
+    int packets; /* of its handshake, sent so far */
 };
 
 extern const struct file_ops tcp_ops;

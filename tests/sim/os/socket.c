@@ -129,19 +129,20 @@ struct am__address am__local_address(int socket)
     return enter_with(socket)->address;
 }
 
+/* A caller sends a hello, and a listener a challenge and a verdict. TLS adds to both. */
 static bool is_in_handshake(const struct socket *socket)
 {
-    return socket->written < (socket->has_dialed
-                                  ? sizeof(struct am__hello)
-                                  : sizeof(struct am__challenge) + sizeof(struct am__verdict));
+    return socket->packets <
+           (socket->has_dialed ? (socket->encrypts ? 4 : 1) : 2 + socket->encrypts);
 }
 
-/* The caller's first packet tells what the connection is for. */
+/* The caller's first packet tells what the connection is for. An encrypted one counts as data. */
 static void classify(struct socket *socket, const struct iovec *packet)
 {
-    struct am__hello hello;
-    CHECK_EQUAL(packet->iov_len, sizeof hello);
-    memcpy(&hello, packet->iov_base, sizeof hello);
+    struct am__hello hello = {.params.kind = AM__FOR_DATA};
+    CHECK(packet->iov_len == sizeof hello || packet->iov_len == 1);
+    memcpy(&hello, packet->iov_base, packet->iov_len);
+    socket->encrypts = socket->peer->encrypts = packet->iov_len == 1;
     socket->traffic_kind = socket->peer->traffic_kind = hello.params.kind == AM__TO_JOIN ? JOINING
                                                         : hello.params.kind == AM__FOR_DATA
                                                             ? DATA
@@ -177,7 +178,7 @@ ssize_t am__send_pieces(int socket, const struct iovec *pieces, int count)
         traffic->messages += !tcp->is_mid_message;
         traffic->bytes += sent;
         tcp->is_mid_message = (size_t)sent < bytes;
-    } else if (tcp->has_dialed) {
+    } else if (tcp->packets++ == 0 && tcp->has_dialed) {
         classify(tcp, pieces);
     }
     return sent;

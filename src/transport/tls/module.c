@@ -1,0 +1,206 @@
+/* TLS 1.3 from OpenSSL. The pre-shared key authenticates both ends, so there are no certificates,
+ * and an X25519 exchange on each connection gives forward secrecy. */
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "transport/tls_module.h"
+
+/* RFC 8446, section 5.5, allows one AES-GCM key about 2^24.5 full records. */
+enum { RECORDS_PER_KEY = 1 << 23 };
+
+static const char identity[] = "allmesh";
+
+struct context {
+    SSL_CTX *ssl;
+    unsigned char key[AM__TLS_KEY_BYTES];
+};
+
+struct session {
+    SSL *ssl;
+    unsigned char key[AM__TLS_KEY_BYTES];
+    size_t records; /* written under the current key */
+};
+
+static BIO_METHOD *wire_method;
+
+static const char *failure(void)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error(); /* the program may use OpenSSL on this thread too */
+    return reason ? reason : "out of memory";
+}
+
+static int pull(BIO *bio, char *to, size_t room, size_t *bytes)
+{
+    struct am__tls_wire *wire = BIO_get_data(bio);
+    *bytes = wire->pull(wire, to, room);
+    BIO_clear_retry_flags(bio);
+    if (!*bytes)
+        BIO_set_retry_read(bio);
+    return *bytes > 0;
+}
+
+static int push(BIO *bio, const char *data, size_t bytes, size_t *taken)
+{
+    struct am__tls_wire *wire = BIO_get_data(bio);
+    *taken = wire->push(wire, data, bytes) ? bytes : 0;
+    return *taken > 0;
+}
+
+static long control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static void start(void)
+{
+    /* The library's threads may still encrypt while the program exits. */
+    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
+    wire_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "allmesh");
+    if (wire_method) {
+        BIO_meth_set_read_ex(wire_method, pull);
+        BIO_meth_set_write_ex(wire_method, push);
+        BIO_meth_set_ctrl(wire_method, control);
+    }
+}
+
+/* OpenSSL takes a pre-shared key in the form of a session to resume. */
+static SSL_SESSION *shared_key(SSL *ssl)
+{
+    static const unsigned char aes_128_gcm_sha256[] = {0x13, 0x01};
+    const struct session *session = SSL_get_app_data(ssl);
+    SSL_SESSION *shared = SSL_SESSION_new();
+    if (shared && SSL_SESSION_set1_master_key(shared, session->key, sizeof session->key) &&
+        SSL_SESSION_set_cipher(shared, SSL_CIPHER_find(ssl, aes_128_gcm_sha256)) &&
+        SSL_SESSION_set_protocol_version(shared, TLS1_3_VERSION))
+        return shared;
+    SSL_SESSION_free(shared);
+    return NULL;
+}
+
+static int offer_key(SSL *ssl, const EVP_MD *hash, const unsigned char **name, size_t *length,
+                     SSL_SESSION **shared)
+{
+    (void)hash;
+    *name = (const unsigned char *)identity;
+    *length = strlen(identity);
+    return (*shared = shared_key(ssl)) != NULL;
+}
+
+static int find_key(SSL *ssl, const unsigned char *name, size_t length, SSL_SESSION **shared)
+{
+    (void)name, (void)length;
+    return (*shared = shared_key(ssl)) != NULL;
+}
+
+static void close_context(void *subject)
+{
+    struct context *context = subject;
+    SSL_CTX_free(context->ssl);
+    OPENSSL_clear_free(context, sizeof *context);
+}
+
+static bool configure(SSL_CTX *ssl)
+{
+    SSL_CTX_set_psk_use_session_callback(ssl, offer_key);
+    SSL_CTX_set_psk_find_session_callback(ssl, find_key);
+    SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_clear_options(ssl, SSL_OP_ENABLE_MIDDLEBOX_COMPAT | SSL_OP_ALLOW_NO_DHE_KEX);
+    return SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION) && SSL_CTX_set_num_tickets(ssl, 0) &&
+           SSL_CTX_set_ciphersuites(ssl, "TLS_AES_128_GCM_SHA256") &&
+           SSL_CTX_set1_groups_list(ssl, "X25519");
+}
+
+static void *open_context(const unsigned char key[AM__TLS_KEY_BYTES])
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    struct context *context = wire_method ? OPENSSL_malloc(sizeof *context) : NULL;
+    if (!context)
+        return NULL;
+    memcpy(context->key, key, sizeof context->key);
+    context->ssl = SSL_CTX_new(TLS_method());
+    if (context->ssl && configure(context->ssl))
+        return context;
+    close_context(context);
+    return NULL;
+}
+
+static void close_session(void *subject)
+{
+    struct session *session = subject;
+    SSL_free(session->ssl);
+    OPENSSL_clear_free(session, sizeof *session);
+}
+
+static void *open_session(void *subject, bool is_caller, struct am__tls_wire *wire)
+{
+    const struct context *context = subject;
+    struct session *session = OPENSSL_zalloc(sizeof *session);
+    if (!session)
+        return NULL;
+    memcpy(session->key, context->key, sizeof session->key);
+    session->ssl = SSL_new(context->ssl);
+    BIO *bio =
+        session->ssl && SSL_set_app_data(session->ssl, session) ? BIO_new(wire_method) : NULL;
+    if (!bio) {
+        close_session(session);
+        return NULL;
+    }
+    BIO_set_data(bio, wire);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(session->ssl, bio, bio);
+    /* Nothing is trusted, so a listener that shows a certificate in place of the key is refused. */
+    SSL_set_verify(session->ssl, is_caller ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
+    (is_caller ? SSL_set_connect_state : SSL_set_accept_state)(session->ssl);
+    return session;
+}
+
+static void keep_buffers(void *subject)
+{
+    SSL_clear_mode(((struct session *)subject)->ssl, SSL_MODE_RELEASE_BUFFERS);
+}
+
+/* It has stalled if its last pull gave nothing. SSL_get_error would take the program's old errors
+ * on this thread for ours. */
+static int stall_or_failure(const SSL *ssl)
+{
+    return BIO_should_read(SSL_get_rbio(ssl)) ? 0 : -1;
+}
+
+static int handshake(void *subject)
+{
+    struct session *session = subject;
+    if (SSL_do_handshake(session->ssl) != 1)
+        return stall_or_failure(session->ssl);
+    OPENSSL_cleanse(session->key, sizeof session->key);
+    return SSL_session_reused(session->ssl) ? 1 : -1;
+}
+
+static ssize_t read_plaintext(void *subject, void *to, size_t room)
+{
+    SSL *ssl = ((struct session *)subject)->ssl;
+    size_t bytes;
+    return SSL_read_ex(ssl, to, room, &bytes) ? (ssize_t)bytes : stall_or_failure(ssl);
+}
+
+static bool write_plaintext(void *subject, const void *data, size_t bytes)
+{
+    struct session *session = subject;
+    if (session->records >= RECORDS_PER_KEY) {
+        if (!SSL_key_update(session->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+            return false;
+        session->records = 0;
+    }
+    session->records += 1 + bytes / AM__TLS_RECORD_BYTES;
+    return SSL_write_ex(session->ssl, data, bytes, &(size_t){0});
+}
+
+__attribute__((visibility("default"))) const struct am__tls_module am_tls = {
+    AM__TLS_MODULE_VERSION, failure,      open_context, close_context,  open_session,
+    close_session,          keep_buffers, handshake,    read_plaintext, write_plaintext};
