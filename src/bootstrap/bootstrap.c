@@ -114,7 +114,7 @@ void am__bootstrap_as_proxy(struct am__bootstrap_config *config, int wait_status
     if (config->rank) {
         struct am__service *service;
         am__bootstrap(&(struct am__link){0}, config, &service); /* rank 0 hears, and refuses */
-        am__bootstrap_end(service);
+        am__bootstrap_end(service, AM_OK);
         return;
     }
     am__first_error error;

@@ -8,10 +8,11 @@
 struct am__service;
 
 /* Chooses one of the two ways below. `service` keeps the network open until a link that spans hosts
- * is registered with it; then give it to am__bootstrap_end, whatever the status. */
+ * is registered with it; then give it to am__bootstrap_end, whatever the status. That may add to
+ * the error. */
 am_status am__bootstrap(struct am__link *link, const struct am__bootstrap_config *config,
                         struct am__service **service);
-void am__bootstrap_end(struct am__service *service);
+am_status am__bootstrap_end(struct am__service *service, am_status status);
 
 /* For ranks that are known to share a host, and for ranks that may not. */
 am_status am__bootstrap_single_host(struct am__link *link,

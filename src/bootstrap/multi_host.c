@@ -319,18 +319,6 @@ static am_status span_hosts(struct job *job, struct am__link *link, const struct
     return status;
 }
 
-/* A rank that has refused another may see no more than that it has gone. */
-static am_status mention_wrong_secret(struct am__service *service, am_status status)
-{
-    pthread_mutex_lock(&service->network.lock);
-    bool has_refused = service->manager.saw_wrong_secret;
-    pthread_mutex_unlock(&service->network.lock);
-    return has_refused && status != AM_ERR_MISMATCH
-               ? am__fail(status, "%s; a caller had another secret (ALLMESH_SECRET)",
-                          am__last_error())
-               : status;
-}
-
 static am_status join(struct job *job, struct am__link *link)
 {
     const struct am__bootstrap_config *config = job->config;
@@ -344,7 +332,7 @@ static am_status join(struct job *job, struct am__link *link)
     AM__TRY(join_host(job, &host, &world));
     am_status status = span_hosts(job, link, &host, &world);
     am__link_detach(&host);
-    return status == AM_OK ? AM_OK : mention_wrong_secret(job->service, status);
+    return status;
 }
 
 am_status am__bootstrap_multi_host(struct am__link *link, const struct am__bootstrap_config *config,
@@ -365,9 +353,24 @@ am_status am__bootstrap_multi_host(struct am__link *link, const struct am__boots
     return status;
 }
 
-void am__bootstrap_end(struct am__service *service)
+/* A rank that has refused another may see no more of it than that it has gone. */
+static am_status mention_wrong_secret(struct am__service *service, am_status status)
 {
+    pthread_mutex_lock(&service->network.lock);
+    bool has_refused = service->running && service->manager.saw_wrong_secret;
+    pthread_mutex_unlock(&service->network.lock);
+    return has_refused && status != AM_ERR_MISMATCH
+               ? am__fail(status, "%s; a caller had another secret (ALLMESH_SECRET)",
+                          am__last_error())
+               : status;
+}
+
+am_status am__bootstrap_end(struct am__service *service, am_status status)
+{
+    if (service && status != AM_OK)
+        status = mention_wrong_secret(service, status);
     am__service_release(service);
+    return status;
 }
 
 const char *am_links(void)

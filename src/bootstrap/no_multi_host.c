@@ -10,9 +10,10 @@ am_status am__bootstrap_multi_host(struct am__link *link, const struct am__boots
                                         "on one host, set ALLMESH_LINK=memory and no all_gather");
 }
 
-void am__bootstrap_end(struct am__service *service)
+am_status am__bootstrap_end(struct am__service *service, am_status status)
 {
     (void)service;
+    return status;
 }
 
 void am__refuse_at_port(const struct am__bootstrap_config *config, const am__first_error *error)

@@ -112,9 +112,9 @@ am_status am_comm_init(const am_options *options, am_comm **comm)
     am_status status = am__bootstrap(&link, &config, &service);
     if (status == AM_OK)
         status = am__comm_create(&link, &settings, NULL, NULL, comm);
-    am__bootstrap_end(service);
     if (status == AM_OK)
         status = am__await_registration(*comm, "join", (double)config.timeout / 1e9);
+    status = am__bootstrap_end(service, status);
     return am__keep_if_ok(comm, 1, status == AM_OK ? start_tracing(*comm, &given) : status);
 }
 
