@@ -44,7 +44,8 @@ def race(options: argparse.Namespace) -> None:
     print(row(["microseconds", "clear", "encrypted", "added", "(clear + cipher) / encrypted"]))
     print(row(["---:"] * 5))
     for size in rounds[0][0]:
-        clear, encrypted = ([each[i][size] for each in rounds] for i in (0, 1))
+        clear = [times[size] for times, _, _ in rounds]
+        encrypted = [times[size] for _, times, _ in rounds]
         added = median(b - a for a, b in zip(clear, encrypted, strict=True))
         # Each rank encrypts the whole vector's bytes, and decrypts as many.
         shares = [(a[size] + 2 * size / cipher) / b[size] for a, b, cipher in rounds]

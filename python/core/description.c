@@ -210,7 +210,9 @@ static bool take_parts(struct description *description)
     part->ndim--;
     memmove(part->shape, part->shape + 1, (size_t)part->ndim * sizeof *part->shape);
     memmove(part->strides, part->strides + 1, (size_t)part->ndim * sizeof *part->strides);
-    part->repeated = count > 0; /* as a slice has all of its strides, even those of 0 */
+    part->repeated = count > 0 && part->ndim > 0; /* a slice has all of its strides, even of 0 */
+    for (int d = 0; d < part->ndim; d++)
+        part->repeated &= part->strides[d] == 0;
     return true;
 }
 

@@ -119,8 +119,9 @@ static void begin(struct am__engine *engine)
         if (am__has_failed_locally(&call->args))
             am__task_set_error(task, local_failure(&call->args));
     }
-    if (task->status != AM_OK && task->header_posted) {
-        /* The fast path has posted a good header, on which other ranks may have finished. */
+    /* Other ranks may have finished on a good header of the fast path's. And a custom operation
+     * that fails is no bad argument, even if it does so on all ranks. */
+    if (task->status != AM_OK && (task->header_posted || task->status == AM_ERR_ABORTED)) {
         am_status status = am__task_error(task);
         fail_everywhere(engine, am__fail_on_rank(status, call->args.rank));
         return;

@@ -168,13 +168,28 @@ static struct verdict read_votes(const struct am__link *link)
     return verdict;
 }
 
-/* Dials ranks that have not voted, as they may have gone together with all who watched them. The
- * step, a prime above any size, spreads the calls of different coordinators over the ranks. */
+static int greatest_common_divisor(int a, int b)
+{
+    for (int rest; b; a = b, b = rest)
+        rest = a % b;
+    return a;
+}
+
+/* Steps of the golden section visit all ranks, and the first few lie evenly among them. */
+static int golden_step(int size)
+{
+    int step = size * 618 / 1000;
+    while (greatest_common_divisor(size, step) != 1)
+        step++;
+    return step;
+}
+
+/* Dials ranks that have not voted, as they may have gone together with all who watched them. */
 static void call_up(struct am__link *link, int most)
 {
-    enum { STEP = 1657 };
+    int step = golden_step(link->size);
     for (int i = 1; i < link->size && most; i++) {
-        int rank = (link->rank + i * STEP) % link->size;
+        int rank = (link->rank + i * step) % link->size;
         if (am__has_rank(&link->remote->gossip->tally->alive, rank) || is_proven_gone(link, rank) ||
             am__has_left(link, rank))
             continue;

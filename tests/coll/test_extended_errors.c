@@ -93,6 +93,19 @@ static void a_failed_operation_spoils_no_result(struct rank *self)
     CHECK_SAYS(self->comm, "on rank 0, the custom operation failed: no luck");
 }
 
+static void an_operation_that_fails_everywhere_fails_the_communicator(struct rank *self)
+{
+    float out;
+    am_operation operation = {NULL, fail_if_told, &(bool){true}};
+    am_parts parts = {2 * self->size, {2 * (size_t)self->index, 2}, inputs, NULL};
+    CHECK_STATUS(am_run(self->comm,
+                        CALL(AM_ALL_REDUCE, AM_CUSTOM, am_vector(zeros, 1, AM_F32),
+                             am_vector(&out, 1, AM_F32), .operation = &operation, .parts = &parts)),
+                 AM_ERR_ABORTED);
+    CHECK_STATUS(am_comm_check(self->comm), AM_ERR_ABORTED);
+    CHECK_SAYS(self->comm, "no luck");
+}
+
 /* Rank 0 posts its partial by the fast path. As rank 1 is late, the engine takes over, and lacks
  * the memory to list the parts. */
 static void a_failure_after_the_fast_path_does_not_wait(struct rank *self)
@@ -181,6 +194,7 @@ int main(void)
         ON_THREADS(parts_must_cover_the_total_once, .sizes = {3}, .rounds = 12),
         ON_PROCESSES(a_reduce_needs_the_roots_type_on_all_ranks, .sizes = {2}),
         ON_PROCESSES(operations_must_have_one_name, .sizes = {3}),
+        ON_PROCESSES(an_operation_that_fails_everywhere_fails_the_communicator, .sizes = {1, 2}),
         ON_PROCESSES(a_failed_operation_spoils_no_result, .sizes = {2, 4}, .rounds = 4),
         ON_PROCESSES(a_failure_after_the_fast_path_does_not_wait, .sizes = {2}),
         ON_PROCESSES(bad_arguments_say_why, .sizes = {2}),
