@@ -1,4 +1,5 @@
 /* Encrypted links, seen and altered by a relay that stands in front of every listener. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -262,6 +263,33 @@ static void the_setting_is_read_as_people_type_it(struct rank *self)
     am_comm_destroy(group);
 }
 
+/* If the program used OpenSSL before it joined, `exit` shuts OpenSSL down while the library's
+ * thread still takes calls. */
+static void a_rank_survives_the_end_of_openssl(struct rank *self)
+{
+    use_tls(self);
+    join(self);
+    CHECK_OK(am_barrier(self->comm));
+    await_handshakes(self);
+    if (self->index == 0) {
+        void (*clean_up)(void);
+        *(void **)&clean_up = dlsym(dlopen("liballmesh_tls.so", RTLD_NOW), "OPENSSL_cleanup");
+        CHECK(clean_up);
+        clean_up();
+    }
+    harness_barrier(self);
+    if (self->index == 1) {
+        self->comm->settings.timeout = 200 * AM__MILLISECOND;
+        CHECK_STATUS(am_send(self->comm, "a", 1, AM_U8, 0, 0), AM_ERR_TIMEOUT);
+        leave(self);
+    }
+    harness_barrier(self);
+    if (self->index == 0) {
+        leave(self);
+        _exit(0); /* its sessions cannot be freed any more, which is no leak */
+    }
+}
+
 int main(void)
 {
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -279,6 +307,7 @@ int main(void)
         ON_PROCESSES(nothing_falls_back_to_clear_text, PAIR, .rounds = 4),
         ON_PROCESSES(devices_may_not_go_around_it, PAIR),
         ON_PROCESSES(the_setting_is_read_as_people_type_it, PAIR, .rounds = 5),
+        ON_PROCESSES(a_rank_survives_the_end_of_openssl, PAIR),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

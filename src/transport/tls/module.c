@@ -3,8 +3,10 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "transport/tls_module.h"
 
@@ -20,16 +22,62 @@ struct context {
 
 struct session {
     SSL *ssl;
+    struct am__tls_wire *wire;
     unsigned char key[AM__TLS_KEY_BYTES];
     size_t records; /* written under the current key */
 };
 
 static BIO_METHOD *wire_method;
 
+/* OpenSSL shuts down in `exit` if the program used it first, and the library's threads may still
+ * run then. So each use lies between `enter` and `leave`, and afterwards sessions fall silent. */
+static atomic_bool is_shut_down;
+static atomic_int users;
+
+static void leave(void)
+{
+    atomic_fetch_sub(&users, 1);
+}
+
+static bool enter(void)
+{
+    /* Sequentially consistent: either this sees the flag, or shut_down sees this user. */
+    atomic_fetch_add(&users, 1);
+    if (!atomic_load(&is_shut_down))
+        return true;
+    leave();
+    return false;
+}
+
+/* Waits a second at most, as a signal handler may call `exit` on a thread that has entered. */
+static void shut_down(void)
+{
+    atomic_store(&is_shut_down, true);
+    for (int i = 0; i < 1000 && atomic_load(&users); i++)
+        usleep(1000);
+}
+
+static void forget_users(void)
+{
+    atomic_store(&users, 0);
+}
+
+/* Stalls, and leaves nothing on the wire that would wake its owner again. */
+static int discard_input(struct session *session)
+{
+    char ignored[1 << 10];
+    while (session->wire->pull(session->wire, ignored, sizeof ignored))
+        continue;
+    return 0;
+}
+
 static const char *failure(void)
 {
+    if (!enter())
+        return "it has been shut down";
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error(); /* the program may use OpenSSL on this thread too */
+    leave();
     return reason ? reason : "out of memory";
 }
 
@@ -58,8 +106,9 @@ static long control(BIO *bio, int command, long number, void *pointer)
 
 static void start(void)
 {
-    /* The library's threads may still encrypt while the program exits. */
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL);
+    if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) || !OPENSSL_atexit(shut_down) ||
+        pthread_atfork(NULL, NULL, forget_users) != 0)
+        return;
     wire_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "allmesh");
     if (wire_method) {
         BIO_meth_set_read_ex(wire_method, pull);
@@ -100,7 +149,10 @@ static int find_key(SSL *ssl, const unsigned char *name, size_t length, SSL_SESS
 static void close_context(void *subject)
 {
     struct context *context = subject;
-    SSL_CTX_free(context->ssl);
+    if (enter()) {
+        SSL_CTX_free(context->ssl);
+        leave();
+    }
     OPENSSL_clear_free(context, sizeof *context);
 }
 
@@ -120,12 +172,17 @@ static void *open_context(const unsigned char key[AM__TLS_KEY_BYTES])
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
-    struct context *context = wire_method ? OPENSSL_malloc(sizeof *context) : NULL;
+    struct context *context = wire_method ? OPENSSL_zalloc(sizeof *context) : NULL;
     if (!context)
         return NULL;
     memcpy(context->key, key, sizeof context->key);
-    context->ssl = SSL_CTX_new(TLS_method());
-    if (context->ssl && configure(context->ssl))
+    bool is_ready = false;
+    if (enter()) {
+        context->ssl = SSL_CTX_new(TLS_method());
+        is_ready = context->ssl && configure(context->ssl);
+        leave();
+    }
+    if (is_ready)
         return context;
     close_context(context);
     return NULL;
@@ -134,8 +191,27 @@ static void *open_context(const unsigned char key[AM__TLS_KEY_BYTES])
 static void close_session(void *subject)
 {
     struct session *session = subject;
-    SSL_free(session->ssl);
+    if (enter()) {
+        SSL_free(session->ssl);
+        leave();
+    }
     OPENSSL_clear_free(session, sizeof *session);
+}
+
+static bool prepare(struct session *session, SSL_CTX *context, bool is_caller)
+{
+    session->ssl = SSL_new(context);
+    BIO *bio =
+        session->ssl && SSL_set_app_data(session->ssl, session) ? BIO_new(wire_method) : NULL;
+    if (!bio)
+        return false;
+    BIO_set_data(bio, session->wire);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(session->ssl, bio, bio);
+    /* Nothing is trusted, so a listener that shows a certificate in place of the key is refused. */
+    SSL_set_verify(session->ssl, is_caller ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
+    (is_caller ? SSL_set_connect_state : SSL_set_accept_state)(session->ssl);
+    return true;
 }
 
 static void *open_session(void *subject, bool is_caller, struct am__tls_wire *wire)
@@ -145,25 +221,23 @@ static void *open_session(void *subject, bool is_caller, struct am__tls_wire *wi
     if (!session)
         return NULL;
     memcpy(session->key, context->key, sizeof session->key);
-    session->ssl = SSL_new(context->ssl);
-    BIO *bio =
-        session->ssl && SSL_set_app_data(session->ssl, session) ? BIO_new(wire_method) : NULL;
-    if (!bio) {
-        close_session(session);
-        return NULL;
-    }
-    BIO_set_data(bio, wire);
-    BIO_set_init(bio, 1);
-    SSL_set_bio(session->ssl, bio, bio);
-    /* Nothing is trusted, so a listener that shows a certificate in place of the key is refused. */
-    SSL_set_verify(session->ssl, is_caller ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, NULL);
-    (is_caller ? SSL_set_connect_state : SSL_set_accept_state)(session->ssl);
-    return session;
+    session->wire = wire;
+    if (!enter())
+        return session;
+    bool is_ready = prepare(session, context->ssl, is_caller);
+    leave();
+    if (is_ready)
+        return session;
+    close_session(session);
+    return NULL;
 }
 
 static void keep_buffers(void *subject)
 {
-    SSL_clear_mode(((struct session *)subject)->ssl, SSL_MODE_RELEASE_BUFFERS);
+    if (enter()) {
+        SSL_clear_mode(((struct session *)subject)->ssl, SSL_MODE_RELEASE_BUFFERS);
+        leave();
+    }
 }
 
 /* It has stalled if its last pull gave nothing. SSL_get_error would take the program's old errors
@@ -173,25 +247,36 @@ static int stall_or_failure(const SSL *ssl)
     return BIO_should_read(SSL_get_rbio(ssl)) ? 0 : -1;
 }
 
-static int handshake(void *subject)
+static int continue_handshake(struct session *session)
 {
-    struct session *session = subject;
     if (SSL_do_handshake(session->ssl) != 1)
         return stall_or_failure(session->ssl);
     OPENSSL_cleanse(session->key, sizeof session->key);
     return SSL_session_reused(session->ssl) ? 1 : -1;
 }
 
+static int handshake(void *session)
+{
+    if (!enter())
+        return discard_input(session);
+    int result = continue_handshake(session);
+    leave();
+    return result;
+}
+
 static ssize_t read_plaintext(void *subject, void *to, size_t room)
 {
     SSL *ssl = ((struct session *)subject)->ssl;
+    if (!enter())
+        return discard_input(subject);
     size_t bytes;
-    return SSL_read_ex(ssl, to, room, &bytes) ? (ssize_t)bytes : stall_or_failure(ssl);
+    ssize_t result = SSL_read_ex(ssl, to, room, &bytes) ? (ssize_t)bytes : stall_or_failure(ssl);
+    leave();
+    return result;
 }
 
-static bool write_plaintext(void *subject, const void *data, size_t bytes)
+static bool write_records(struct session *session, const void *data, size_t bytes)
 {
-    struct session *session = subject;
     if (session->records >= RECORDS_PER_KEY) {
         if (!SSL_key_update(session->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
             return false;
@@ -199,6 +284,15 @@ static bool write_plaintext(void *subject, const void *data, size_t bytes)
     }
     session->records += 1 + bytes / AM__TLS_RECORD_BYTES;
     return SSL_write_ex(session->ssl, data, bytes, &(size_t){0});
+}
+
+static bool write_plaintext(void *session, const void *data, size_t bytes)
+{
+    if (!enter())
+        return false;
+    bool is_written = write_records(session, data, bytes);
+    leave();
+    return is_written;
 }
 
 __attribute__((visibility("default"))) const struct am__tls_module am_tls = {
