@@ -42,6 +42,12 @@ AM_API am_status am_progress_load(const void *stored, size_t bytes, const am_pla
 AM_API am_status am_broadcast_range(am_comm *comm, const am_tensor *vector, am_range range,
                                     int root, void *stream);
 
+/* One chunk, as a caller describes it who has found out itself what each rank lacks. */
+typedef struct am_chunk {
+    size_t count; /* elements that move, from the chunk's start; the same on all ranks */
+    bool wanted;  /* by this rank. The root reads a chunk that it wants, even if no other does */
+} am_chunk;
+
 /* The functions run on the calling thread, and must not use the communicator. A failure that one
  * returns stops this rank before its next chunk, and is the result of the call on every rank. */
 typedef struct am_transfer {
@@ -70,10 +76,14 @@ typedef struct am_transfer {
     void *stream;     /* of that device */
     double timeout;   /* seconds without progress; default: the communicator's */
     am_stats *stats;  /* optional: summed over the chunks */
+
+    /* Optional, on all ranks or none: one for each chunk of the plan. Nothing is then compared, and
+     * `verify` only checks what arrives. */
+    const am_chunk *chunks;
 } am_transfer;
 
 /* Collective. A function's failure, a bad argument, or a disagreement about root, count, type,
- * plan, resume point or verifying, leaves the communicator usable. */
+ * plan, resume point, verifying or the chunks' counts, leaves the communicator usable. */
 AM_API am_status am_broadcast_chunked(am_comm *comm, const am_transfer *transfer);
 
 #endif

@@ -1,7 +1,8 @@
-/* Moves the chunks of one batch. If all ranks share a host and lack the same chunks, each chunk is
- * one ordinary broadcast. Otherwise it is a pipelined chain broadcast: a chunk goes down a chain of
- * the ranks that lack it, host after host, and a rank forwards one chunk while it receives the
- * next. Before a chunk moves, its two ends exchange headers, so either can stop the transfer. */
+/* Moves the chunks of one batch. If there are two ranks, or all share a host and lack the same
+ * chunks, each chunk is one ordinary broadcast. Otherwise it is a pipelined chain broadcast: a
+ * chunk goes down a chain of the ranks that lack it, host after host, and a rank forwards one chunk
+ * while it receives the next. Before a chunk moves, its two ends exchange headers, so either can
+ * stop the transfer. */
 #include "comm/run.h"
 #include "transfer/state.h"
 
@@ -15,8 +16,7 @@ struct chunk_header {
 
 static am_tensor chunk_tensor(const struct am__transfer_state *state, size_t chunk)
 {
-    return am_vector(am__chunk_buffer(state, chunk),
-                     am__chunk_bytes(&state->transfer.plan, chunk).length, AM_U8);
+    return am_vector(am__chunk_buffer(state, chunk), am__chunk_range(state, chunk).length, AM_U8);
 }
 
 static void add_stats(struct am__transfer_state *state, const struct am__task *task)
@@ -67,6 +67,9 @@ static am_status broadcast_directly(struct am__transfer_state *state, int receiv
 struct chain {
     int ranks[AM_MAX_RANKS]; /* the root, its host's other ranks, then the other hosts' */
     int size, own;
+    uint64_t moving[AM__BATCH_CHUNKS / 64]; /* the chunks that any rank lacks */
+    size_t lag;         /* the most steps by which a rank can be behind the root */
+    bool has_one_route; /* all chunks pass through the same ranks */
 };
 
 static void form_chain(struct chain *chain, const struct am__link *link, int root)
@@ -84,6 +87,25 @@ static void form_chain(struct chain *chain, const struct am__link *link, int roo
             chain->ranks[chain->size++] = order[i];
         }
     }
+}
+
+static void survey_routes(struct chain *chain, const struct am__transfer_state *state)
+{
+    static const uint64_t none[AM__BATCH_CHUNKS / 64];
+    const struct am__contribution *answers = state->gather.answers;
+    for (int rank = 0; rank < chain->size; rank++)
+        for (size_t i = 0; i < AM__COUNT(none); i++)
+            chain->moving[i] |= answers[rank].words[i];
+    size_t receivers = 0;
+    chain->has_one_route = true;
+    for (int position = 1; position < chain->size; position++) {
+        const uint64_t *lacking = answers[chain->ranks[position]].words;
+        if (memcmp(lacking, none, sizeof none) == 0)
+            continue;
+        receivers++;
+        chain->has_one_route &= memcmp(lacking, chain->moving, sizeof none) == 0;
+    }
+    chain->lag = receivers ? receivers - 1 : 0;
 }
 
 /* The nearest rank, in one direction along the chain, that has a part in a chunk. */
@@ -135,6 +157,7 @@ static am_status forward_chunk(struct am__transfer_state *state, struct hop *in,
     add_message(state, &all, AM_SEND, out, HEADER_TAG, &out->own);
     add_message(state, &all, AM_RECV, out, READY_TAG, &out->theirs);
     AM__TRY(am__run_all(state->comm, all.tasks, all.count));
+    state->backlog = 0;
     in->peer = in->own.stops || in->theirs.stops ? AM__NOBODY : in->peer;
     out->peer = out->own.stops || out->theirs.stops ? AM__NOBODY : out->peer;
 
@@ -152,14 +175,21 @@ static am_status broadcast_by_chain(struct am__transfer_state *state)
 {
     struct chain chain;
     form_chain(&chain, &state->comm->link, state->transfer.root);
+    survey_routes(&chain, state);
     XXH128_hash_t digest = {0}; /* of the chunk to pass on */
+    state->backlog = chain.lag;
     for (size_t chunk = state->first; chunk <= state->end; chunk++) {
-        size_t passed = state->is_root ? chunk : chunk - 1;
+        size_t passed = state->is_root ? chunk : chunk - 1, index = chunk - state->first;
         struct hop in = {.peer = neighbour(state, &chain, chunk, -1), .chunk = chunk};
         struct hop out = {.peer = neighbour(state, &chain, passed, 1), .chunk = passed};
         bool moves = (state->is_root ? out.peer : in.peer) != AM__NOBODY;
-        out.own.digest = state->is_root && moves ? am__load_chunk(state, chunk) : digest;
-        AM__TRY(forward_chunk(state, &in, &out));
+        bool is_lacked = chunk < state->end && chain.moving[index / 64] >> index % 64 & 1;
+        out.own.digest = state->is_root && is_lacked ? am__load_chunk(state, chunk) : digest;
+        if (in.peer != AM__NOBODY || out.peer != AM__NOBODY) {
+            AM__TRY(forward_chunk(state, &in, &out));
+            state->backlog = chain.has_one_route ? 0 : chain.lag;
+        }
+        state->backlog += is_lacked && !moves;
         state->stopped |= moves && (state->is_root ? out.peer : in.peer) == AM__NOBODY;
         digest = in.theirs.digest;
         if (in.peer != AM__NOBODY)
@@ -168,6 +198,7 @@ static am_status broadcast_by_chain(struct am__transfer_state *state)
             am__report_progress(state, chunk + 1, !moves);
         state->stopped |= out.theirs.stops;
     }
+    state->backlog += chain.has_one_route ? chain.lag : 0;
     return AM_OK;
 }
 
@@ -176,10 +207,13 @@ am_status am__broadcast_batch(struct am__transfer_state *state)
     const struct am__link *link = &state->comm->link;
     const struct am__contribution *answers = state->gather.answers;
     int root = state->transfer.root, receiver = (root + 1) % link->size;
-    bool is_uniform = !link->remote && link->size > 1;
+    /* For two ranks a chain would gain nothing, and has connections of its own to make first. */
+    bool is_uniform = link->size == 2 || (!link->remote && link->size > 1);
     for (int rank = 0; rank < link->size && is_uniform; rank++)
         is_uniform = rank == root ||
                      !memcmp(answers[rank].words, answers[receiver].words, AM__BATCH_CHUNKS / 8);
+    for (size_t chunk = state->first; chunk < state->end && is_uniform; chunk++)
+        is_uniform = !am__lacks(state, root, chunk) || am__lacks(state, receiver, chunk);
     state->stats.algorithm = is_uniform ? "direct" : link->size > 1 ? "relay" : "local";
     return is_uniform ? broadcast_directly(state, receiver) : broadcast_by_chain(state);
 }

@@ -15,6 +15,15 @@ static void check_device(struct am__transfer_state *state)
     stop(state, state->staging.failed ? AM_ERR_DEVICE : AM_OK, am__last_error());
 }
 
+am_range am__chunk_range(const struct am__transfer_state *state, size_t chunk)
+{
+    const am_transfer *transfer = &state->transfer;
+    am_range bytes = am__chunk_bytes(&transfer->plan, chunk);
+    if (transfer->chunks)
+        bytes.length = transfer->chunks[chunk].count * transfer->plan.width;
+    return bytes;
+}
+
 char *am__chunk_buffer(const struct am__transfer_state *state, size_t chunk)
 {
     const am_transfer *transfer = &state->transfer;
@@ -25,7 +34,7 @@ char *am__chunk_buffer(const struct am__transfer_state *state, size_t chunk)
 XXH128_hash_t am__digest_chunk(struct am__transfer_state *state, size_t chunk)
 {
     const am_transfer *transfer = &state->transfer;
-    am_range bytes = am__chunk_bytes(&transfer->plan, chunk);
+    am_range bytes = am__chunk_range(state, chunk);
     char *buffer = am__chunk_buffer(state, chunk);
     if (!state->stopped && state->on_device.staging) {
         am__view_read(&state->on_device, bytes.start, bytes.length, buffer);
@@ -49,7 +58,7 @@ XXH128_hash_t am__load_chunk(struct am__transfer_state *state, size_t chunk)
 void am__store_chunk(struct am__transfer_state *state, size_t chunk, XXH128_hash_t digest)
 {
     const am_transfer *transfer = &state->transfer;
-    am_range bytes = am__chunk_bytes(&transfer->plan, chunk);
+    am_range bytes = am__chunk_range(state, chunk);
     const char *buffer = am__chunk_buffer(state, chunk);
     if (!state->stopped && transfer->verify &&
         !XXH128_isEqual(digest, XXH3_128bits(buffer, bytes.length)))
@@ -75,6 +84,13 @@ void am__report_progress(struct am__transfer_state *state, size_t chunks, bool r
              "the progress function failed");
 }
 
+double am__transfer_timeout(const struct am__transfer_state *state, size_t backlog)
+{
+    double own = state->transfer.timeout;
+    int64_t timeout = own != 0 ? am__duration(own) : state->comm->settings.timeout;
+    return timeout >= AM__NEVER ? AM_FOREVER : (double)timeout / 1e9 * (double)(backlog + 1);
+}
+
 struct am__task *am__transfer_task(const struct am__transfer_state *state, struct am__task *task,
                                    am_call call)
 {
@@ -82,6 +98,7 @@ struct am__task *am__transfer_task(const struct am__transfer_state *state, struc
     task->purpose = state->gather.purpose;
     task->call = call;
     task->call.root = state->transfer.root;
-    task->call.timeout = state->transfer.timeout;
+    task->call.timeout =
+        state->backlog ? am__transfer_timeout(state, state->backlog) : state->transfer.timeout;
     return task;
 }

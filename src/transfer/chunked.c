@@ -12,7 +12,20 @@
 /* A batch is digested before any of it moves, which should not take long. */
 enum { BATCH_BYTES = 1 << 30 };
 
-enum parameter { ROOT, TYPE, COUNT, CHUNK_ELEMENTS, RESUME, VERIFY, PARAMETERS, HELD = PARAMETERS };
+/* A rank's answer holds the set of chunks that it lacks, and then whether it is still digesting. */
+enum { SET_WORDS = AM__BATCH_CHUNKS / 64, DIGESTING = SET_WORDS };
+
+enum parameter {
+    ROOT,
+    TYPE,
+    COUNT,
+    CHUNK_ELEMENTS,
+    RESUME,
+    VERIFY,
+    COUNTS,
+    PARAMETERS,
+    HELD = PARAMETERS
+};
 
 static am_status check_storage(const struct am__transfer_state *state)
 {
@@ -23,7 +36,8 @@ static am_status check_storage(const struct am__transfer_state *state)
         return am__fail(AM_ERR_ARGUMENT, "give data, or read and write, but not both");
     if (transfer->data || transfer->bystander || !transfer->count)
         return AM_OK;
-    bool reads = state->is_root || (transfer->verify && transfer->absent < transfer->count);
+    bool compares = transfer->verify && !transfer->chunks && transfer->absent < transfer->count;
+    bool reads = state->is_root || compares;
     if (reads && !transfer->read)
         return am__fail(AM_ERR_ARGUMENT, "data is NULL, and so is read");
     return state->is_root || transfer->write
@@ -45,6 +59,10 @@ static am_status check_transfer(const struct am__transfer_state *state)
     if (transfer->verify && transfer->resume)
         return am__fail(AM_ERR_ARGUMENT, "verifying trusts no resume point, so that must be 0");
     AM__CHECK_ARG(transfer->absent <= transfer->count, "more elements are absent than there are");
+    size_t chunks = transfer->chunks ? am_plan_chunks(plan) : 0;
+    for (size_t i = 0; i < chunks; i++)
+        AM__CHECK_ARG(transfer->chunks[i].count <= am__chunk_bytes(plan, i).length / plan->width,
+                      "chunk %zu has more elements than the plan gives it", i);
     return check_storage(state);
 }
 
@@ -84,16 +102,30 @@ static am_status prepare(struct am__transfer_state *state, const am_transfer *gi
 static size_t chunks_held(const struct am__transfer_state *state)
 {
     const am_transfer *transfer = &state->transfer;
-    if (!transfer->verify || transfer->bystander || state->is_root)
+    if (!transfer->verify || transfer->bystander || state->is_root || transfer->chunks)
         return 0;
     return transfer->absent ? (transfer->count - transfer->absent) / transfer->plan.chunk_elements
                             : am_plan_chunks(&transfer->plan);
 }
 
+static uint64_t hash_of_counts(const am_transfer *transfer)
+{
+    uint64_t hash = 0;
+    size_t chunks = transfer->chunks ? am_plan_chunks(&transfer->plan) : 0;
+    for (size_t i = 0; i < chunks; i++)
+        hash = XXH3_64bits_withSeed(&transfer->chunks[i].count, sizeof(size_t), hash);
+    return hash;
+}
+
 static am_status check_parameters(struct am__transfer_state *state, am_status status)
 {
-    static const char *const names[PARAMETERS] = {"root",           "type",         "count",
-                                                  "chunk elements", "resume point", "verify"};
+    static const char *const names[PARAMETERS] = {"root",
+                                                  "type",
+                                                  "count",
+                                                  "chunk elements",
+                                                  "resume point",
+                                                  "verify",
+                                                  "chunks with the hash"};
     const am_transfer *transfer = &state->transfer;
     const uint64_t words[] = {(uint64_t)transfer->root,
                               transfer->dtype,
@@ -101,6 +133,7 @@ static am_status check_parameters(struct am__transfer_state *state, am_status st
                               transfer->plan.chunk_elements,
                               transfer->resume,
                               transfer->verify,
+                              status == AM_OK ? hash_of_counts(transfer) : 0,
                               status == AM_OK ? chunks_held(state) : 0};
     for (size_t i = 0; i < AM__COUNT(words); i++)
         state->gather.own.words[i] = words[i];
@@ -110,38 +143,74 @@ static am_status check_parameters(struct am__transfer_state *state, am_status st
     return AM_OK;
 }
 
-/* Fills in this rank's set. All digest at once, and only then are the root's digests sent. */
-static am_status find_lacking(struct am__transfer_state *state, uint64_t *lacking)
-{
-    XXH128_hash_t own[AM__BATCH_CHUNKS] = {0};
-    bool receives = !state->is_root && !state->transfer.bystander;
-    size_t first = state->first, compared = am__min(state->compared, state->end);
-    size_t held = am__min(state->is_root ? compared : chunks_held(state), state->end);
-    for (size_t chunk = first; chunk < held; chunk++)
-        (state->is_root ? state->digests : own)[chunk - first] = am__digest_chunk(state, chunk);
-    if (first < compared) {
-        struct am__task task;
-        am_tensor digests = am_vector(state->digests, compared - first, AM_OPAQUE(sizeof *own));
-        am__transfer_task(state, &task, (am_call){.kind = AM_BROADCAST, .out = digests});
-        AM__TRY(am__run(state->comm, &task));
-    }
-    memset(lacking, 0, AM__BATCH_CHUNKS / 8);
-    for (size_t i = 0; i < state->end - first && receives; i++)
-        if (first + i >= held || !XXH128_isEqual(own[i], state->digests[i]))
-            lacking[i / 64] |= UINT64_C(1) << i % 64;
-    return AM_OK;
-}
-
 /* Every rank learns whether any has failed. Its own failure comes first. */
 static am_status gather_status(struct am__transfer_state *state)
 {
     am__set_error("%s", state->failure.chars);
+    state->gather.timeout = am__transfer_timeout(state, state->backlog);
     am_status status = am__control_gather(&state->gather, state->status);
+    state->backlog = 0;
     if (state->status == AM_OK)
         return status;
     return am__record_error(state->comm,
                             am__fail(state->status, "%s: on rank %d, %s", state->gather.purpose,
                                      am_rank(state->comm), state->failure.chars));
+}
+
+/* Digests from `chunk` on, but returns well before a rank that waits for this one would time out.
+ */
+static size_t digest_for_a_while(struct am__transfer_state *state, XXH128_hash_t *digests,
+                                 size_t chunk, size_t end)
+{
+    double timeout = am__transfer_timeout(state, 0);
+    int64_t until = am__now() + am__duration(timeout > 0 && timeout < 4 ? timeout / 4 : 1);
+    for (bool has_time = true; chunk < end && has_time; chunk++) {
+        digests[chunk - state->first] = am__digest_chunk(state, chunk);
+        has_time = am__now() < until;
+    }
+    return chunk;
+}
+
+static am_status share_digests(struct am__transfer_state *state, size_t count)
+{
+    struct am__task task;
+    am_tensor digests = am_vector(state->digests, count, AM_OPAQUE(sizeof *state->digests));
+    am__transfer_task(state, &task, (am_call){.kind = AM_BROADCAST, .out = digests});
+    return am__run(state->comm, &task);
+}
+
+static void note_lacking(struct am__transfer_state *state, const XXH128_hash_t *own, size_t held)
+{
+    const am_chunk *chunks = state->transfer.chunks;
+    uint64_t *lacking = state->gather.own.words;
+    memset(lacking, 0, SET_WORDS * sizeof *lacking);
+    if (state->transfer.bystander || (state->is_root && !chunks))
+        return;
+    for (size_t i = 0, chunk = state->first; chunk < state->end; i++, chunk++)
+        if (chunks ? chunks[chunk].wanted
+                   : chunk >= held || !XXH128_isEqual(own[i], state->digests[i]))
+            lacking[i / 64] |= UINT64_C(1) << i % 64;
+}
+
+/* Gathers every rank's set. All digest at once, and only then are the root's digests sent. If a
+ * rank is slow that takes several rounds, of which the last one counts. */
+static am_status find_lacking(struct am__transfer_state *state)
+{
+    XXH128_hash_t own[AM__BATCH_CHUNKS] = {0};
+    size_t next = state->first, compared = am__min(state->compared, state->end);
+    size_t held = am__min(state->is_root ? compared : chunks_held(state), state->end);
+    for (bool again = true; again;) {
+        next = digest_for_a_while(state, state->is_root ? state->digests : own, next, held);
+        if (state->first < compared)
+            AM__TRY(share_digests(state, compared - state->first));
+        note_lacking(state, own, held);
+        state->gather.own.words[DIGESTING] = next < held;
+        AM__TRY(gather_status(state));
+        again = false;
+        for (int rank = 0; rank < am_size(state->comm); rank++)
+            again |= state->gather.answers[rank].words[DIGESTING];
+    }
+    return AM_OK;
 }
 
 static am_status broadcast_batches(struct am__transfer_state *state)
@@ -155,8 +224,7 @@ static am_status broadcast_batches(struct am__transfer_state *state)
     for (state->first = start.chunks; state->first < start.total_chunks;
          state->first = state->end) {
         state->end = state->first + am__min(batch, start.total_chunks - state->first);
-        AM__TRY(find_lacking(state, state->gather.own.words));
-        AM__TRY(gather_status(state));
+        AM__TRY(find_lacking(state));
         AM__TRY(am__broadcast_batch(state));
     }
     return gather_status(state);

@@ -23,6 +23,10 @@ struct am__transfer_state {
     struct am__text failure;
     bool stopped; /* by that, or by another rank's */
 
+    /* Chunks that other ranks may have to handle before this rank's next wait can end. It cannot
+     * see them move, so each adds a timeout to that wait. */
+    size_t backlog;
+
     /* The batch at hand. Each rank's answer holds the set of chunks that it lacks. */
     size_t first, end;
     size_t compared; /* chunks before this have the root's digest below */
@@ -36,6 +40,7 @@ static inline bool am__lacks(const struct am__transfer_state *state, int rank, s
     return state->gather.answers[rank].words[index / 64] >> index % 64 & 1;
 }
 
+am_range am__chunk_range(const struct am__transfer_state *state, size_t chunk);
 char *am__chunk_buffer(const struct am__transfer_state *state, size_t chunk);
 
 /* These do nothing once the rank has stopped, and stop it if they fail. The root loads a chunk to
@@ -46,6 +51,9 @@ void am__report_progress(struct am__transfer_state *state, size_t chunks, bool r
 
 /* Digests what this rank holds of a chunk. */
 XXH128_hash_t am__digest_chunk(struct am__transfer_state *state, size_t chunk);
+
+/* This rank's timeout in seconds, or AM_FOREVER, for one chunk and `backlog` more. */
+double am__transfer_timeout(const struct am__transfer_state *state, size_t backlog);
 
 /* Makes a call of the library's own, for the caller to run. */
 struct am__task *am__transfer_task(const struct am__transfer_state *state, struct am__task *task,

@@ -125,6 +125,78 @@ static void a_failed_write_fails_all_and_the_next_call_goes_on(struct rank *self
     check_arrived_and_free(test);
 }
 
+/* Rank r wants the chunks whose number has bit r set, and chunk c has c elements. */
+static void the_caller_may_describe_the_chunks(struct rank *self)
+{
+    enum { CHUNKS = 16 };
+    struct transfer_case *test = new_transfer_case(self->comm, 0, CHUNKS * CHUNKS, CHUNKS * WIDTH);
+    am_chunk chunks[CHUNKS];
+    for (size_t i = 0; i < CHUNKS; i++) {
+        chunks[i] = (am_chunk){i, i >> self->index & 1};
+        size_t moved = self->index ? chunks[i].wanted * i : CHUNKS;
+        memset(test->wanted + i * CHUNKS + moved, 0, (CHUNKS - moved) * WIDTH);
+    }
+    test->transfer.chunks = chunks;
+    test->transfer.verify = self->round;
+    chunks[3].count += self->index == 1;
+    test->transfer.on_progress = NULL;
+    CHECK_STATUS(run_transfer(self->comm, test), AM_ERR_MISMATCH);
+    chunks[3].count = CHUNKS + 1;
+    CHECK_STATUS(run_transfer(self->comm, test), AM_ERR_ARGUMENT);
+    chunks[3].count = 3;
+    CHECK_OK(run_transfer(self->comm, test));
+    check_arrived_and_free(test);
+}
+
+enum { SLOW_CHUNKS = 24 };
+#define SLOW_TIMEOUT 0.8
+
+static am_status read_slowly(void *chunk, am_range bytes, void *context)
+{
+    pause_for(1.25 * SLOW_TIMEOUT / SLOW_CHUNKS);
+    return read_held(chunk, bytes, context);
+}
+
+/* The root is slow to digest and to send. Rank 1 lacks all chunks but the last, rank 2 lacks
+ * none, and rank 3 only the last. */
+static void ranks_that_wait_for_others_do_not_time_out(struct rank *self)
+{
+    struct transfer_case *test = new_transfer_case(self->comm, 0, SLOW_CHUNKS, WIDTH);
+    size_t first_held = self->index == 1 ? SLOW_CHUNKS - 1 : 0;
+    memcpy(test->held + first_held, test->wanted + first_held, (SLOW_CHUNKS - first_held) * WIDTH);
+    test->held[SLOW_CHUNKS - 1] += self->index == 3;
+    use_functions(test);
+    test->transfer.read = self->index ? read_held : read_slowly;
+    test->transfer.verify = true;
+    test->transfer.timeout = SLOW_TIMEOUT;
+    harness_barrier(self);
+    CHECK_OK(run_transfer(self->comm, test));
+    check_arrived_and_free(test);
+}
+
+static am_status write_and_stall(const void *chunk, am_range bytes, void *context)
+{
+    event_time();
+    return write_held(chunk, bytes, context);
+}
+
+/* The only chunk goes to rank 1 alone, which stalls until the root has given up. */
+static void a_stalled_rank_is_found_while_another_has_no_part(struct rank *self)
+{
+    struct transfer_case *test = new_transfer_case(self->comm, 0, 1, WIDTH);
+    use_functions(test);
+    test->transfer.write = write_and_stall;
+    test->transfer.bystander = self->index == 2;
+    test->transfer.timeout = 0.1;
+    harness_barrier(self);
+    am_status status = run_transfer(self->comm, test);
+    if (self->index != 1)
+        CHECK_STATUS(status, AM_ERR_TIMEOUT);
+    if (self->index == 0)
+        set_event_time(now());
+    free(test);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +205,9 @@ int main(void)
         ON_BOTH(a_bystander_needs_no_buffer, .sizes = {2, 4}, .rounds = 2),
         ON_BOTH(data_that_changes_under_way_is_an_error, .sizes = {3}),
         ON_BOTH(a_failed_write_fails_all_and_the_next_call_goes_on, .sizes = {4}),
+        ON_THREADS(the_caller_may_describe_the_chunks, .sizes = {2, 4}, .rounds = 2),
+        ON_HOSTS(ranks_that_wait_for_others_do_not_time_out, "0012"),
+        ON_PROCESSES(a_stalled_rank_is_found_while_another_has_no_part, .sizes = {3}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
