@@ -9,37 +9,42 @@
 #include "commands.h"
 #include "console.h"
 #include "measure/sizes.h"
-#include "sync/files.h"
+#include "sync/free_space.h"
+#include "sync/pass.h"
 #include "units.h"
 
 static const char help[] =
     "Usage: allmesh sync [OPTION]... SOURCE DEST\n"
     "Run on every rank: rank 0's file or folder SOURCE arrives at DEST on all others.\n"
     "{rank} in DEST is replaced. Only what is missing or differs is sent.\n\n"
+    "      --all-ranks    make DEST on rank 0 too\n"
     "      --chunk SIZE   the most that is compared or sent at once (default 4MiB)\n"
     "      --json         print one JSON line for each rank\n"
     "  -h, --help         show this\n";
 
 static const struct option options[] = {
+    {"all-ranks", no_argument, NULL, 'A'},
     {"chunk", required_argument, NULL, 'C'},
     {"json", no_argument, NULL, 'J'},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
 
-enum { DEFAULT_CHUNK = 4 << 20, LARGEST_CHUNK = 1 << 30 };
+enum { DEFAULT_CHUNK = 4 << 20 };
 
 #define SHRINK_SECONDS 60.0 /* a survivor may be flushing a large file */
 
 struct outcome {
     int rank;
-    int writer; /* the rank that writes its DEST, or -1 */
+    int writer;     /* the rank that writes its DEST, or -1 */
+    bool stops_all; /* its error is not only with its DEST */
     struct first_error error;
 };
 
 struct job {
     struct sync sync;
     char *destination;
+    bool receives;                         /* this rank has a DEST */
     struct outcome outcomes[AM_MAX_RANKS]; /* of the ranks that are left */
 };
 
@@ -55,13 +60,6 @@ static char *with_rank(const char *pattern, int rank)
     return allocated(path);
 }
 
-#define TRY(call)                 \
-    do {                          \
-        am_status tried = (call); \
-        if (tried != AM_OK)       \
-            return tried;         \
-    } while (0)
-
 static am_status choose_writer(struct job *job, int *writer)
 {
     struct sync *sync = &job->sync;
@@ -70,13 +68,14 @@ static am_status choose_writer(struct job *job, int *writer)
     if (sync->rank == 0 && getentropy(&token, sizeof token) != 0)
         die(EXIT_FAILURE, "cannot get random bytes");
     TRY(am_broadcast(sync->comm, &token, 1, AM_U64, 0));
-    bool claims = sync->rank && !sync->error.text[0] &&
-                  destination_open(destination, job->destination, &sync->manifest, &sync->error) &&
-                  !destination->is_source;
+    bool claims =
+        job->receives && !sync->error.text[0] && !sync->dest_error.text[0] &&
+        destination_open(destination, job->destination, &sync->manifest, &sync->dest_error) &&
+        !destination->is_source;
     if (claims && destination_claim(destination, token, sync->rank) && destination->writes)
-        destination_has_room(destination);
+        has_room_for_all(destination);
     TRY(am_barrier(sync->comm));
-    *writer = claims && !sync->error.text[0] ? destination_writer(destination, token) : -1;
+    *writer = claims && !sync->dest_error.text[0] ? destination_writer(destination, token) : -1;
     return AM_OK;
 }
 
@@ -101,9 +100,10 @@ static am_status make_pass(struct job *job)
             set_error(&listing, "%s", am_error(sync->comm));
     }
     confirm_source(sync);
-    own.error = sync->error;
+    own.stops_all = sync->error.text[0];
+    own.error = own.stops_all ? sync->error : sync->dest_error;
     TRY(am_all_gather(sync->comm, &own, job->outcomes, sizeof own, AM_U8));
-    if (sync->rank && job->outcomes[0].error.text[0])
+    if (sync->rank && job->outcomes[0].stops_all)
         set_error(&sync->error, "on rank 0, %s", job->outcomes[0].error.text);
     else if (listing.text[0])
         set_error(&sync->error, "%s", listing.text);
@@ -153,18 +153,19 @@ static void judge(struct job *job)
         set_error(&sync->error, "%s", failure_of(job, sync->rank));
     if (sync->rank || sync->error.text[0])
         return;
-    int failures = 0;
-    for (int rank = 1; rank < sync->size; rank++)
+    int failures = 0, first = job->receives ? 0 : 1;
+    for (int rank = first; rank < sync->size; rank++)
         if (failure_of(job, rank) && ++failures)
             complain("rank %d did not finish: %s", rank, failure_of(job, rank));
     if (failures)
         set_error(&sync->error,
                   "%d of %d receivers did not finish; once that is mended, a rerun resumes",
-                  failures, sync->size - 1);
+                  failures, sync->size - first);
 }
 
-static void print_outcome(const struct sync *sync, bool as_json)
+static void print_outcome(const struct job *job, bool as_json)
 {
+    const struct sync *sync = &job->sync;
     bool complete = !sync->error.text[0];
     if (!complete)
         complain("sync on rank %d: %s", sync->rank, sync->error.text);
@@ -176,7 +177,7 @@ static void print_outcome(const struct sync *sync, bool as_json)
         puts(text);
         free(text);
         json_decref(line);
-    } else if (complete && sync->rank) {
+    } else if (complete && job->receives) {
         printf("rank %d: complete; received %s of %s\n", sync->rank,
                bytes_text((double)sync->received).text,
                bytes_text((double)sync->manifest.payload).text);
@@ -187,13 +188,19 @@ static void print_outcome(const struct sync *sync, bool as_json)
 static void run_job(struct job *job)
 {
     struct sync *sync = &job->sync;
+    if (sync->size == 1 && !job->receives) {
+        set_error(&sync->error, "nothing was copied, as there is no other rank; start sync under a "
+                                "launcher, or give --all-ranks to make DEST here");
+        return;
+    }
     if (sync->rank == 0)
         manifest_scan(&sync->manifest, sync->source, &sync->error);
     for (bool again = true; again;) {
         bool ended = make_pass(job) == AM_OK;
+        destination_close(&sync->destination,
+                          ended && !sync->error.text[0] && !sync->dest_error.text[0]);
         if (ended)
             judge(job);
-        destination_close(&sync->destination, ended && !sync->error.text[0]);
         again = !ended && regroup(sync);
         if (again)
             confirm_source(sync);
@@ -202,13 +209,14 @@ static void run_job(struct job *job)
 
 int sync_command(int argc, char **argv)
 {
-    static struct job job = {.sync = {.manifest.chunk = DEFAULT_CHUNK,
-                                      .destination = {.folder = -1, .staging = -1, .lock = -1}}};
+    static struct job job = {
+        .sync = {.manifest.chunk = DEFAULT_CHUNK, .destination = NO_DESTINATION}};
     struct sync *sync = &job.sync;
     bool as_json = false;
     for (int option; (option = next_option(argc, argv, "h", options, help)) != -1;) {
         if (option == 'C')
             sync->manifest.chunk = parse_size(optarg);
+        job.receives |= option == 'A';
         as_json |= option == 'J';
     }
     if (!sync->manifest.chunk || sync->manifest.chunk > LARGEST_CHUNK)
@@ -219,14 +227,13 @@ int sync_command(int argc, char **argv)
         die(EXIT_FAILURE, "%s", am_error(NULL));
     sync->rank = am_rank(sync->comm);
     sync->size = am_size(sync->comm);
-    if (sync->size == 1)
-        complain("there is only rank 0, so nobody receives; start sync under a launcher");
+    job.receives |= sync->rank != 0;
     sync->source = argv[optind];
     job.destination = with_rank(argv[optind + 1], sync->rank);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then an error like a full disk */
 
     run_job(&job);
-    print_outcome(sync, as_json);
+    print_outcome(&job, as_json);
     am_barrier(sync->comm); /* a launcher may end all ranks at the first bad status */
     am_comm_destroy(sync->comm);
     free(sync->manifest.entries);

@@ -1,23 +1,18 @@
 #include "sync/destination.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
-#include <xxhash.h>
 
+#include "console.h"
+#include "sync/file_io.h"
 #include "sync/source_guard.h"
-#include "units.h"
 
 #define FOLDER (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
-#define LOCK_NAME "lock"
-#define CLAIM "claim-"
 
 static const struct entry *source_of(const struct destination *destination)
 {
@@ -32,7 +27,7 @@ static bool is_source(const struct destination *destination)
         return false;
     struct stat status;
     for (const struct entry *entry = NULL; (entry = manifest_next(destination->manifest, entry));) {
-        const char *name = *destination->file_name ? destination->file_name : entry->name;
+        const char *name = destination_name(destination, entry);
         if (S_ISREG(entry->mode) && (fstatat(destination->folder, name, &status, 0) != 0 ||
                                      !same_stamp(stamp_of(&status), entry->stamp)))
             return false;
@@ -40,22 +35,31 @@ static bool is_source(const struct destination *destination)
     return true;
 }
 
-/* A file that is SOURCE's own is right already, and will be left alone. */
+/* A file that is SOURCE's own is right already, and will be left alone. Returns `has_size`. */
+static bool survey_entry(struct destination *destination, const struct source_guard *guard,
+                         const struct entry *entry)
+{
+    struct stat status;
+    struct place place = destination_place(destination, entry, false);
+    if (place.parent < 0 || fstatat(place.parent, place.name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
+    if (!*destination->file_name && has_inode(guard, status.st_ino) &&
+        belongs_to_source(guard, place.parent, place.name) &&
+        !(S_ISREG(entry->mode) && is_source_entry(entry, place.parent, place.name)))
+        set_error(destination->error, "%s/%s lies within SOURCE", destination->path, entry->name);
+    return S_ISREG(status.st_mode) && (uint64_t)status.st_size == entry->stamp.size;
+}
+
 static bool spares_source(struct destination *destination, const struct source_guard *guard)
 {
     if (lies_in_source(guard, destination->folder))
         return set_error(destination->error, "%s lies within SOURCE", destination->path);
-    const struct entry *entry = *destination->file_name ? NULL : source_of(destination);
-    while (!destination->error->text[0] && (entry = manifest_next(destination->manifest, entry))) {
-        const char *name;
-        int parent = destination_parent(destination, entry, false, &name);
-        if (parent < 0)
-            continue;
-        if (belongs_to_source(guard, parent, name) &&
-            !(S_ISREG(entry->mode) && is_source_entry(entry, parent, name)))
-            set_error(destination->error, "%s/%s lies within SOURCE", destination->path,
-                      entry->name);
-        close(parent);
+    destination->has_size = allocated(calloc(guard->count, sizeof(bool)));
+    const struct entry *entry = source_of(destination);
+    for (size_t i = 0; entry && !destination->error->text[0]; i++) {
+        if (i || S_ISREG(entry->mode))
+            destination->has_size[i] = survey_entry(destination, guard, entry);
+        entry = manifest_next(destination->manifest, entry);
     }
     return !destination->error->text[0];
 }
@@ -76,8 +80,6 @@ static bool split_path(struct destination *destination, const char *path)
         return set_error(destination->error, "the name of DEST is too long");
     snprintf(destination->path, PATH_MAX, "%.*s", length ? length : 1, length ? path : ".");
     snprintf(destination->file_name, sizeof destination->file_name, "%s", name);
-    snprintf(destination->staging_name, sizeof destination->staging_name,
-             *name ? STAGING "-%" PRIx64 : STAGING, XXH3_64bits(name, strlen(name)));
     return true;
 }
 
@@ -104,11 +106,25 @@ static bool make_path(struct destination *destination, const struct source_guard
     return destination->folder >= 0;
 }
 
+static bool cannot_write(struct destination *destination)
+{
+    return set_error_errno(destination->error, "cannot write in %s", destination->path);
+}
+
+static struct staging *add_staging(struct destination *destination)
+{
+    size_t count = ++destination->staging_count;
+    destination->stagings =
+        allocated(reallocarray(destination->stagings, count, sizeof(struct staging)));
+    return &destination->stagings[count - 1];
+}
+
 bool destination_open(struct destination *destination, const char *path,
                       const struct manifest *manifest, struct first_error *error)
 {
-    *destination = (struct destination){
-        .manifest = manifest, .error = error, .folder = -1, .staging = -1, .lock = -1};
+    *destination = (struct destination)NO_DESTINATION;
+    destination->manifest = manifest;
+    destination->error = error;
     struct source_guard guard = source_guard_create(manifest);
     bool is_open = split_path(destination, path) && make_path(destination, &guard);
     destination->is_source = is_open && is_source(destination);
@@ -116,151 +132,141 @@ bool destination_open(struct destination *destination, const char *path,
     free(guard.entries);
     if (!may_write)
         return destination->is_source;
-    if ((mkdirat(destination->folder, destination->staging_name, 0700) != 0 && errno != EEXIST) ||
-        (destination->staging =
-             openat(destination->folder, destination->staging_name, FOLDER | O_NOFOLLOW)) < 0)
-        return set_error_errno(error, "cannot write in %s", destination->path);
-    return true;
+    const char *file_name = destination->file_name;
+    char name[sizeof destination->stagings->name];
+    snprintf(name, sizeof name, *file_name ? STAGING "-%" PRIx64 : STAGING,
+             XXH3_64bits(file_name, strlen(file_name)));
+    return staging_open(add_staging(destination), openat(destination->folder, ".", FOLDER), name) ||
+           cannot_write(destination);
 }
 
-static const char *claim_name(uint64_t token, char name[PARTIAL_NAME_BYTES])
+/* The index of the staging folder for what a folder holds, or the count of them if it has none. */
+static size_t find_staging(const struct destination *destination, int folder)
 {
-    snprintf(name, PARTIAL_NAME_BYTES, CLAIM "%" PRIx64, token);
-    return name;
+    struct mount mount = mount_of(folder);
+    size_t i = 0;
+    while (i < destination->staging_count &&
+           (destination->stagings[i].mount.device != mount.device ||
+            destination->stagings[i].mount.id != mount.id))
+        i++;
+    return i;
 }
 
-/* Only one rank can make a folder, even over NFS. The lock keeps out other
- * jobs, and ends with its process. */
+/* A folder comes before what it holds, so the first one on each mount is its top. */
+static void find_mounts(struct destination *destination)
+{
+    for (const struct entry *entry = source_of(destination);
+         (entry = manifest_next(destination->manifest, entry));) {
+        if (!S_ISDIR(entry->mode))
+            continue;
+        struct place place = destination_place(destination, entry, false);
+        int folder = place.parent < 0 ? -1 : openat(place.parent, place.name, FOLDER | O_NOFOLLOW);
+        if (folder >= 0 && find_staging(destination, folder) == destination->staging_count)
+            staging_open_inner(add_staging(destination), folder);
+        else
+            close_file(&folder);
+    }
+    destination->parent_path = NULL; /* its staging folder may be a new one */
+}
+
+/* Only one rank can make a folder, even over NFS. The lock keeps out other jobs. */
 bool destination_claim(struct destination *destination, uint64_t token, int rank)
 {
-    char name[PARTIAL_NAME_BYTES], number[16];
-    snprintf(number, sizeof number, "%d", rank);
-    if (mkdirat(destination->staging, claim_name(token, name), 0700) != 0)
-        return errno == EEXIST ||
-               set_error_errno(destination->error, "cannot write in %s", destination->path);
-    destination->lock =
-        openat(destination->staging, LOCK_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (destination->lock < 0)
-        return set_error_errno(destination->error, "cannot write in %s", destination->path);
-    if (flock(destination->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        unlinkat(destination->staging, name, AT_REMOVEDIR);
+    struct staging *staging = destination->stagings;
+    char name[32];
+    snprintf(name, sizeof name, CLAIM "%" PRIx64, token);
+    if (mkdirat(staging->folder, name, 0700) != 0)
+        return errno == EEXIST || cannot_write(destination);
+    if (!staging_lock(staging)) {
+        if (errno != EWOULDBLOCK)
+            return cannot_write(destination);
+        unlinkat(staging->folder, name, AT_REMOVEDIR);
         return set_error(destination->error, "another sync, or a stopped rank, is writing to %s",
                          destination->path);
     }
     destination->writes = true;
-    return (ftruncate(destination->lock, 0) == 0 &&
-            dprintf(destination->lock, "%" PRIx64 " %s\n", token, number) > 0 &&
-            fsync(destination->lock) == 0) ||
-           set_error_errno(destination->error, "cannot write in %s", destination->path);
+    if (ftruncate(staging->lock, 0) != 0 ||
+        dprintf(staging->lock, "%" PRIx64 " %d\n", token, rank) <= 0 || fsync(staging->lock) != 0)
+        return cannot_write(destination);
+    find_mounts(destination);
+    return !destination->error->text[0];
 }
 
 int destination_writer(struct destination *destination, uint64_t token)
 {
     char line[64] = "", *rest;
-    int lock = openat(destination->staging, LOCK_NAME, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    int lock = openat(destination->stagings->folder, LOCK_NAME, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     bool known =
         lock >= 0 && read(lock, line, sizeof line - 1) > 0 && strtoull(line, &rest, 16) == token;
-    if (lock >= 0)
-        close(lock);
+    close_file(&lock);
     if (!known)
         set_error(destination->error, "another rank shares %s, and could not write there",
                   destination->path);
     return known ? (int)strtol(rest, NULL, 10) : -1;
 }
 
-static void sweep_staging(const struct destination *destination, bool complete)
-{
-    DIR *listing = fdopendir(openat(destination->staging, ".", FOLDER));
-    for (const struct dirent *found; listing && (found = readdir(listing));) {
-        if (strncmp(found->d_name, CLAIM, strlen(CLAIM)) == 0)
-            unlinkat(destination->staging, found->d_name, AT_REMOVEDIR);
-        else if (complete || strcmp(found->d_name, LOCK_NAME) == 0)
-            unlinkat(destination->staging, found->d_name, 0);
-    }
-    if (listing)
-        closedir(listing);
-}
-
 void destination_close(struct destination *destination, bool complete)
 {
-    if (destination->writes)
-        sweep_staging(destination, complete);
-    const int descriptors[] = {destination->lock, destination->staging};
-    for (int i = 0; i < 2; i++)
-        if (descriptors[i] >= 0)
-            close(descriptors[i]);
-    if (destination->writes)
-        unlinkat(destination->folder, destination->staging_name, AT_REMOVEDIR);
-    if (destination->folder >= 0)
-        close(destination->folder);
-    *destination = (struct destination){.folder = -1, .staging = -1, .lock = -1};
+    for (size_t i = 0; i < destination->staging_count; i++)
+        staging_close(&destination->stagings[i], complete);
+    close_file(&destination->place.parent);
+    close_file(&destination->folder);
+    free(destination->stagings);
+    free(destination->has_size);
+    *destination = (struct destination)NO_DESTINATION;
 }
 
-int destination_parent(struct destination *destination, const struct entry *entry, bool to_make,
-                       const char **name)
+/* An absent parent will be made on the mount of the last folder above it that exists. */
+static void open_parent(struct destination *destination, const char *path, bool must_exist)
 {
-    *name = *destination->file_name ? destination->file_name : entry->name;
-    int at = openat(destination->folder, ".", FOLDER);
-    for (const char *slash; at >= 0 && (slash = strchr(*name, '/')); *name = slash + 1) {
-        char *component = strndup(*name, (size_t)(slash - *name));
-        int next = component ? openat(at, component, FOLDER | O_NOFOLLOW) : -1;
-        free(component);
-        if (next < 0 && (to_make || errno != ENOENT))
+    struct place *place = &destination->place;
+    close_file(&place->parent);
+    int at = openat(destination->folder, ".", FOLDER), next = at;
+    if (at < 0)
+        set_error_errno(destination->error, "cannot open %s", destination->path);
+    for (const char *name = path, *slash; next >= 0 && (slash = strchr(name, '/'));
+         name = slash + 1) {
+        char *component = allocated(strndup(name, (size_t)(slash - name)));
+        next = openat(at, component, FOLDER | O_NOFOLLOW);
+        if (next < 0 && (must_exist || errno != ENOENT))
             set_error_errno(destination->error, "%s/%.*s must be a folder, and no link",
-                            destination->path, (int)(slash - entry->name), entry->name);
-        close(at);
-        at = next;
+                            destination->path, (int)(slash - path), path);
+        free(component);
+        if (next >= 0) {
+            close(at);
+            at = next;
+        }
     }
-    return at;
+    size_t staging = destination->staging_count > 1 ? find_staging(destination, at) : 0;
+    place->staging = staging < destination->staging_count ? staging : 0;
+    place->parent = next;
+    if (next < 0)
+        close_file(&at);
 }
 
-void partial_name(const struct entry *entry, char name[PARTIAL_NAME_BYTES])
+struct place destination_place(struct destination *destination, const struct entry *entry,
+                               bool must_exist)
 {
-    XXH128_hash_t hash = XXH3_128bits(entry->name, strlen(entry->name));
-    snprintf(name, PARTIAL_NAME_BYTES, "v1-%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+    const char *path = destination_name(destination, entry), *slash = strrchr(path, '/');
+    size_t length = slash ? (size_t)(slash + 1 - path) : 0;
+    if (!destination->parent_path || length != destination->parent_length ||
+        memcmp(path, destination->parent_path, length) != 0 ||
+        (must_exist && destination->place.parent < 0))
+        open_parent(destination, path, must_exist);
+    destination->parent_path = path;
+    destination->parent_length = length;
+    destination->place.name = path + length;
+    return destination->place;
 }
 
-bool destination_has_room_for(struct destination *destination, uint64_t bytes)
+bool destination_cannot(struct destination *destination, const char *verb,
+                        const struct entry *entry)
 {
-    struct statvfs disk;
-    if (fstatvfs(destination->staging, &disk) != 0 || !disk.f_blocks) /* some tell no size */
-        return true;
-    uint64_t free_bytes = (geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize;
-    return bytes <= free_bytes ||
-           set_error(destination->error,
-                     "no space left on the disk of %s: %s are needed, and %s are free; unfinished "
-                     "files wait in its %s, which may be deleted",
-                     destination->path, bytes_text((double)bytes).text,
-                     bytes_text((double)free_bytes).text, destination->staging_name);
+    return set_error_errno(destination->error, "cannot %s %s/%s", verb, destination->path,
+                           destination_name(destination, entry));
 }
 
-static int64_t size_at(int folder, const char *name)
+const char *destination_name(const struct destination *destination, const struct entry *entry)
 {
-    struct stat status;
-    return folder >= 0 && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-                   S_ISREG(status.st_mode)
-               ? status.st_size
-               : 0;
-}
-
-bool destination_has_room(struct destination *destination)
-{
-    int64_t grown = 0, peak = 0;
-    for (const struct entry *entry = NULL; (entry = manifest_next(destination->manifest, entry));) {
-        if (!S_ISREG(entry->mode))
-            continue;
-        const char *name;
-        char partial[PARTIAL_NAME_BYTES];
-        partial_name(entry, partial);
-        int parent = destination_parent(destination, entry, false, &name);
-        int64_t size = (int64_t)entry->stamp.size, old = size_at(parent, name),
-                held = size_at(destination->staging, partial);
-        if (parent >= 0)
-            close(parent);
-        if (old == size && !held)
-            continue;
-        peak = grown + size - held > peak ? grown + size - held : peak;
-        grown += size - held - old;
-    }
-    return !destination->error->text[0] && destination_has_room_for(destination, (uint64_t)peak);
+    return *destination->file_name ? destination->file_name : entry->name;
 }

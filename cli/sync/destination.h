@@ -3,20 +3,37 @@
 
 #include <limits.h>
 
-#include "sync/manifest.h"
+#include "sync/staging.h"
 
-enum { PARTIAL_NAME_BYTES = 40 };
+/* Where an entry goes. */
+struct place {
+    int parent; /* -1 if it cannot be reached; open until the next place is asked for */
+    const char *name;
+    size_t staging; /* the one on the parent's mount */
+};
 
 struct destination {
     const struct manifest *manifest;
     struct first_error *error;
     char path[PATH_MAX];          /* of the folder that takes the entries */
     char file_name[NAME_MAX + 1]; /* if SOURCE is a file, its name there; else "" */
-    char staging_name[64];
-    int folder, staging, lock;
+    int folder;
+    struct staging *stagings; /* DEST's own, and then those of the file systems in it */
+    size_t staging_count;
+    bool *has_size; /* for each entry, whether a file of its size was in its place */
     bool is_source; /* so there is nothing to do, and nothing may be done */
     bool writes;    /* of the ranks that share it, this one was chosen */
+
+    /* The latest place, and its parent's path, which the next entry is likely to share. */
+    struct place place;
+    const char *parent_path;
+    size_t parent_length;
 };
+
+#define NO_DESTINATION                   \
+    {                                    \
+        .folder = -1, .place.parent = -1 \
+    }
 
 /* Writes nothing if DEST is SOURCE, or lies in it. */
 bool destination_open(struct destination *destination, const char *path,
@@ -26,16 +43,16 @@ bool destination_open(struct destination *destination, const char *path,
 bool destination_claim(struct destination *destination, uint64_t token, int rank);
 int destination_writer(struct destination *destination, uint64_t token);
 
-/* The writer removes its marks; and, if all has arrived, whatever still waits. */
+/* `complete` tells that all has arrived, so that no partial file is worth keeping. */
 void destination_close(struct destination *destination, bool complete);
 
-/* Opens the folder that holds an entry, following no link, and points *name at its last component.
- * Gives -1 if that folder is absent and not `to_make`, or on an error. */
-int destination_parent(struct destination *destination, const struct entry *entry, bool to_make,
-                       const char **name);
+/* Follows no link. An absent parent is an error only if it `must_exist`. */
+struct place destination_place(struct destination *destination, const struct entry *entry,
+                               bool must_exist);
 
-void partial_name(const struct entry *entry, char name[PARTIAL_NAME_BYTES]);
+/* Sets an error with errno's text, as in "cannot write DEST/NAME: ...". Returns false. */
+bool destination_cannot(struct destination *destination, const char *verb,
+                        const struct entry *entry);
 
-/* Whether the free space lasts through all files; same-sized older versions are taken to match. */
-bool destination_has_room(struct destination *destination);
-bool destination_has_room_for(struct destination *destination, uint64_t bytes);
+/* An entry's name below `path`. */
+const char *destination_name(const struct destination *destination, const struct entry *entry);

@@ -2,231 +2,172 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "sync/source_guard.h"
+#include "sync/file_io.h"
+#include "sync/free_space.h"
 
 enum { EXECUTABLE = S_IXUSR | S_IXGRP | S_IXOTH, PERMISSIONS = 0777 };
 
-static bool has_no_error(const struct incoming_file *incoming)
-{
-    return !incoming->destination->error->text[0];
-}
-
-static const char *shown_name(const struct incoming_file *incoming)
-{
-    const char *file_name = incoming->destination->file_name;
-    return *file_name ? file_name : incoming->entry->name;
-}
+enum {
+    EARLY_WRITE_BYTES = 256 << 10, /* smaller pieces are cheaper to write back together */
+    COPY_STEP_BYTES = 16 << 20,
+    TIGHT_BYTES = 1 << 20, /* allows for a file's last block and its records */
+};
 
 static bool cannot(const struct incoming_file *incoming, const char *verb)
 {
-    return set_error_errno(incoming->destination->error, "cannot %s %s/%s", verb,
-                           incoming->destination->path, shown_name(incoming));
+    return destination_cannot(incoming->group->destination, verb, incoming->entry);
 }
 
-ssize_t read_range(int file, void *to, am_range bytes)
+void incoming_start(struct incoming_file *incoming, const struct entry *entry,
+                    const struct held_file *held)
 {
-    size_t done = 0;
-    for (ssize_t got = 1; got && done < bytes.length; done += (size_t)got)
-        if ((got = pread(file, (char *)to + done, bytes.length - done,
-                         (off_t)(bytes.start + done))) < 0)
-            return -1;
-    return (ssize_t)done;
+    incoming->entry = entry;
+    incoming->held = *held;
 }
 
-/* Of a file with `size` bytes, those in chunks that are whole. */
-static uint64_t usable_bytes(const struct incoming_file *incoming, off_t size)
+/* The group's older versions give their room back when it is flushed. */
+static bool make_room(struct incoming_file *incoming, const struct staging *staging)
 {
-    uint64_t whole = incoming->entry->stamp.size, chunk = incoming->destination->manifest->chunk;
-    return (uint64_t)size >= whole ? whole : (uint64_t)size / chunk * chunk;
-}
-
-static int open_regular(int folder, const char *name, int mode, struct stat *status)
-{
-    if (fstatat(folder, name, status, AT_SYMLINK_NOFOLLOW) != 0) {
-        *status = (struct stat){0};
-        return -1;
-    }
-    if (!S_ISREG(status->st_mode))
-        return -1;
-    if (mode == O_RDWR) /* a partial file may have got its final mode */
-        fchmodat(folder, name, S_IRUSR | S_IWUSR, 0);
-    return openat(folder, name, mode | O_NOFOLLOW | O_CLOEXEC);
-}
-
-void incoming_open(struct incoming_file *incoming, struct destination *destination,
-                   const struct entry *entry)
-{
-    *incoming = (struct incoming_file){
-        .destination = destination, .entry = entry, .old = -1, .partial = -1};
-    partial_name(entry, incoming->partial_name);
-    incoming->parent = destination_parent(destination, entry, true, &incoming->name);
-    if (incoming->parent < 0) {
-        cannot(incoming, "reach");
-        return;
-    }
-    struct stat status;
-    incoming->old = open_regular(incoming->parent, incoming->name, O_RDONLY, &incoming->old_status);
-    incoming->partial = open_regular(destination->staging, incoming->partial_name, O_RDWR, &status);
-    incoming->old_bytes =
-        incoming->old < 0 ? 0 : usable_bytes(incoming, incoming->old_status.st_size);
-    incoming->partial_bytes = incoming->partial < 0 ? 0 : usable_bytes(incoming, status.st_size);
-    mode_t old_mode = incoming->old_status.st_mode;
-    if (old_mode && !S_ISREG(old_mode) && !S_ISLNK(old_mode))
-        set_error(destination->error, "cannot replace %s/%s, which is %s", destination->path,
-                  shown_name(incoming),
-                  S_ISDIR(old_mode) ? "a folder" : "a device, pipe or socket");
-}
-
-void incoming_read(struct incoming_file *incoming, void *chunk, am_range bytes)
-{
-    int file = bytes.start < incoming->partial_bytes ? incoming->partial : incoming->old;
-    /* What cannot be read is as good as damaged: its digest will differ, and it will be sent. */
-    if (read_range(file, chunk, bytes) != (ssize_t)bytes.length)
-        memset(chunk, 0xA5, bytes.length);
-}
-
-static bool start_partial(struct incoming_file *incoming)
-{
-    struct destination *destination = incoming->destination;
-    if (incoming->partial >= 0)
+    uint64_t bytes = incoming->entry->data_bytes;
+    if (staging_free_bytes(staging) >= bytes + TIGHT_BYTES)
         return true;
-    if (!destination_has_room_for(destination, incoming->entry->stamp.size))
+    group_flush(incoming->group);
+    return has_room_for(incoming->group->destination, staging, bytes);
+}
+
+static bool create_partial(struct incoming_file *incoming)
+{
+    struct destination *destination = incoming->group->destination;
+    size_t index = destination_place(destination, incoming->entry, true).staging;
+    const struct staging *staging = &destination->stagings[index];
+    errno = staging->failure;
+    if (staging->folder < 0)
+        return cannot(incoming, "write");
+    if (!make_room(incoming, staging))
         return false;
-    unlinkat(destination->staging, incoming->partial_name, 0);
-    incoming->partial = openat(destination->staging, incoming->partial_name,
-                               O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    char name[PARTIAL_NAME_BYTES];
+    partial_name(incoming->entry, name);
+    if (staging->has_partials)
+        unlinkat(staging->folder, name, 0);
+    incoming->partial = openat(staging->folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return incoming->partial >= 0 || cannot(incoming, "write");
 }
 
-/* Not by its stamp, which changes when another name for the same file is replaced. */
-static bool old_is_unchanged(const struct incoming_file *incoming)
+/* From here on the file ends where its bytes that count do. */
+static bool start_partial(struct incoming_file *incoming)
 {
-    const struct stat *before = &incoming->old_status;
-    struct stat status;
-    return fstat(incoming->old, &status) == 0 && status.st_size == before->st_size &&
-           status.st_mtim.tv_sec == before->st_mtim.tv_sec &&
-           status.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
+    if (incoming->partial >= 0)
+        return true;
+    if (!incoming->held.has_partial)
+        return create_partial(incoming);
+    incoming->partial = open_partial(incoming->group->destination, incoming->entry);
+    return (incoming->partial >= 0 &&
+            ftruncate(incoming->partial, (off_t)incoming->held.partial_bytes) == 0) ||
+           cannot(incoming, "write");
 }
 
-/* The chunks up to `end` were not sent, so the older version's matched. */
+/* A file that ends in a hole has to be given its size. */
+static bool grow_to(struct incoming_file *incoming, uint64_t end)
+{
+    if (end <= incoming->held.partial_bytes)
+        return true;
+    incoming->held.partial_bytes = end;
+    return !is_sparse(incoming->entry) || ftruncate(incoming->partial, (off_t)end) == 0 ||
+           cannot(incoming, "write");
+}
+
+/* The pieces up to `end` were not sent, so the older version's matched. */
 static bool catch_up(struct incoming_file *incoming, uint64_t end)
 {
-    off_t at = (off_t)incoming->partial_bytes;
-    if (incoming->partial_bytes >= end)
+    struct destination *destination = incoming->group->destination;
+    uint64_t start = incoming->held.partial_bytes;
+    if (start >= end)
         return true;
-    if (lseek(incoming->partial, at, SEEK_SET) < 0)
+    if (incoming->old < 0)
+        incoming->old = open_old(destination, incoming->entry);
+    if (incoming->old >= 0 &&
+        !copy_range(incoming->old, incoming->partial, (am_range){start, end - start},
+                    is_sparse(incoming->entry)) &&
+        errno != ENODATA)
         return cannot(incoming, "write");
-    for (ssize_t copied = 1; copied && (uint64_t)at < end;)
-        if ((copied = sendfile(incoming->partial, incoming->old, &at, end - (uint64_t)at)) < 0)
-            return cannot(incoming, "write");
-    if ((uint64_t)at < end || !old_is_unchanged(incoming))
-        return set_error(incoming->destination->error, "%s changed in %s under way",
-                         incoming->entry->name, incoming->destination->path);
-    incoming->partial_bytes = end;
-    return true;
+    if (end > incoming->held.old_bytes || !is_old_version(&incoming->held, incoming->old))
+        return set_error(destination->error, "%s changed in %s under way", incoming->entry->name,
+                         destination->path);
+    return grow_to(incoming, end);
 }
 
-void incoming_write(struct incoming_file *incoming, const void *chunk, am_range bytes)
+bool incoming_copy_ahead(struct incoming_file *incoming, uint64_t end)
 {
-    if (!has_no_error(incoming) || !start_partial(incoming) || !catch_up(incoming, bytes.start))
+    uint64_t start = incoming->held.partial_bytes, step_end = start + COPY_STEP_BYTES;
+    if (start >= end || !start_partial(incoming) ||
+        !catch_up(incoming, step_end < end ? step_end : end))
+        return false;
+    sync_file_range(incoming->partial, (off_t)start, COPY_STEP_BYTES, SYNC_FILE_RANGE_WRITE);
+    return step_end < end;
+}
+
+static bool write_piece(const struct incoming_file *incoming, const void *data, am_range bytes)
+{
+    if (data && !is_sparse(incoming->entry))
+        return write_range(incoming->partial, data, bytes);
+    return (bytes.start >= incoming->held.partial_bytes || zero_range(incoming->partial, bytes)) &&
+           (!data || write_sparsely(incoming->partial, data, bytes));
+}
+
+void incoming_write(struct incoming_file *incoming, const void *data, am_range bytes)
+{
+    if (!start_partial(incoming) || !catch_up(incoming, bytes.start))
         return;
-    for (size_t done = 0; done < bytes.length;) {
-        ssize_t written = pwrite(incoming->partial, (const char *)chunk + done, bytes.length - done,
-                                 (off_t)(bytes.start + done));
-        if (written < 0) {
-            cannot(incoming, "write");
-            return;
-        }
-        done += (size_t)written;
-    }
-    if (bytes.start + bytes.length > incoming->partial_bytes)
-        incoming->partial_bytes = bytes.start + bytes.length;
-    /* The disk works while the next chunk comes, which leaves little for the final flush. */
-    sync_file_range(incoming->partial, (off_t)bytes.start, (off_t)bytes.length,
-                    SYNC_FILE_RANGE_WRITE);
+    if (!write_piece(incoming, data, bytes))
+        cannot(incoming, "write");
+    /* The disk works while the next chunk comes, which leaves little for the flush. */
+    else if (grow_to(incoming, bytes.start + bytes.length) && data &&
+             bytes.length >= EARLY_WRITE_BYTES)
+        sync_file_range(incoming->partial, (off_t)bytes.start, (off_t)bytes.length,
+                        SYNC_FILE_RANGE_WRITE);
 }
 
 /* An older version says who may read and write; and only those who may read may execute. */
 static mode_t wanted_mode(const struct incoming_file *incoming)
 {
-    mode_t mask = umask(0), old_mode = incoming->old_status.st_mode;
-    umask(mask);
-    mode_t mode = incoming->entry->mode & PERMISSIONS & ~mask;
+    mode_t mode = incoming->entry->mode & PERMISSIONS & ~incoming->umask,
+           old_mode = incoming->held.old_mode;
     return S_ISREG(old_mode)
                ? (old_mode & PERMISSIONS & ~EXECUTABLE) | (mode & EXECUTABLE & old_mode >> 2)
                : mode;
 }
 
-static bool put_in_place(struct incoming_file *incoming)
+static bool change_old_mode(struct incoming_file *incoming, mode_t mode)
 {
+    incoming->old = open_old(incoming->group->destination, incoming->entry);
+    return (incoming->old >= 0 && fchmod(incoming->old, mode) == 0) ||
+           cannot(incoming, "change the mode of");
+}
+
+static bool finish(struct incoming_file *incoming)
+{
+    const struct held_file *held = &incoming->held;
     uint64_t size = incoming->entry->stamp.size;
     mode_t mode = wanted_mode(incoming);
-    if (incoming->partial < 0 && incoming->old >= 0 &&
-        (uint64_t)incoming->old_status.st_size == size)
-        return (incoming->old_status.st_mode & PERMISSIONS) == mode ||
-               fchmod(incoming->old, mode) == 0 || cannot(incoming, "change the mode of");
+    if (incoming->partial < 0 && !held->has_partial && S_ISREG(held->old_mode) &&
+        held->old_size == size)
+        return (held->old_mode & PERMISSIONS) == mode || change_old_mode(incoming, mode);
     if (!start_partial(incoming) || !catch_up(incoming, size))
         return false;
-    return (ftruncate(incoming->partial, (off_t)size) == 0 &&
-            fchmod(incoming->partial, mode) == 0 && fsync(incoming->partial) == 0 &&
-            renameat(incoming->destination->staging, incoming->partial_name, incoming->parent,
-                     incoming->name) == 0) ||
-           cannot(incoming, "write");
+    if (fchmod(incoming->partial, mode) != 0)
+        return cannot(incoming, "write");
+    close_file(&incoming->old); /* or its room would not come back */
+    group_add(incoming->group, incoming->entry, incoming->partial);
+    incoming->partial = -1;
+    return true;
 }
 
 void incoming_close(struct incoming_file *incoming, bool whole)
 {
-    if (whole && has_no_error(incoming) &&
-        !is_source_entry(incoming->entry, incoming->parent, incoming->name))
-        put_in_place(incoming);
-    const int descriptors[] = {incoming->partial, incoming->old, incoming->parent};
-    for (int i = 0; i < 3; i++)
-        if (descriptors[i] >= 0)
-            close(descriptors[i]);
-}
-
-void make_folder(struct destination *destination, const struct entry *entry)
-{
-    const char *name;
-    struct stat status;
-    int parent = destination_parent(destination, entry, true, &name);
-    if (parent < 0 ||
-        (mkdirat(parent, name, (entry->mode & PERMISSIONS) | S_IRWXU) != 0 && errno != EEXIST))
-        set_error_errno(destination->error, "cannot make the folder %s/%s", destination->path,
-                        entry->name);
-    else if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(status.st_mode))
-        set_error(destination->error, "%s/%s must be a folder, and no link", destination->path,
-                  entry->name);
-    if (parent >= 0)
-        close(parent);
-}
-
-static void flush_folder(struct destination *destination, int parent, const char *name,
-                         const char *shown)
-{
-    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder < 0 || (fsync(folder) != 0 && errno != EINVAL))
-        set_error_errno(destination->error, "cannot flush %s/%s", destination->path, shown);
-    if (folder >= 0)
-        close(folder);
-}
-
-void flush_folders(struct destination *destination)
-{
-    const struct entry *entry = manifest_next(destination->manifest, NULL);
-    flush_folder(destination, destination->folder, ".", "");
-    while (!destination->error->text[0] && (entry = manifest_next(destination->manifest, entry))) {
-        const char *name;
-        int parent =
-            S_ISDIR(entry->mode) ? destination_parent(destination, entry, true, &name) : -1;
-        if (parent < 0)
-            continue;
-        flush_folder(destination, parent, name, entry->name);
-        close(parent);
-    }
+    if (whole && !incoming->held.is_source)
+        finish(incoming);
+    close_file(&incoming->partial);
+    close_file(&incoming->old);
 }

@@ -1,101 +1,97 @@
 #include "sync/manifest.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "console.h"
+#include "sync/file_io.h"
+#include "sync/source_walk.h"
 
-enum { MANIFEST_VERSION = 1, MOST_MANIFEST_BYTES = 1 << 30 };
+enum { MANIFEST_VERSION = 2, MOST_MANIFEST_BYTES = 1 << 30 };
+
+struct scan {
+    struct manifest *manifest;
+    struct first_error *error;
+    const char *source;
+    uid_t user;
+    size_t room;
+    struct volume volume; /* of the latest entry */
+};
 
 /* Asks the file system only where the device changes. */
-static void find_volume(const FTSENT *found, struct volume *volume)
+static void find_volume(struct scan *scan, const struct found *found)
 {
-    if (found->fts_level > FTS_ROOTLEVEL && found->fts_statp->st_dev == volume->device)
+    if (scan->manifest->bytes && found->status.st_dev == scan->volume.device)
         return;
-    int file = open(found->fts_path, O_PATH | O_CLOEXEC);
-    *volume = volume_of(file);
-    if (file >= 0)
-        close(file);
+    int file = open(found->path, O_PATH | O_CLOEXEC);
+    scan->volume = volume_of(file);
+    close_file(&file);
 }
 
-static void add_entry(struct manifest *manifest, size_t *room, const char *name,
-                      const FTSENT *found, struct volume *volume)
+/* The kernel is asked only where the mode does not tell. */
+static bool is_readable(const struct found *found, uid_t user)
 {
-    const struct stat *status = found->fts_statp;
-    find_volume(found, volume);
-    size_t name_bytes = (strlen(name) + 8) / 8 * 8,
+    return (found->status.st_uid == user && found->status.st_mode & S_IRUSR) ||
+           faccessat(AT_FDCWD, found->path, R_OK, AT_EACCESS) == 0;
+}
+
+static void add_entry(const struct found *found, void *context)
+{
+    struct scan *scan = context;
+    struct manifest *manifest = scan->manifest;
+    const struct stat *status = &found->status;
+    if (!is_readable(found, scan->user))
+        set_error_errno(scan->error, "cannot read %s", found->path);
+    find_volume(scan, found);
+    size_t name_bytes = (strlen(found->name) + 8) / 8 * 8,
            end = manifest->bytes + sizeof(struct entry) + name_bytes;
-    if (!manifest->entries || end > *room)
-        manifest->entries = allocated(realloc(manifest->entries, *room = 2 * end));
+    if (!manifest->entries || end > scan->room)
+        manifest->entries = allocated(realloc(manifest->entries, scan->room = 2 * end));
     struct entry *entry = (struct entry *)(manifest->entries + manifest->bytes);
-    *entry = (struct entry){stamp_of(status), *volume, status->st_mode, (uint32_t)name_bytes};
-    strncpy(entry->name, name, name_bytes);
+    *entry = (struct entry){stamp_of(status), scan->volume, data_bytes_of(found->path, status),
+                            status->st_mode, (uint32_t)name_bytes};
+    strncpy(entry->name, found->name, name_bytes);
     manifest->bytes = end;
-}
-
-static bool check_found(const FTSENT *found, struct first_error *error)
-{
-    errno = found->fts_errno;
-    if (found->fts_info == FTS_DC)
-        return set_error(error, "%s leads back to a folder above it", found->fts_path);
-    if (found->fts_info == FTS_SLNONE)
-        return set_error(error, "%s is a link to nothing", found->fts_path);
-    if (found->fts_info == FTS_DEFAULT)
-        return set_error(error, "%s is neither a file nor a folder", found->fts_path);
-    if ((found->fts_info == FTS_F || found->fts_info == FTS_D) &&
-        faccessat(AT_FDCWD, found->fts_path, R_OK, AT_EACCESS) == 0)
-        return true;
-    return set_error_errno(error, "cannot read %s", found->fts_path);
-}
-
-static int compare_names(const FTSENT **one, const FTSENT **other)
-{
-    return strcmp((*one)->fts_name, (*other)->fts_name);
+    if (end > MOST_MANIFEST_BYTES)
+        set_error(scan->error, "%s has too many files: their list passes 1 GiB", scan->source);
 }
 
 bool manifest_scan(struct manifest *manifest, const char *source, struct first_error *error)
 {
-    FTS *walk = fts_open((char *[]){(char *)source, NULL}, FTS_LOGICAL, compare_names);
-    if (!walk)
-        return set_error_errno(error, "cannot read %s", source);
-    size_t room = 0;
-    struct volume volume = {0};
-    for (FTSENT *found; !error->text[0] && (found = fts_read(walk));) {
-        bool inside = found->fts_level > FTS_ROOTLEVEL;
-        const char *name = inside ? found->fts_path + strlen(source) : found->fts_name;
-        if (inside && strncmp(found->fts_name, STAGING, strlen(STAGING)) == 0)
-            fts_set(walk, found, FTS_SKIP);
-        else if (found->fts_info != FTS_DP && check_found(found, error))
-            add_entry(manifest, &room, name + strspn(name, "/"), found, &volume);
-        if (manifest->bytes > MOST_MANIFEST_BYTES)
-            set_error(error, "%s has too many files: their list passes 1 GiB", source);
-    }
-    fts_close(walk);
-    return !error->text[0];
+    struct scan scan = {manifest, error, source, .user = geteuid()};
+    return walk_source(source, add_entry, &scan, error);
+}
+
+struct confirmation {
+    const struct manifest *manifest;
+    struct first_error *error;
+    const char *source;
+    const struct entry *expected;
+};
+
+#define COME_OR_GONE "%s changed under way: files have come or gone"
+
+static void confirm_entry(const struct found *found, void *context)
+{
+    struct confirmation *check = context;
+    const struct entry *was = check->expected;
+    if (!was || strcmp(was->name, found->name) != 0)
+        set_error(check->error, COME_OR_GONE, check->source);
+    else if (was->mode != found->status.st_mode ||
+             (S_ISREG(was->mode) && !same_stamp(was->stamp, stamp_of(&found->status))))
+        set_error(check->error, "%s changed under way, in %s", check->source, found->name);
+    else
+        check->expected = manifest_next(check->manifest, was);
 }
 
 bool manifest_confirm(const struct manifest *manifest, const char *source,
                       struct first_error *error)
 {
-    struct manifest fresh = {0};
-    manifest_scan(&fresh, source, error);
-    for (const struct entry *was = NULL, *is = NULL; !error->text[0];) {
-        was = manifest_next(manifest, was);
-        is = manifest_next(&fresh, is);
-        if (!was && !is)
-            break;
-        if (!was || !is || strcmp(was->name, is->name) != 0)
-            set_error(error, "%s changed under way: files have come or gone", source);
-        else if (was->mode != is->mode || (S_ISREG(is->mode) && !same_stamp(was->stamp, is->stamp)))
-            set_error(error, "%s changed under way, in %s", source, is->name);
-    }
-    free(fresh.entries);
-    return !error->text[0];
+    struct confirmation check = {manifest, error, source, manifest_next(manifest, NULL)};
+    return walk_source(source, confirm_entry, &check, error) &&
+           (!check.expected || set_error(error, COME_OR_GONE, source));
 }
 
 am_status manifest_share(struct manifest *manifest, am_comm *comm, struct first_error *error)
@@ -141,6 +137,8 @@ static bool is_sound(const struct manifest *manifest, const struct entry *entry)
         return false;
     if (!S_ISDIR(entry->mode) && !(S_ISREG(entry->mode) && entry->stamp.size <= PTRDIFF_MAX))
         return false;
+    if (entry->data_bytes > entry->stamp.size)
+        return false;
     if (entry == first)
         return S_ISDIR(entry->mode) || (stays_inside(entry->name) && !strchr(entry->name, '/'));
     return S_ISDIR(first->mode) && stays_inside(entry->name);
@@ -148,7 +146,7 @@ static bool is_sound(const struct manifest *manifest, const struct entry *entry)
 
 bool manifest_check(struct manifest *manifest, struct first_error *error)
 {
-    bool sound = manifest->bytes && manifest->chunk;
+    bool sound = manifest->bytes && manifest->chunk && manifest->chunk <= LARGEST_CHUNK;
     manifest->payload = 0;
     for (const struct entry *entry = NULL; sound && (entry = manifest_next(manifest, entry));) {
         sound = is_sound(manifest, entry);

@@ -9,13 +9,21 @@
 /* Where unfinished files wait: this in a folder's DEST, and this with a suffix beside a file's. */
 #define STAGING ".allmesh-partial"
 
+enum { LARGEST_CHUNK = 1 << 30 };
+
 struct entry {
     struct stamp stamp;
     struct volume volume;
+    uint64_t data_bytes; /* of a file: its size, less its holes */
     uint32_t mode;
     uint32_t name_bytes; /* with its terminator and padding */
     char name[];         /* within SOURCE; of the first entry, SOURCE's own last component */
 };
+
+static inline bool is_sparse(const struct entry *entry)
+{
+    return entry->data_bytes < entry->stamp.size;
+}
 
 /* The first entry is SOURCE itself, and a folder comes before what it holds. */
 struct manifest {

@@ -41,6 +41,12 @@ static size_t first_from(const struct source_guard *guard, uint64_t inode)
     return low;
 }
 
+bool has_inode(const struct source_guard *guard, uint64_t inode)
+{
+    size_t first = first_from(guard, inode);
+    return first < guard->count && guard->entries[first]->stamp.inode == inode;
+}
+
 bool belongs_to_source(const struct source_guard *guard, int folder, const char *name)
 {
     struct stat status;

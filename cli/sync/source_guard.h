@@ -12,6 +12,9 @@ struct source_guard {
 
 struct source_guard source_guard_create(const struct manifest *manifest);
 
+/* A quick test, which most files that are not SOURCE's fail. */
+bool has_inode(const struct source_guard *guard, uint64_t inode);
+
 /* Both ask about a name in an open folder, and follow no link. */
 bool is_source_entry(const struct entry *entry, int folder, const char *name);
 bool belongs_to_source(const struct source_guard *guard, int folder, const char *name);

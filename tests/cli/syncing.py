@@ -11,6 +11,7 @@ from program import ALLMESH, PATIENCE
 
 CHUNK = 4096
 STAGING = ".allmesh-partial"
+WEIGHTS_PARTIAL = f"{STAGING}/v1-bdbda1eb6e05adc4800d98e5524fefbc"  # of a file named "weights"
 
 
 @dataclass
@@ -47,11 +48,11 @@ def lacking(wanted, *versions):
     return sum(len(wanted[c]) for c in chunks if all(v[c] != wanted[c] for v in versions))
 
 
-def start(source, dest, ranks=3, *, commands=None, prefixes=None, **settings):
+def start(source, dest, ranks=3, *, options=(), commands=None, prefixes=None, **settings):
     """`commands` and `prefixes` replace, or precede, some ranks' command."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         job = {"ALLMESH_SIZE": str(ranks), "ALLMESH_ADDR": f"127.0.0.1:{probe.getsockname()[1]}"}
-    usual = [ALLMESH, "sync", "--json", "--chunk", str(CHUNK), source, dest]
+    usual = [ALLMESH, "sync", "--json", "--chunk", str(CHUNK), *options, source, dest]
     return [
         subprocess.Popen(
             [*(prefixes or {}).get(rank, []), *(commands or {}).get(rank, usual)],

@@ -9,7 +9,17 @@ import subprocess
 import pytest
 from hosts import can_make_hosts, make_hosts
 from program import ALLMESH, BUILD, allmesh, output
-from syncing import CHUNK, STAGING, attempt, files_in, lacking, noise, sync, write_files
+from syncing import (
+    CHUNK,
+    STAGING,
+    WEIGHTS_PARTIAL,
+    attempt,
+    files_in,
+    lacking,
+    noise,
+    sync,
+    write_files,
+)
 
 FILES = {
     "model.safetensors": noise(20 * CHUNK + 5),
@@ -18,6 +28,7 @@ FILES = {
     "two words/naïve café.txt": noise(CHUNK),
     "a/b/c/{rank} -n\n$(true)": noise(100),
 }
+ALL_RANKS = ["--all-ranks"]
 TOTAL = sum(map(len, FILES.values()))
 
 
@@ -86,6 +97,101 @@ def test_executable_bits_follow_the_source(source, tmp_path):
 def test_ranks_that_share_a_dest_write_it_once(source, tmp_path):
     assert sorted(sync(source, tmp_path / "dest", 5)) == [0, 0, 0, TOTAL]
     assert files_in(tmp_path / "dest") == FILES
+
+
+@pytest.mark.parametrize("link", ["memory", "tcp"])
+def test_small_files_share_chunks_and_each_rank_stores_what_it_lacks(tmp_path, link):
+    """There are enough for one flush of the whole file system, and one spans two batches."""
+    files = {f"{i % 3}/{i}": noise(i) for i in range(66)} | {"1/long": noise(4100 * 256)}
+    write_files(tmp_path / "source", files)
+    olds = [
+        {name: data[:-1] for name, data in files.items() if name.startswith("0/")},
+        files,
+        files | {"2/65": b"x" * 65, "1/long": files["1/long"][:-1] + b"?"},
+    ]
+    for rank, old in enumerate(olds, 1):
+        write_files(tmp_path / str(rank), old)
+    options = ["--chunk", "256"]
+    received = sync(tmp_path / "source", tmp_path / "{rank}", 4, options=options, ALLMESH_LINK=link)
+    assert received == [sum(map(len, files.values())), 0, 65 + 256]
+    assert [files_in(tmp_path / str(rank)) for rank in (1, 2, 3)] == [files] * 3
+
+
+def test_the_messages_do_not_grow_with_the_files(tmp_path):
+    if not can_make_hosts():
+        pytest.skip("network namespaces need root and iproute2")
+    source = write_files(tmp_path / "source", {str(i): noise(10, i) for i in range(60)})
+    with make_hosts(2) as hosts:
+        job = {"ALLMESH_ADDR": f"{hosts[0].address}:7000", "ALLMESH_SECRET": "open sesame"}
+        prefixes = {rank: host.enter for rank, host in enumerate(hosts)}
+        for received in (600, 0):
+            assert sync(source, tmp_path / "dest", 2, prefixes=prefixes, **job) == [received]
+        assert hosts[1].bytes_sent() < 50_000
+
+
+@pytest.mark.parametrize("link", ["memory", "tcp"])
+def test_all_ranks_makes_dest_on_rank_0_too(source, tmp_path, link):
+    """First only rank 0 lacks anything, and then both do."""
+    write_files(tmp_path / "1", FILES)
+    for lacked in ([TOTAL, 0], [1, 1]):
+        outcomes = attempt(source, tmp_path / "{rank}", 2, options=ALL_RANKS, ALLMESH_LINK=link)
+        assert [(each.status, each.report["bytes_received"]) for each in outcomes] == [
+            (0, size) for size in lacked
+        ]
+        for dest in (tmp_path / "0", tmp_path / "1"):
+            assert files_in(dest) == FILES
+            (dest / ".hidden").unlink()
+
+
+def test_rank_0_may_share_a_dest_or_have_the_source_as_its_own(source, tmp_path):
+    outcomes = attempt(source, tmp_path / "dest", options=ALL_RANKS)
+    assert sorted((each.status, each.report["bytes_received"]) for each in outcomes) == [
+        (0, size) for size in (0, 0, TOTAL)
+    ]
+    assert files_in(tmp_path / "dest") == FILES
+    source = source.rename(tmp_path / "0")
+    before = stamps(source)
+    assert sync(source, tmp_path / "{rank}", 2, options=ALL_RANKS) == [TOTAL]
+    assert stamps(source) == before
+
+
+def test_a_bad_dest_on_rank_0_does_not_stop_the_others(source, tmp_path):
+    (tmp_path / "0/empty").mkdir(parents=True)
+    root, other = attempt(source, tmp_path / "{rank}", 2, options=ALL_RANKS)
+    assert (root.status, other.status) == (1, 0)
+    assert "rank 0 did not finish: cannot replace" in root.errors
+    assert files_in(tmp_path / "1") == FILES
+
+
+def test_without_a_launcher_it_fails_unless_rank_0_receives(source, tmp_path):
+    alone = allmesh("sync", "--json", source, tmp_path / "dest")
+    assert (alone.returncode, json.loads(alone.stdout)["complete"]) == (1, False)
+    assert "nothing was copied" in alone.stderr
+    assert "100%" not in alone.stderr
+    assert "rank 0: complete" in output("sync", *ALL_RANKS, source, tmp_path / "dest")
+    assert files_in(tmp_path / "dest") == FILES
+
+
+def test_holes_stay_holes_and_do_not_travel(tmp_path):
+    """Rank 1 starts afresh; the others have an older version or a partial file without holes."""
+    chunk, size = 16 * CHUNK, 1024 * CHUNK + 1
+    (tmp_path / "source").mkdir()
+    with open(tmp_path / "source/weights", "wb") as file:
+        for start in (3 * chunk + 5, 40 * chunk):
+            file.seek(start)
+            file.write(b"data")
+        file.truncate(size)
+    if (tmp_path / "source/weights").stat().st_blocks > 64:
+        pytest.skip("this file system keeps no small holes")
+    data = (tmp_path / "source/weights").read_bytes()
+    write_files(tmp_path / "2", {"weights": data[:-1] + b"!"})
+    write_files(tmp_path / "3", {WEIGHTS_PARTIAL: noise(size // 2)})
+    received = sync(tmp_path / "source", tmp_path / "{rank}", 4, options=["--chunk", str(chunk)])
+    assert received == [2 * chunk, 0, 2 * chunk]
+    for rank in "123":
+        assert files_in(tmp_path / rank) == {"weights": data}
+        assert (tmp_path / rank / "weights").stat().st_blocks * 512 < chunk
+    assert sync(tmp_path / "source", tmp_path / "1", 2, options=["--chunk", str(chunk)]) == [0]
 
 
 def test_the_source_is_never_written(source):

@@ -5,11 +5,14 @@ import random
 import signal
 import subprocess
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from program import PATIENCE
 from syncing import (
     CHUNK,
+    WEIGHTS_PARTIAL,
     attempt,
     files_in,
     finish,
@@ -124,8 +127,7 @@ def test_truncated_and_damaged_partial_files(source, tmp_path):
 
 
 def test_a_partial_file_of_version_1_is_resumed(source, tmp_path):
-    name = ".allmesh-partial/v1-bdbda1eb6e05adc4800d98e5524fefbc"
-    write_files(tmp_path / "dest", {name: NEW[: 1000 * CHUNK]})
+    write_files(tmp_path / "dest", {WEIGHTS_PARTIAL: NEW[: 1000 * CHUNK]})
     assert sync(source, tmp_path / "dest", 2) == [SIZE - 1000 * CHUNK]
 
 
@@ -156,17 +158,49 @@ def test_a_source_that_changes_under_way(source, tmp_path):
     check_rerun(source, dests)
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    """Rank 1's DEST: room for the file and a half, in a mount namespace that ends with the test."""
-    (tmp_path / "disk").mkdir()
-    script = f'mount -t tmpfs -o size={SIZE * 3 // 2} disk "$0" && echo && exec cat'
-    command = ["unshare", "--mount", "sh", "-c", script, tmp_path / "disk"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+@contextmanager
+def mounted(folder, script):
+    """Runs the script in a mount namespace that ends with the block. Gives the folder within it."""
+    folder.mkdir()
+    command = ["unshare", "--mount", "sh", "-ec", f"{script}; echo; exec cat"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=folder, **pipes) as holder:
         if not holder.stdout.readline():
             pytest.skip("mounting a small disk needs root")
-        (tmp_path / "1").symlink_to(f"/proc/{holder.pid}/root{tmp_path}/disk")
+        yield Path(f"/proc/{holder.pid}/root{folder}")
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """Rank 1's DEST, with room for the file and a half."""
+    with mounted(tmp_path / "disk", f'mount -t tmpfs -o size={SIZE * 3 // 2} disk "$PWD"') as disk:
+        (tmp_path / "1").symlink_to(disk)
         yield tmp_path / "1"
+
+
+def test_dest_may_hold_other_file_systems(tmp_path):
+    """Both ranks' DESTs hold the same small disk. A bind mount has the device of its folder."""
+    files = {"a": b"1", "bound/b": b"2", "disk/deep/c": noise(9 * CHUNK), "e": b"3"}
+    source = write_files(tmp_path / "source", files)
+    script = (
+        "mkdir -p 1/bound 1/disk 2/disk; mount --bind 1/bound 1/bound;"
+        f"mount -t tmpfs -o size={32 * CHUNK} disk 1/disk; mount --bind 1/disk 2/disk"
+    )
+    with mounted(tmp_path / "dests", script) as dests:
+        sync(source, dests / "{rank}")
+        assert [files_in(dests / rank) for rank in "12"] == [files] * 2
+        assert not list(dests.rglob(".allmesh*"))
+        write_files(source, {"a": b"new", "disk/large": noise(30 * CHUNK)})
+        _, full = attempt(source, dests / "1", 2)
+        assert "no space left on a file system mounted in" in full.errors
+        assert files_in(dests / "1") == files
+
+
+def test_replacing_many_files_needs_room_for_only_one_more(tmp_path):
+    olds, news = ({str(i): noise(4 * CHUNK, i + seed) for i in range(10)} for seed in (0, 10))
+    with mounted(tmp_path / "disk", f'mount -t tmpfs -o size={47 * CHUNK} disk "$PWD"') as disk:
+        sync(write_files(tmp_path / "source", news), write_files(disk, olds), 2)
+        assert files_in(disk) == news
 
 
 def test_free_space_is_checked_first(source, tmp_path, small_disk):
