@@ -94,7 +94,7 @@ static size_t find_best_block(const struct am__view *view, am_dtype dtype, am_op
                               size_t count, char *buffer)
 {
     size_t width = am__width(dtype), best = 0;
-    char *large = view->staging ? malloc((size_t)DEVICE_BLOCKS * BLOCK * width) : NULL;
+    char *large = view->staging && width ? malloc((size_t)DEVICE_BLOCKS * BLOCK * width) : NULL;
     int64_t best_key = INT64_MIN;
     for (size_t done = 0, part; done < count; done += part) {
         part = am__min(count - done, large ? DEVICE_BLOCKS * BLOCK : BLOCK);

@@ -22,7 +22,7 @@ static void float_identity(am_dtype dtype, am_op op, void *element)
 static uint64_t integer_identity(am_dtype dtype, am_op op)
 {
     uint64_t ones = dtype == AM_BOOL ? 1 : UINT64_MAX;
-    uint64_t sign = dtype <= AM_I64 ? UINT64_C(1) << (8 * am__width(dtype) - 1) : 0;
+    uint64_t sign = dtype <= AM_I64 ? UINT64_C(1) << ((8 * am__width(dtype) - 1) % 64) : 0;
     return op == AM_PROD                      ? 1
            : op == AM_AND                     ? ones
            : op == AM_MIN || op == AM_MINIMUM ? ones ^ sign

@@ -136,7 +136,7 @@ static void check_that_rank_1_is_refused(struct rank *self, const char *words)
     self->options.interrupted = has_rank_1_given_up;
     CHECK(am_comm_init(&self->options, &self->comm) != AM_OK);
     if (self->index == 1) {
-        CHECK_SAYS(NULL, words);
+        CHECK_SAYS(NULL, "%s", words);
         atomic_store(&shared->has_given_up, true);
     }
 }

@@ -172,12 +172,18 @@ TEST(partials_are_plain_where_the_type_holds_them)
         bool plain;
         size_t width;
     } cases[] = {
-        {{AM_F32, AM_SUM, 3, NULL}, true, 4},         {{AM_F64, AM_PROD, 3, NULL}, true, 8},
-        {{AM_F16, AM_MAX, 3, NULL}, true, 2},         {{AM_I8, AM_SUM, 3, NULL}, true, 1},
-        {{AM_BOOL, AM_SUM, 3, NULL}, true, 1},        {{AM_BF16, AM_MEAN, 2, NULL}, true, 2},
-        {{AM_BF16, AM_SUM, 3, NULL}, false, 4},       {{AM_F32, AM_MEAN, 4, NULL}, false, 4},
-        {{AM_F64, AM_SCALED_SUM, 2, NULL}, false, 8}, {{AM_U8, AM_MEAN, 3, NULL}, false, 4},
-        {{AM_I32, AM_MEAN, 3, NULL}, false, 8},       {{AM_I64, AM_MEAN, 3, NULL}, false, 16},
+        {{AM_F32, AM_SUM, 3, NULL, NULL}, true, 4},
+        {{AM_F64, AM_PROD, 3, NULL, NULL}, true, 8},
+        {{AM_F16, AM_MAX, 3, NULL, NULL}, true, 2},
+        {{AM_I8, AM_SUM, 3, NULL, NULL}, true, 1},
+        {{AM_BOOL, AM_SUM, 3, NULL, NULL}, true, 1},
+        {{AM_BF16, AM_MEAN, 2, NULL, NULL}, true, 2},
+        {{AM_BF16, AM_SUM, 3, NULL, NULL}, false, 4},
+        {{AM_F32, AM_MEAN, 4, NULL, NULL}, false, 4},
+        {{AM_F64, AM_SCALED_SUM, 2, NULL, NULL}, false, 8},
+        {{AM_U8, AM_MEAN, 3, NULL, NULL}, false, 4},
+        {{AM_I32, AM_MEAN, 3, NULL, NULL}, false, 8},
+        {{AM_I64, AM_MEAN, 3, NULL, NULL}, false, 16},
     };
     for (int i = 0; i < COUNT(cases); i++) {
         CHECK_EQUAL(am__partials_are_plain(&cases[i].reduction), cases[i].plain);

@@ -95,7 +95,7 @@ static void *accept_callers(void *unused)
 
 int relay_start(int target_port)
 {
-    struct sockaddr_in address;
+    struct sockaddr_in address = {0};
     target = target_port;
     listener = listen_on((struct endpoint){"127.0.0.1", 0});
     CHECK(getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0);
