@@ -161,7 +161,7 @@ static am_status read_device_mode(const char *text, unsigned *mode)
                                         {"peer", AM__MAY_USE_PEER | AM__MUST_NOT_STAGE},
                                         {"staging", STAGING},
                                         {"inexact", AM__INEXACT},
-                                        {"check-later", AM__CHECKS_LATER},
+                                        {"check-later", 0}, /* NCCL must never see a mismatch */
                                         {0}};
     if (!parse_set(text, names, mode))
         return am__bad_setting("ALLMESH_DEVICE_MODE", text,

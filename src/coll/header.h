@@ -12,6 +12,7 @@ enum am__flag {
     AM__SHORT = 2,        /* and it lies in the first cache line: see am__payload_of */
     AM__READABLE = 4,     /* the input is inline, or exported for zero copy */
     AM__OUT_EXPORTED = 8, /* the output is exported too */
+    AM__CONTIGUOUS = 8,   /* of a device op: see am__has_contiguous_parts */
     AM__STAYS = 16, /* other hosts need no more of this header than its word and its partial */
     AM__SHORT_PARTS = 32, /* of an all-to-all: teams can gather all that this rank sends */
     AM__NEAR_PEERS = 32,  /* of a long all-reduce: its connections have short round trips */

@@ -1,5 +1,6 @@
 #include "coll/header_post.h"
 
+#include "coll/algo/algorithms.h"
 #include "coll/partials.h"
 #include "coll/selection.h"
 #include "coll/variable_counts.h"
@@ -69,6 +70,8 @@ void am__post_header(struct am__collective *call)
     call->flags = am__has_short_parts(call) ? AM__SHORT_PARTS : 0;
     if (call->link->remote && am__has_near_peers(call))
         call->flags |= AM__NEAR_PEERS;
+    if (AM__UNLIKELY(call->task->device.op) && am__has_contiguous_parts(args))
+        call->flags |= AM__CONTIGUOUS;
     enum am__offer offer = am__choose_offer(call);
     bool inlined = offer == AM__OFFER_INLINE;
     size_t bytes = inlined && args->size > 1 ? am__inline_bytes(call) : 0;

@@ -89,8 +89,9 @@ static void describe(struct description *desc, const struct am__collective *call
     am__append(&texts[RAGGED], "ragged = %s", args->ragged ? "true" : "false");
     append_agreed(&texts[TENSOR], args);
     append_split(&texts[SPLIT], args);
-    am__append(&texts[MEMORY], "tensors %s its bound device",
-               call->task->device.op ? "on" : "outside");
+    am__append(&texts[MEMORY], "tensors %s its bound device%s",
+               call->task->device.op ? "on" : "outside",
+               call->task->device.captured ? ", to be captured in a graph" : "");
     for (int field = 0; field < FIELDS; field++)
         snprintf(desc->fields[field], FIELD_BYTES, "%.*s", FIELD_BYTES - 1, texts[field].chars);
 }

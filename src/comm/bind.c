@@ -1,5 +1,4 @@
-/* am_comm_bind: the ranks agree on a backend, and open its communicator. Also the callbacks by
- * which device workers reach this communicator. */
+/* am_comm_bind: the ranks agree on a backend, and open its communicator. */
 #include <stdlib.h>
 
 #include "comm/control_gather.h"
@@ -7,9 +6,12 @@
 #include "comm/progress_thread.h"
 #include "comm/trace_hook.h"
 #include "device/driver.h"
+#include "os/thread.h"
 #include "transport/remote.h"
 
 enum { HAS_BACKEND, MODE };
+
+#define CLOSING_SECONDS 1.0
 
 /* Gives NULL unless all ranks have one. */
 static am_status agree_on_backend(am_comm *comm, am_device device,
@@ -47,88 +49,93 @@ static am_status agree_on_backend(am_comm *comm, am_device device,
     return status;
 }
 
-static am_status share_between_threads(am_comm *comm)
-{
-    am__lock(comm);
-    comm->threaded = true;
-    am_status status = am__progress_thread_start(comm);
-    am__unlock(comm);
-    return status;
-}
-
 static bool has_failed(void *comm)
 {
     return am__has_failed(&((am_comm *)comm)->link, AM__ANY_CALL);
 }
 
-static void reap_and_unlock(void *comm)
+/* The lower rank sends first, as a send may wait for its receive. */
+static am_status exchange_with_peer(am_comm *control, am_call *call)
 {
-    am__reap_deferred_checks(comm);
+    bool sends_first = control->link.rank < call->peer;
+    call->kind = sends_first ? AM_SEND : AM_RECV;
+    AM__TRY(am_run(control, call));
+    call->kind = sends_first ? AM_RECV : AM_SEND;
+    return am_run(control, call);
+}
+
+static const char *exchange(void *subject, int peer, const void *in, void *out, size_t bytes)
+{
+    struct am__device_state *state = subject;
+    size_t count = peer < 0 ? (size_t)state->comm->link.size * bytes : bytes;
+    size_t offset = peer < 0 ? 0 : (size_t)peer * bytes;
+    bool closes = state->stopping; /* then nobody is left to hear of a failure */
+    am_call call = {.kind = AM_ALL_TO_ALL,
+                    .in = am_vector((const char *)in + offset, count, AM_U8),
+                    .out = am_vector((char *)out + offset, count, AM_U8),
+                    .peer = peer,
+                    .timeout = closes ? CLOSING_SECONDS : (double)state->context.timeout / 1e9,
+                    .label = "between devices"};
+    am_status status = !closes && has_failed(state->comm)
+                           ? am__fail_with_cause(&state->comm->link, 0)
+                       : peer < 0 ? am_run(state->control, &call)
+                                  : exchange_with_peer(state->control, &call);
+    if (status != AM_OK && !closes)
+        am__report_now(&state->comm->link, status);
+    return status == AM_OK ? NULL : "the ranks have lost touch";
+}
+
+static am_status start_threads(am_comm *comm, const char *transport)
+{
+    struct am__device_state *state = comm->device_state;
+    bool shares_queue = strcmp(transport, "nccl") == 0;
+    state->context.queue =
+        shares_queue ? am__device_queue_of(state->device.index) : &state->own_queue;
+    AM__TRY(am__watcher_start(&state->watcher, &state->context));
+    am__lock(comm);
+    am_status status = am__progress_thread_start(comm);
+    if (status == AM_OK)
+        status =
+            am__start_thread(&state->thread, "allmesh enqueue", am__enqueue_posted_calls, state);
+    state->transport = status == AM_OK ? transport : NULL;
     am__unlock(comm);
+    return status;
 }
 
-static am_status run_control_call(void *comm, am_call *call)
+static am_status open_backend(am_comm *comm, am_device device, const struct am__backend *backend)
 {
-    am_comm *control = ((am_comm *)comm)->device_state->control;
-    if (call->kind != AM_SEND)
-        return am_run(control, call);
-    am_request *receive;
-    call->kind = AM_RECV;
-    AM__TRY(am_post(control, call, &receive));
-    call->kind = AM_SEND;
-    am_status sent = am_run(control, call), received = am_wait(receive);
-    return received != AM_OK ? received : sent;
-}
-
-static am_status open_backend(am_comm *comm, am_device device, const struct am__backend *backend,
-                              const char **transport)
-{
-    size_t workers = 1 + 2 * (size_t)comm->link.size;
-    struct am__device_state *state = calloc(1, sizeof *state + workers * sizeof(void *));
-    if (!state || !am__args_init(&state->args, &comm->link)) {
-        free(state);
-        return am__fail_memory();
-    }
-    state->context =
-        (struct am__device_context){backend,         device,          comm->settings.device_mode,
-                                    &comm->link,     &comm->lock,     comm,
-                                    reap_and_unlock, run_control_call};
-    am__list_init(&state->checks);
+    struct am__link *link = &comm->link;
+    struct am__device_state *state = malloc(sizeof *state);
+    AM__CHECK_ALLOC(state);
+    *state = (struct am__device_state){
+        {backend, .link = link, .timeout = comm->settings.timeout}, device, .comm = comm};
+    am__device_queue_init(&state->own_queue);
+    am__init_condition(&state->changed);
+    am__list_init(&state->posted);
     am__lock(comm);
     comm->device_state = state;
+    comm->threaded = true;
     am__unlock(comm);
-    AM__TRY(share_between_threads(comm));
 
     AM__TRY(am_comm_split(comm, 0, 0, &state->control));
     state->control->settings.interruption = (struct am__interruption){has_failed, comm};
     am__detach_tracer(state->control); /* its calls are not the program's */
     AM__TRY(am__attach_tracer(state->control, NULL, NULL));
-    AM__TRY(share_between_threads(state->control));
-    AM__TRY(am__device_worker_start(&state->context, (struct am__device_ranks){.all = true},
-                                    comm->settings.timeout, &state->workers[0]));
-    return am__device_worker_transport(state->workers[0], transport);
-}
-
-static am_status set_up(am_comm *comm, am_device device, const struct am__backend *backend)
-{
-    const char *transport = NULL;
-    am_status status = open_backend(comm, device, backend, &transport);
-    if (status != AM_OK) {
-        am__report_now(&comm->link, status);
-        return am__fail(status, "bind: %s", am__last_error());
-    }
-    if (!transport) {
-        am__unbind(comm);
-        return AM_OK;
-    }
-    /* Messages use the same transport. Peer access meets on the host, so it defers no check. */
-    struct am__device_state *state = comm->device_state;
-    unsigned others =
-        strcmp(transport, "nccl") ? AM__MAY_USE_NCCL | AM__CHECKS_LATER : AM__MAY_USE_PEER;
-    am__lock(comm);
-    state->context.mode = (state->context.mode & ~others) | AM__MUST_NOT_STAGE;
-    state->transport = transport;
-    am__unlock(comm);
+    struct am__device_config config = {.index = device.index,
+                                       .size = link->size,
+                                       .rank = link->rank,
+                                       .spans_hosts = link->hosts > 1,
+                                       .mode = comm->settings.device_mode,
+                                       .chunk = link->desc.params.chunk_limit,
+                                       .timeout = (double)comm->settings.timeout / 1e9,
+                                       .context = state,
+                                       .exchange = exchange};
+    const char *transport = NULL, *why = backend->open(&config, &state->context.handle, &transport);
+    if (why)
+        return am__device_fail(&state->context, why);
+    if (transport)
+        return start_threads(comm, transport);
+    am__unbind(comm);
     return AM_OK;
 }
 
@@ -138,8 +145,10 @@ am_status am_comm_bind(am_comm *comm, am_device device)
     const struct am__backend *backend;
     am_status status = agree_on_backend(comm, device, &backend);
     comm->bound |= status == AM_OK;
-    if (status == AM_OK && backend)
-        status = set_up(comm, device, backend);
+    if (status == AM_OK && backend && (status = open_backend(comm, device, backend)) != AM_OK) {
+        am__report_now(&comm->link, status);
+        status = am__fail(status, "bind: %s", am__last_error());
+    }
     return am__record_error(comm, status);
 }
 
@@ -150,29 +159,39 @@ const char *am_comm_backend(const am_comm *comm)
                                                                  : "staging";
 }
 
-static void each_worker(const am_comm *comm, void (*visit)(struct am__device_worker *))
+void am__device_drain(am_comm *comm)
 {
-    for (int i = 0; i <= 2 * comm->link.size; i++)
-        if (comm->device_state->workers[i])
-            visit(comm->device_state->workers[i]);
-}
-
-void am__device_drain(const am_comm *comm)
-{
-    if (comm->device_state)
-        each_worker(comm, am__device_worker_drain);
+    struct am__device_state *state = comm->device_state;
+    if (!state || !state->transport)
+        return;
+    am__lock(comm);
+    while (!am__list_empty(&state->posted))
+        pthread_cond_wait(&state->changed, &comm->lock);
+    am__unlock(comm);
+    am__watcher_drain(&state->watcher);
 }
 
 void am__unbind(am_comm *comm)
 {
     struct am__device_state *state = comm->device_state;
-    each_worker(comm, am__device_worker_stop);
-    each_worker(comm, am__device_worker_destroy);
+    am__device_drain(comm);
+    am__lock(comm);
+    AM__EACH (node, &comm->unfinished) { /* they must leave a queue that others share */
+        struct am__task *task = AM__ITEM(node, struct am__task, unfinished);
+        am__task_hand_off(task, false);
+    }
+    state->stopping = true;
+    pthread_cond_broadcast(&state->changed);
+    am__unlock(comm);
+    if (state->transport)
+        am__join_thread(state->thread);
+    if (state->watcher.context)
+        am__watcher_stop(&state->watcher);
+    if (state->context.handle)
+        state->context.backend->close(state->context.handle);
     am_comm_destroy(state->control);
     am__lock(comm);
-    am__reap_deferred_checks(comm);
     comm->device_state = NULL;
     am__unlock(comm);
-    am__args_release(&state->args);
     free(state);
 }

@@ -14,7 +14,7 @@ void am__schedule_callback(am_request *request)
     struct am__node *callbacks = &request->comm->callbacks;
     request->finished = false;
     am__list_append(request->is_urgent ? callbacks->next : callbacks, &request->due);
-    /* A caller runs the callbacks that it makes due, but a device's worker runs none. */
+    /* A caller runs the callbacks that it makes due, but the enqueuing thread runs none. */
     if (request->comm->device_state || !request->comm->progress.naps)
         am__progress_thread_wake(request->comm);
 }

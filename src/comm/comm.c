@@ -210,22 +210,18 @@ void am_comm_destroy(am_comm *comm)
     am__await_released(comm);
     am__abort_group_remove(comm);
     am__deadlines_release(comm);
-    if (comm->device_state)
-        am__await_deferred_checks(comm);
     am__progress_thread_stop(comm);
     am__unregister_posters(comm);
     am__await_callbacks(comm);
-    am__lock(comm); /* device workers may still run */
+    am__lock(comm); /* the enqueuing thread may still run */
     if (peers_rely_on_calls(comm)) {
         am_comm_abort(comm, "it destroyed its communicator with calls unfinished");
         am__progress(comm);
     }
     am__unlock(comm);
-    const struct am__backend *backend =
-        comm->device_state ? comm->device_state->context.backend : NULL;
-    if (backend)
+    if (comm->device_state)
         am__unbind(comm);
-    am__free_requests(comm, backend);
+    am__free_requests(comm);
     am__free_allocations(comm);
     am__free_thread_records(comm);
     am__p2p_release(&comm->p2p);

@@ -1,41 +1,44 @@
 /* Calls on a communicator that am_comm_bind has bound to devices with a backend.
  *
- * A call on the bound device records its stream when it is made. The ranks check it on the host as
- * any other, and then hand it to a device worker, which enqueues it on a stream of its own. When
- * the call returns, its stream is made to wait for that. So a device only ever waits for calls that
- * were matched earlier, and no two can wait for each other.
- *
- * In the mode "check-later" a collective is enqueued first, and a deferred check follows it. */
+ * The ranks check such a call on the host as any other, so a device only ever waits for calls that
+ * all have made. Then the caller's thread enqueues it on the caller's stream. A posted call has no
+ * such thread, so the enqueuing thread puts it on a stream of the backend's. */
 #pragma once
 
 #include "comm/comm.h"
-#include "device/worker.h"
+#include "device/watcher.h"
 
 struct am__device_state {
     struct am__device_context context;
-    const char *transport;
-    am_comm *control; /* for the workers, whose exchanges must not mix with the program's calls */
+    am_device device;
+    const char *transport; /* NULL unless all is set up */
+    am_comm *comm;
+    am_comm *control; /* for the backend, whose exchanges must not mix with the program's calls */
+    struct am__device_queue own_queue; /* unless it shares its GPU's */
+    struct am__device_watcher watcher;
 
-    /* Under the communicator's lock. */
-    struct am__coll_args args; /* of a call whose check is deferred */
-    struct am__node checks;    /* deferred, in order */
-    int check_count;
-    uint64_t last_held; /* the number of the latest collective that waits for its check */
-    struct am__device_worker *workers[]; /* for collectives; then to and from each rank */
+    /* The enqueuing thread's, under the communicator's lock. */
+    pthread_t thread;
+    pthread_cond_t changed;
+    struct am__node posted; /* ops that the ranks have agreed on */
+    bool stopping;
 };
 
-/* These need the lock. Submitting gives a task a device op if it is for the bound device. It
- * returns true if it has deferred the check, so that the task must not go to the engine. */
-bool am__device_submit(am_comm *comm, struct am__task *task);
-void am__reap_deferred_checks(am_comm *comm);
+/* These need the lock, which all but the first may drop for a while. Submitting is for a call with
+ * a device's tensors, also if `comm` is not bound. It gives the task a device op, or leaves it to
+ * be staged. */
+void am__device_submit(am_comm *comm, struct am__task *task);
+void am__enqueue_blocking_call(am_comm *comm, struct am__task *task);
+/* The program may end a capture, or add to it, as soon as the post returns. */
+void am__await_captured_calls(am_request *request);
 
-/* For the caller's thread, once a task with a device op has finished. */
+/* Without the lock, once a task with a device op has finished. */
 void am__finish_device_op(am_comm *comm, struct am__task *task);
 
-/* Waits until the ops that the workers have got have ended or failed. `comm` need not be bound. */
-void am__device_drain(const am_comm *comm);
+void *am__enqueue_posted_calls(void *device_state);
 
-void am__await_deferred_checks(am_comm *comm);
+/* Waits until the calls that are agreed on have ended or failed. `comm` need not be bound. */
+void am__device_drain(am_comm *comm);
 
 /* Waits for the device. */
 void am__unbind(am_comm *comm);

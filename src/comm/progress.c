@@ -34,8 +34,8 @@ void am__submit(am_comm *comm, struct am__task *task)
     if ((task->header_posted ? comm->fast_entered : am__is_tracing(comm->tracer)) &&
         !moves_nothing(task))
         am__trace_task(comm, task);
-    if (AM__UNLIKELY(comm->device_state) && am__device_submit(comm, task))
-        return;
+    if (AM__UNLIKELY(task->call.in.device.kind | task->call.out.device.kind))
+        am__device_submit(comm, task);
     am__list_append(&comm->unfinished, &task->unfinished);
     if (is_message)
         submit_message(comm, task);

@@ -140,6 +140,8 @@ void am__end_post(am_request *request)
     }
     if (needs_a_step(request))
         am__progress(comm);
+    if (AM__UNLIKELY(comm->device_state))
+        am__await_captured_calls(request);
     bool has_callbacks = am__has_callbacks(comm);
     if (comm->threaded)
         am__progress_thread_note_post(comm);
@@ -253,14 +255,12 @@ void am__close_requests(am_comm *comm)
                am__fail(AM_ERR_CLOSED, "its communicator was destroyed"));
 }
 
-void am__free_requests(am_comm *comm, const struct am__backend *backend)
+void am__free_requests(am_comm *comm)
 {
     AM__EACH (node, &comm->requests) {
         am_request *request = AM__ITEM(node, am_request, node);
         for (size_t i = 0; i < request->count; i++) {
             struct am__task *task = &request->calls[i].task;
-            if (backend && task->device.op)
-                backend->free_events(task->device.op->desc.events);
             free(task->device.op);
             task->device.op = NULL;
         }

@@ -5,8 +5,6 @@
 
 #include "comm/comm.h"
 
-struct am__backend;
-
 /* Of a thread that waits for any of several requests. */
 struct am__any_waiter {
     _Atomic bool woken;
@@ -74,6 +72,6 @@ static inline const char *am__request_error(const am_request *request)
     return request->error ? request->error : am_status_text(request->status);
 }
 
-/* At a destroy, in this order. Between the first two, the devices' workers end. */
+/* At a destroy, in this order. Between the first two, the communicator is unbound. */
 void am__close_requests(am_comm *comm);
-void am__free_requests(am_comm *comm, const struct am__backend *backend);
+void am__free_requests(am_comm *comm);

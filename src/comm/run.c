@@ -77,9 +77,12 @@ am_status am__run(am_comm *comm, struct am__task *task)
     if (contended || posts_elsewhere) {
         if (!(contended && task->header_posted))
             am__lock(comm);
+        task->device.blocks = true; /* a bound communicator is always contended */
         am__submit(comm, task);
         if (!task->finished)
             am__wait_until(comm, am__has_finished, task);
+        if (AM__UNLIKELY(task->device.op))
+            am__enqueue_blocking_call(comm, task);
         record_success(comm, task);
         am__unlock(comm);
     } else {

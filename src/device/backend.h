@@ -9,14 +9,13 @@
 #include "allmesh/device.h"
 #include "tensor/view.h"
 
-enum { AM__BACKEND_VERSION = 1, AM__MOST_DEVICE_RANKS = 128 };
+enum { AM__BACKEND_VERSION = 2, AM__MOST_DEVICE_RANKS = 128 };
 
 enum am__device_mode {
     AM__MAY_USE_NCCL = 1,
     AM__MAY_USE_PEER = 2,
     AM__MUST_NOT_STAGE = 4,
-    AM__INEXACT = 8,
-    AM__CHECKS_LATER = 16
+    AM__INEXACT = 8
 };
 
 /* A range of a view's bytes. */
@@ -33,48 +32,54 @@ struct am__op_desc {
     am_dtype dtype;
     size_t width;
     int root;
+    int peer; /* of a message; negative in a collective */
     bool in_place;
+    bool one_shot;   /* each rank sends all its input to all, and reduces its own result */
+    bool contiguous; /* on all ranks: see am__has_contiguous_parts */
     struct am__view_range *outgoing, *incoming;
     double *factors;
-    void *events; /* from record_stream */
+    void *stream;
+    uint64_t capture; /* from find_capture */
+    void *event;      /* from fork, or NULL */
 
     const char *algorithm; /* these three are for the module to fill in */
     size_t steps, kernels;
 };
 
-/* Of a device communicator: all ranks of an am_comm, or the sender and receiver of messages. */
 struct am__device_config {
     int index; /* of the device */
     int size, rank;
-    bool for_messages;
+    bool spans_hosts;
     unsigned mode;
-    size_t chunk; /* the most that one step may move, or 0 */
+    size_t chunk;   /* the most that one step may move, or 0 */
+    double timeout; /* for opening, in seconds */
     void *context;
-    /* An all-to-all on the host. The short timeout is about a second. */
-    const char *(*all_to_all)(void *context, const void *in, void *out, size_t bytes,
-                              bool short_timeout);
-    /* Whether to give up waiting: the communicator has failed, or the deadline has passed. */
-    const char *(*check_abort)(void *context);
+    /* An all-to-all on the host; with a peer that is not negative, only that rank's part of it. */
+    const char *(*exchange)(void *context, int peer, const void *in, void *out, size_t bytes);
 };
 
 struct am__backend {
     int version;
     am_driver driver;
 
-    /* For any thread. An op begins after the work that its stream had when it was recorded. Once
-     * the op is enqueued, wait_for_op makes the stream's later work wait for it. */
-    const char *(*record_stream)(int index, void *stream, void **events);
-    const char *(*wait_for_op)(int index, void *stream, void *events);
-    const char *(*free_events)(void *events);
+    /* Gives a number for the graph into which the stream is being captured, or 0. */
+    const char *(*find_capture)(int index, void *stream, uint64_t *capture);
 
-    /* For the device worker's thread. Opening a device communicator is collective. If only staging
-     * is possible it gives no transport; then, as after a failure, it can only be closed. */
+    /* Collective. If only staging is possible it gives no transport; then, as after a failure,
+     * the communicator can only be closed. */
     const char *(*open)(const struct am__device_config *config, void **comm,
                         const char **transport);
+    /* One thread at a time. The op goes on its stream, unless it has been forked. */
     const char *(*enqueue)(void *comm, struct am__op_desc *desc);
-    /* Whether some of the work has ended since the last query, and whether all has. */
-    const char *(*query)(void *comm, bool *moved, bool *idle);
-    /* Ends what the device is waiting for, if it can. */
+    /* A forked op runs beside its stream: after the stream's work at the fork, and before the work
+     * that follows the join. */
+    const char *(*fork)(void *comm, struct am__op_desc *desc);
+    const char *(*join)(void *comm, struct am__op_desc *desc);
+
+    /* For the watcher: whether the device may have moved on since the last poll, and has ended. */
+    const char *(*poll)(void *comm, bool *moved, bool *idle);
+    /* Ends what the device is waiting for, if it can. It does not wait. */
     void (*abort)(void *comm);
-    const char *(*close)(void *comm);
+    /* What cannot be freed stays. */
+    void (*close)(void *comm);
 };

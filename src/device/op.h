@@ -5,12 +5,36 @@
 #include "device/backend.h"
 #include "task/task.h"
 
+/* One rank's end of a backend's communicator. */
+struct am__device_context {
+    const struct am__backend *backend;
+    void *handle;
+    struct am__link *link;
+    struct am__device_queue *queue;
+
+    /* For the watcher. */
+    _Atomic int64_t timeout; /* of the latest op */
+    _Atomic int enqueuers;   /* threads that wait for an op to be enqueued */
+    _Atomic unsigned enqueued;
+};
+
 struct am__device_op {
     struct am__task *task;
-    void *owner;          /* the communicator */
-    struct am__node node; /* in a device worker's queue, or among the deferred checks */
+    struct am__device_context *context;
     int64_t timeout;
+    bool agreed;
+    struct am__node posted; /* among those that wait for the enqueuing thread */
     struct am__op_desc desc;
+
+    /* Under the queue's lock. */
+    struct am__node queued;
+    enum {
+        AM__OP_UNCHECKED,
+        AM__OP_CHECKED,
+        AM__OP_ENQUEUING,
+        AM__OP_ENQUEUED,
+        AM__OP_FAILED
+    } state;
 };
 
 static inline void am__whole_range(struct am__view_range *range, struct am__layout *layout)

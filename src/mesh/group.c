@@ -73,12 +73,26 @@ static am_status run_on(am_group *group, struct am__workers *workers, am_rank_fu
     return run.status == AM_OK ? AM_OK : am__fail(run.status, "%s", run.error.chars);
 }
 
-static am_status bind_place(const am_place *place, void *unused)
+/* NCCL allows one order of calls on a GPU, which two ranks' threads would not keep. */
+static bool shares_a_device(const am_group *group)
 {
-    (void)unused;
+    for (int rank = 0; rank < group->size; rank++)
+        for (int other = 0; other < rank; other++)
+            if (!memcmp(&group->places[rank].device, &group->places[other].device,
+                        sizeof(am_device)))
+                return true;
+    return false;
+}
+
+static am_status bind_place(const am_place *place, void *avoids_nccl)
+{
     am_comm *comms[] = {place->world, place->tp, place->pp, place->dp};
-    for (size_t i = 0; i < AM__COUNT(comms); i++)
+    for (size_t i = 0; i < AM__COUNT(comms); i++) {
+        unsigned *mode = &comms[i]->settings.device_mode;
+        if (*(bool *)avoids_nccl && *mode & AM__MAY_USE_PEER)
+            *mode &= ~(unsigned)AM__MAY_USE_NCCL;
         AM__TRY(am_comm_bind(comms[i], place->device));
+    }
     return AM_OK;
 }
 
@@ -86,7 +100,7 @@ static am_status bind_all(am_group *group)
 {
     struct am__workers *workers;
     AM__TRY(am__workers_start(group->size, false, &workers));
-    am_status status = run_on(group, workers, bind_place, NULL);
+    am_status status = run_on(group, workers, bind_place, &(bool){shares_a_device(group)});
     am__workers_destroy(workers);
     return status;
 }

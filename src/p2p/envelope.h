@@ -23,7 +23,7 @@ struct am__envelope {
         char short_payload[AM__SHORT_MESSAGE];
         struct {
             uint64_t send_id;   /* the send's number */
-            uint16_t on_device; /* in RTS and CTS: it is for the devices' backend */
+            uint16_t on_device; /* in RTS and CTS: 1 if it is for a backend; 2 if captured too */
             uint16_t deferred;  /* in RTS: it is small, and lacks credit */
             uint32_t ahead; /* in RTS: chunks that follow at once. In CTS: whether they were kept */
             union {

@@ -141,7 +141,8 @@ void am__deliver(struct am__p2p *p2p, struct am__task *receive, int sender,
     } else {
         struct am__p2p_peer *queues = p2p->peers[sender];
         if (receive->device.op) /* a backend moves whole tensors */
-            receive->device.agreed = envelope->on_device && !is_short;
+            receive->device.agreed =
+                envelope->on_device == 1 + receive->device.captured && !is_short;
         receive->p2p.send_id = envelope->send_id;
         receive->p2p.ahead = envelope->ahead;
         /* A device can keep a reader in its fence for ever, and a thread that fails waits for the
@@ -291,7 +292,9 @@ static void fill_envelope(struct am__envelope *envelope, const struct am__task *
         envelope->ahead = task->p2p.ahead;
         envelope->deferred = task->p2p.is_deferred;
         envelope->on_device =
-            task->p2p.state == AM__RTS ? task->device.op != NULL : task->device.agreed;
+            (task->p2p.state == AM__RTS ? task->device.op != NULL : task->device.agreed)
+                ? 1 + task->device.captured
+                : 0;
         if (task->p2p.state == AM__RTS)
             envelope->token = task->p2p.token;
         else if (task->p2p.state == AM__FIN && task->trace.entered)

@@ -26,14 +26,11 @@ void am__task_finish(struct am__task *task, am_status status)
     am__list_remove(&task->unfinished);
     am__list_remove(&task->queued);
     am__list_remove(&task->deadline.node);
-    if (AM__UNLIKELY(task->device.agreed) && status == AM_OK) {
-        task->device.agreed = false;
-        task->device.hand_off(task->device.op);
-    } else {
-        task->finished = true;
-        if (task->request)
-            task->on_finish(task->request);
-    }
+    if (am__task_hand_off(task, task->device.agreed && task->status == AM_OK))
+        return;
+    task->finished = true;
+    if (task->request)
+        task->on_finish(task->request);
 }
 
 am_status am__task_error(const struct am__task *task)

@@ -44,12 +44,14 @@ struct am__task_deadline {
     bool restarted;       /* once since then, after a gap between checks */
 };
 
-/* Ranks check and match a call for a device's backend as any other, but move no data. Once they
- * have agreed, the task is handed off instead of finishing. */
+/* Ranks check and match a call for a device's backend as any other, but move no data. Then the task
+ * is handed off. If that gives true, another thread finishes it. */
 struct am__task_device {
-    struct am__device_op *op;                   /* NULL for all other calls */
-    void (*hand_off)(struct am__device_op *op); /* NULL: it only checks a call that went ahead */
+    struct am__device_op *op;                                /* NULL for all other calls */
+    bool (*hand_off)(struct am__device_op *op, bool agreed); /* NULL once it has run */
     bool agreed;
+    bool blocks;    /* its caller waits for nothing else, and so can enqueue it */
+    bool captured;  /* into a graph */
     size_t kernels; /* that the op has launched */
 };
 
@@ -93,6 +95,15 @@ struct am__task {
     struct am__task_trace trace;
     struct am__task_p2p p2p;
 };
+
+static inline bool am__task_hand_off(struct am__task *task, bool agreed)
+{
+    bool (*hand_off)(struct am__device_op *, bool) = task->device.hand_off;
+    if (AM__LIKELY(!hand_off))
+        return false;
+    task->device.hand_off = NULL;
+    return hand_off(task->device.op, agreed);
+}
 
 /* Everything but `call`, which the caller fills in. */
 static inline void am__task_init(struct am__task *task)

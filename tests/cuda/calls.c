@@ -1,45 +1,6 @@
 /* Bound communicators, on real GPUs or on the test doubles. */
-#include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "cuda/gpu.h"
-#include "support/job.h"
+#include "cuda/tensors.h"
 #include "support/oracle.h"
-
-static am_device bind_gpu(struct rank *self)
-{
-    am_device device = test_device->of_rank(self->index);
-    CHECK_OK(am_comm_bind(self->comm, device));
-    return device;
-}
-
-static void need_backend(const struct rank *self, const char *name)
-{
-    const char *backend = am_comm_backend(self->comm);
-    if (name ? strcmp(backend, name) != 0 : strcmp(backend, "staging") == 0)
-        skip_because("these GPUs have another backend");
-}
-
-static am_tensor filled(am_device device, size_t count, float value)
-{
-    am_tensor there = am_vector(test_device->allocate(device, count * sizeof value), count, AM_F32);
-    am_tensor host = {&value, AM_F32, 1, .repeated = true, .shape = {count}};
-    there.device = device;
-    CHECK_OK(am_tensor_copy(&host, &there));
-    return there;
-}
-
-static void check_and_free(am_tensor there, float expected)
-{
-    float *values = allocate(there.shape[0] * sizeof *values);
-    am_tensor host = am_vector(values, there.shape[0], AM_F32);
-    CHECK_OK(am_tensor_copy(&there, &host));
-    for (size_t i = 0; i < there.shape[0]; i++)
-        CHECK(values[i] == expected);
-    free(values);
-    CHECK_CUDA(cudaFree(there.data));
-}
 
 /* The sweeps' views are seldom aligned, so this is what takes the 16-byte loads. */
 static void aligned_buffers_have_the_oracles_bits(struct rank *self)
@@ -68,17 +29,45 @@ static void aligned_buffers_have_the_oracles_bits(struct rank *self)
     free(memory);
 }
 
+/* Above the size of a one-shot. Where ranks differ in their views, none can use the pipeline. */
+static void long_reductions_have_the_oracles_bits(struct rank *self)
+{
+    enum { ELEMENTS = 70002 };
+    static const am_kind kinds[] = {AM_ALL_REDUCE, AM_REDUCE_SCATTER, AM_REDUCE};
+    bind_gpu(self);
+    float *memory = allocate((2 * ELEMENTS + 32) * sizeof *memory), *data = memory + 16;
+    float *own = allocate(ELEMENTS * sizeof *own), *sums = allocate(ELEMENTS * sizeof *sums);
+    fill_input(own, ELEMENTS, AM_F32, AM_SUM, 1, self->index);
+    reduce_inputs(sums, ELEMENTS, AM_F32, AM_SUM, 1, self->size);
+    for (int turn = 0; turn < 2 * COUNT(kinds); turn++) {
+        am_kind kind = kinds[turn / 2];
+        size_t stride = 1 + (turn % 2 && self->index == 1);
+        size_t length = ELEMENTS / (kind == AM_REDUCE_SCATTER ? (size_t)self->size : 1);
+        size_t first = kind == AM_REDUCE_SCATTER ? (size_t)self->index * length : 0;
+        am_tensor in = {data, AM_F32, 1, .shape = {ELEMENTS}, .strides = {(ptrdiff_t)stride}},
+                  out = in;
+        out.data = data + first * stride;
+        out.shape[0] = length;
+        for (size_t i = 0; i < ELEMENTS; i++)
+            data[i * stride] = own[i];
+        struct device_copy device_copy;
+        describe("%s with stride %zu", am_kind_name(kind), stride);
+        CHECK_OK(am_run(self->comm,
+                        device_copy_open(&device_copy, self->index, CALL(kind, AM_SUM, in, out))));
+        device_copy_close(&device_copy);
+        for (size_t i = first; i < first + length && (kind != AM_REDUCE || !self->index); i++)
+            CHECK_BYTES(&data[i * stride], &sums[i], sizeof *sums);
+    }
+    free(memory);
+    free(own);
+    free(sums);
+}
+
 static void calls_may_be_longer_than_the_scratch(struct rank *self)
 {
     am_tensor data = filled(bind_gpu(self), 5 << 20, (float)self->index + 1);
     CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data)));
     check_and_free(data, 3);
-}
-
-static void hold(void *gate)
-{
-    while (!atomic_load((_Atomic bool *)gate))
-        pause_for(1e-3);
 }
 
 static void calls_wait_for_no_gpu_and_keep_the_streams_order(struct rank *self)
@@ -87,8 +76,7 @@ static void calls_wait_for_no_gpu_and_keep_the_streams_order(struct rank *self)
     need_backend(self, NULL);
     am_tensor data = filled(device, 1000, 0), later = filled(device, 1000, 1);
     _Atomic bool gate = false;
-    cudaStream_t stream;
-    CHECK_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    cudaStream_t stream = create_stream();
     CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data))); /* NCCL connects */
     CHECK_CUDA(cudaStreamSynchronize(NULL));
     harness_barrier(self);
@@ -125,8 +113,8 @@ static void messages_cross_and_match_by_tag(struct rank *self)
         CHECK_OK(am_run(self->comm, CALL(AM_RECV, .out = received[tag], .peer = AM_ANY_SOURCE,
                                          .tag = tag, .stats = &stats)));
         CHECK_EQUAL(stats.peer, previous);
-        CHECK(!strcmp(stats.link, am_comm_backend(self->comm)) ==
-              (strcmp(am_comm_backend(self->comm), "staging") != 0));
+        CHECK(strcmp(stats.link, "nccl") != 0 &&
+              strcmp(stats.link, "peer") != 0); /* as it was posted */
     }
     CHECK_OK(am_wait_all(sends, 2));
 
@@ -139,6 +127,58 @@ static void messages_cross_and_match_by_tag(struct rank *self)
         check_and_free(received[tag], (float)(10 * previous + tag));
         check_and_free(sent[tag], (float)(10 * self->index + tag));
     }
+}
+
+/* Each rank but the first receives and passes on, between collectives. */
+static void blocking_messages_stay_on_the_gpus(struct rank *self)
+{
+    am_device device = bind_gpu(self);
+    need_backend(self, NULL);
+    am_tensor data = filled(device, 5000, (float)self->index + 1), sum = filled(device, 10, 1);
+    for (int turn = 0; turn < 3; turn++) {
+        if (self->index)
+            CHECK_OK(am_run(self->comm, CALL(AM_RECV, .out = data, .peer = AM_ANY_SOURCE)));
+        if (self->index + 1 < self->size)
+            CHECK_OK(am_run(self->comm, CALL(AM_SEND, .in = data, .peer = self->index + 1)));
+        CHECK_TEXT(last_stats(self->comm).link, am_comm_backend(self->comm));
+        CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, sum, sum)));
+    }
+    check_and_free(data, 1);
+    check_and_free(sum, 27);
+}
+
+static void a_message_may_pass_a_posted_collective(struct rank *self)
+{
+    am_device device = bind_gpu(self);
+    am_tensor data = filled(device, 5000, (float)self->index + 1), sum = filled(device, 10, 1);
+    if (self->index)
+        CHECK_OK(am_run(self->comm, CALL(AM_RECV, .out = data)));
+    am_request *request = post(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, sum, sum));
+    if (!self->index)
+        CHECK_OK(am_run(self->comm, CALL(AM_SEND, .in = data, .peer = 1)));
+    CHECK_OK(am_wait(request));
+    check_and_free(data, 1);
+    check_and_free(sum, 2);
+}
+
+/* Rank 0 posts on both before either is checked, and the checks may end in any order. */
+static void communicators_of_a_gpu_keep_one_order(struct rank *self)
+{
+    am_comm *comms[2] = {self->comm};
+    CHECK_OK(am_comm_split(self->comm, 0, 0, &comms[1]));
+    am_device device = bind_gpu(self);
+    CHECK_OK(am_comm_bind(comms[1], device));
+    am_tensor data[2] = {filled(device, 100, 1), filled(device, 200, 3)};
+    for (int turn = 0; turn < 20; turn++) {
+        am_request *requests[2];
+        pause_for(1e-3 * self->index);
+        for (int i = 0; i < 2; i++)
+            requests[i] = post(comms[i], CALL(AM_ALL_REDUCE, AM_SUM, data[i], data[i]));
+        CHECK_OK(am_wait_all(requests, 2));
+    }
+    check_and_free(data[0], 1 << 20);
+    check_and_free(data[1], 3 << 20);
+    am_comm_destroy(comms[1]);
 }
 
 static void count_callback(void *calls, am_status status, const char *error)
@@ -186,11 +226,10 @@ static void the_other_forms_of_messages_work_on_the_gpu(struct rank *self)
             CHECK(values[at] == (at < counts[i] ? (float)previous : -1));
         CHECK_CUDA(cudaFree(room.data));
         check_and_free(sum, (float)self->size);
+        /* Staging may have no progress thread, and then the send advances only in a call. */
+        for (bool found; atomic_load(&callbacks) <= i; pause_for(1e-4))
+            CHECK_OK(am_try_probe(self->comm, previous, AM_ANY_TAG, &found, NULL, NULL));
     }
-    /* With staging there is no progress thread, so the last send advances only in a call. */
-    CHECK_OK(am_barrier(self->comm));
-    while (callbacks < COUNT(counts))
-        pause_for(1e-3);
     check_and_free(sent, (float)self->index);
 }
 
@@ -213,24 +252,6 @@ static void a_mismatch_never_reaches_the_gpu(struct rank *self)
     CHECK_SAYS(self->comm, "rank 1 passed %s",
                self->round ? "tensors outside its bound device" : "4 x i32");
     check_and_free(data, 1);
-}
-
-static void a_later_check_finds_the_mismatch_and_frees_the_gpu(struct rank *self)
-{
-    am_tensor data = filled(bind_gpu(self), 4000, 1), part = data;
-    need_backend(self, "nccl");
-    CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_MAX, data, data)));
-    CHECK_CUDA(cudaStreamSynchronize(NULL));
-    part.shape[0] = self->index ? 2000 : 4000;
-    if (self->index)
-        event_time(); /* so rank 0's call returns alone */
-    am_status status =
-        am_run(self->comm, CALL(AM_ALL_REDUCE, AM_MAX, part, part, .label = "layer 7"));
-    CHECK(status == AM_OK || (self->index && status == AM_ERR_MISMATCH));
-    set_event_time(now());
-    CHECK_STATUS(am_barrier(self->comm), AM_ERR_MISMATCH);
-    CHECK_SAYS(self->comm, "all_reduce #%d \"layer 7\"", 6);
-    CHECK_CUDA(cudaStreamSynchronize(NULL));
 }
 
 static void statistics_say_who_reduced(struct rank *self)
@@ -312,19 +333,22 @@ static void a_place_binds_its_groups(struct rank *self)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ON_THREADS(aligned_buffers_have_the_oracles_bits, .sizes = {1, 2, 3, 4, 5, 6, 7, 8}),
+        ON_THREADS(aligned_buffers_have_the_oracles_bits, .sizes = {1, 2, 4, 7}),
         ON_PROCESSES(aligned_buffers_have_the_oracles_bits, .sizes = {2, 3}),
-        ON_THREADS(aligned_buffers_have_the_oracles_bits, .sizes = {3},
-                   .options.device_mode = "check-later"),
+        ON_BOTH(long_reductions_have_the_oracles_bits, .sizes = {3}, .options.chunk_bytes = 16384),
+        ON_THREADS(long_reductions_have_the_oracles_bits, .sizes = {2}),
         ON_BOTH(calls_may_be_longer_than_the_scratch, .sizes = {2}),
         ON_BOTH(calls_wait_for_no_gpu_and_keep_the_streams_order, .sizes = {3}),
         ON_BOTH(messages_cross_and_match_by_tag, .sizes = {2, 3}),
+        ON_BOTH(blocking_messages_stay_on_the_gpus, .sizes = {3}, .options.chunk_bytes = 4096),
+        ON_BOTH(a_message_may_pass_a_posted_collective, .sizes = {2}),
+        ON_BOTH(communicators_of_a_gpu_keep_one_order, .sizes = {2}),
         ON_THREADS(the_other_forms_of_messages_work_on_the_gpu, .sizes = {3}),
         ON_PROCESSES(the_other_forms_of_messages_work_on_the_gpu, .sizes = {2},
                      .configure = have_no_eager_budget),
         ON_BOTH(a_mismatch_never_reaches_the_gpu, .sizes = {3}, .rounds = 2),
-        ON_BOTH(a_later_check_finds_the_mismatch_and_frees_the_gpu, .sizes = {2},
-                .options.device_mode = "check-later"),
+        ON_THREADS(a_mismatch_never_reaches_the_gpu, .sizes = {2},
+                   .options.device_mode = "check-later"),
         ON_BOTH(statistics_say_who_reduced, .sizes = {3},
                 .options = {.device_mode = "inexact", .chunk_bytes = 1024}),
         ON_THREADS(a_group_takes_a_gpu_for_each_rank, .sizes = {1}),

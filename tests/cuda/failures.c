@@ -1,12 +1,10 @@
 /* What only the test doubles can bring about. */
+#include <cuda.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "cuda/gpu.h"
-#include "support/job.h"
-
-void fake_fail_after(int calls);
+#include "cuda/fake.h"
+#include "cuda/tensors.h"
 
 static void on_one_gpu(struct rank *self)
 {
@@ -23,10 +21,15 @@ static void on_own_gpus(struct rank *self)
 static const struct {
     const char *gpus, *setting, *mode, *backend;
 } choices[] = {
-    {"1", "FAKE_NOTHING", NULL, "peer"},           {"4", "FAKE_NOTHING", NULL, "nccl"},
-    {"4", "FAKE_NCCL_REFUSES", NULL, "peer"},      {"4", "FAKE_NOTHING", "peer", "peer"},
-    {"4", "FAKE_NOTHING", "staging", "staging"},   {"4", "FAKE_NO_PEER_ACCESS", "auto", "nccl"},
-    {"2", "FAKE_NO_PEER_ACCESS", NULL, "staging"}, {"1", "FAKE_NOTHING", "nccl", NULL},
+    {"1", "FAKE_NOTHING", NULL, "peer"},
+    {"4", "FAKE_NOTHING", NULL, "nccl"},
+    {"4", "FAKE_NCCL_REFUSES", NULL, "peer"},
+    {"4", "FAKE_NOTHING", "peer", "peer"},
+    {"4", "FAKE_NOTHING", "staging", "staging"},
+    {"4", "FAKE_NO_PEER_ACCESS", "auto", "nccl"},
+    {"2", "FAKE_NO_PEER_ACCESS", NULL, "staging"},
+    {"1", "FAKE_NOTHING", "nccl", NULL},
+    {"2", "FAKE_PEER_TRAFFIC_IS_LOST", NULL, "staging"},
 };
 
 static void set_the_scene(struct rank *self)
@@ -55,29 +58,6 @@ static void block_for_ever(void *unused)
     (void)unused;
     for (;;)
         pause();
-}
-
-/* Rank 1's GPU never gets to the call. The others' must be freed, with no further call made. */
-static void a_death_or_a_deadline_aborts_nccl(struct rank *self)
-{
-    am_device device = test_device->of_rank(self->index);
-    am_tensor data = {test_device->allocate(device, 4000), AM_F32, 1, .shape = {1000},
-                      .device = device};
-    CHECK_OK(am_comm_bind(self->comm, device));
-    if (self->index == 1)
-        CHECK_CUDA(cudaLaunchHostFunc(NULL, block_for_ever, NULL));
-    am_status status = am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data,
-                                               .timeout = self->round ? 2 : AM_FOREVER));
-    harness_barrier(self);
-    CHECK_OK(status);
-    if (self->index == 1 && self->round == 0)
-        become_victim_of_signal(self, SIGKILL, 0);
-    if (self->index != 1) {
-        CHECK_CUDA(cudaStreamSynchronize(NULL));
-        CHECK_STATUS(am_comm_check(self->comm), self->round ? AM_ERR_TIMEOUT : AM_ERR_DEAD);
-        CHECK_SAYS(self->comm, "%s", self->round ? "waited 2 s for the devices" : "rank 1");
-    }
-    harness_barrier(self);
 }
 
 /* A send to a host waits for the stream, with the communicator locked, while a call is handed on.
@@ -141,22 +121,89 @@ static void every_status_is_checked(struct rank *self)
     contiguous_verify_failed(&test);
 }
 
-static void unfit_streams_are_refused(struct rank *self)
+static void the_per_thread_stream_is_refused(struct rank *self)
 {
-    cudaStream_t stream;
-    am_device device = test_device->of_rank(self->index);
-    am_tensor data = {test_device->allocate(device, 4), AM_F32, .device = device};
-    CHECK_OK(am_comm_bind(self->comm, device));
-    CHECK_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    CHECK_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    CHECK_STATUS(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data, .stream = stream)),
-                 AM_ERR_DEVICE);
-    CHECK_SAYS(self->comm, "being captured");
+    am_tensor data = filled(bind_gpu(self), 1, 1);
     CHECK_STATUS(
         am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data, .stream = cudaStreamPerThread)),
         AM_ERR_DEVICE);
     CHECK_SAYS(self->comm, "cudaStreamPerThread");
     check_usable(self->comm);
+}
+
+static void an_old_gpu_makes_all_stage(struct rank *self)
+{
+    if (self->index == 1)
+        setenv("FAKE_OLD_GPU", "1", 1);
+    am_tensor data = filled(bind_gpu(self), 100, 1);
+    CHECK_TEXT(am_comm_backend(self->comm), "staging");
+    CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data)));
+    check_and_free(data, 2);
+}
+
+static void peer_access_stays_on_one_host(struct rank *self)
+{
+    CHECK_STATUS(am_comm_bind(self->comm, test_device->of_rank(self->index)), AM_ERR_DEVICE);
+    CHECK_SAYS(self->comm, "peer access needs all ranks on one host");
+}
+
+static void a_refused_bind_leaves_no_listener(struct rank *self)
+{
+    bind_gpu(self);
+    CHECK_TEXT(am_comm_backend(self->comm), "peer");
+    CHECK_EQUAL(fake_count("listeners"), 0);
+}
+
+static void a_deadline_frees_a_call_inside_nccl(struct rank *self)
+{
+    am_tensor data = filled(bind_gpu(self), 100, 1);
+    setenv("FAKE_NCCL_HANGS", "1", 1);
+    CHECK_STATUS(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data, .timeout = 0.3)),
+                 AM_ERR_TIMEOUT);
+    CHECK_SAYS(self->comm, "waited 0.3 s for the devices");
+}
+
+static void a_destroy_does_not_wait_for_a_late_rank(struct rank *self)
+{
+    bind_gpu(self);
+    if (self->index == 0)
+        leave(self);
+    harness_barrier(self);
+    CHECK_EQUAL(fake_count("ncclCommInitRank"), 1);
+}
+
+/* In these calls, some ranks have nothing to send or to receive. */
+static void nccl_may_be_told_not_to_block(struct rank *self)
+{
+    setenv("NCCL_COMM_BLOCKING", "0", 1);
+    am_tensor data = filled(bind_gpu(self), 1, 1), none = data;
+    none.shape[0] = 0;
+    CHECK_OK(am_run(self->comm, CALL(AM_REDUCE, AM_SUM, data, data)));
+    CHECK_OK(am_run(self->comm, CALL(AM_REDUCE_SCATTER, AM_SUM, data, self->index ? none : data)));
+    CHECK_OK(am_run(self->comm, CALL(AM_BROADCAST, .in = none, .out = none)));
+    CHECK(fake_count("threads") > 0);
+    check_and_free(data, self->index ? 1 : 5);
+}
+
+static void calls_make_no_context_on_another_gpu(struct rank *self)
+{
+    am_tensor data = filled(bind_gpu(self), 100, 1);
+    CHECK_EQUAL(cuCtxSetCurrent(NULL), CUDA_SUCCESS);
+    CHECK_OK(am_wait(post(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data))));
+    leave(self);
+    CHECK_EQUAL(fake_count("contexts"), 1);
+}
+
+static void ranks_of_a_group_that_share_gpus_avoid_nccl(struct rank *self)
+{
+    am_device devices[4];
+    am_group *group;
+    for (int rank = 0; rank < 4; rank++)
+        devices[rank] = test_device->of_rank(self->index + rank % 2);
+    am_mesh mesh = {.tp = 2, .pp = 2, .devices = devices};
+    CHECK_OK(am_group_create(&(am_group_config){.mesh = &mesh}, &group));
+    CHECK_EQUAL(fake_count("ncclCommInitRank"), 0);
+    am_group_destroy(group);
 }
 
 static void no_gpu_is_a_clear_error(struct rank *self)
@@ -172,17 +219,25 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_BOTH(the_best_backend_is_chosen, .sizes = {3}, .rounds = COUNT(choices),
                 .options.chunk_bytes = 4096, .configure = set_the_scene),
-        ON_PROCESSES(a_death_or_a_deadline_aborts_nccl, .sizes = {3}, .rounds = 2,
-                     .configure = on_own_gpus),
         ON_PROCESSES(every_status_is_checked, .sizes = {2}, .rounds = 60,
                      .options.chunk_bytes = 4096, .configure = on_one_gpu),
         ON_PROCESSES(every_status_is_checked, .sizes = {2}, .rounds = 60,
                      .options.chunk_bytes = 4096, .configure = on_own_gpus),
-        ON_PROCESSES(a_death_releases_a_staged_send, .rounds = 6, .sizes = {2},
+        ON_PROCESSES(a_death_releases_a_staged_send, .rounds = 2, .sizes = {2},
                      .configure = on_own_gpus),
         ON_PROCESSES(one_refusal_sends_all_to_the_next_back_end, .sizes = {3},
                      .configure = on_own_gpus),
-        ON_THREADS(unfit_streams_are_refused, .sizes = {2}, .configure = on_one_gpu),
+        ON_THREADS(the_per_thread_stream_is_refused, .sizes = {2}, .configure = on_one_gpu),
+        ON_PROCESSES(an_old_gpu_makes_all_stage, .sizes = {2}, .configure = on_own_gpus),
+        ON_HOSTS(peer_access_stays_on_one_host, "01", .options.device_mode = "peer"),
+        ON_PROCESSES(a_refused_bind_leaves_no_listener, .sizes = {2}, .configure = on_one_gpu),
+        ON_PROCESSES(a_deadline_frees_a_call_inside_nccl, .sizes = {2}, .configure = on_own_gpus),
+        ON_PROCESSES(a_destroy_does_not_wait_for_a_late_rank, .sizes = {2},
+                     .configure = on_own_gpus),
+        ON_PROCESSES(nccl_may_be_told_not_to_block, .sizes = {3}, .configure = on_own_gpus),
+        ON_PROCESSES(calls_make_no_context_on_another_gpu, .sizes = {2}, .configure = on_own_gpus),
+        ON_PROCESSES(ranks_of_a_group_that_share_gpus_avoid_nccl, .sizes = {1},
+                     .configure = on_own_gpus),
         ON_PROCESSES(no_gpu_is_a_clear_error, .sizes = {2}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,6 +7,11 @@
 #include <functional>
 #include <new>
 
+#include "fake.h"
+
+void require(bool condition, const char *rule);
+void count(const char *what, long change = 1);
+
 char *shared_memory(size_t bytes);
 
 template <class T> T *make_shared_state()
@@ -18,7 +23,12 @@ template <class T> T *make_shared_state()
 char *reach(const void *address, size_t bytes, int gpu);
 int gpu_of(cudaStream_t stream);
 
+// A kernel or a copy.
 void enqueue(cudaStream_t stream, std::function<void()> work);
+// `node` runs now; or if the stream is being captured, at each launch of the graph. It appends
+// work.
+void submit(cudaStream_t stream, std::function<void(cudaStream_t)> node);
+void append(cudaStream_t stream, std::function<void()> work);
 void doze();
 
 // Counts a call, and tells whether it is the one that fake_fail_after has chosen.

@@ -1,4 +1,7 @@
-// A test double of the launches. What each thread does is the GPU's own source.
+// A test double of the launches. What each thread does is the GPU's own source. With FAKE_OLD_GPU
+// there is no image of them for the GPU.
+#include <cstdlib>
+
 #include "device/cuda/kernel_bodies.hpp"
 #include "fake.hpp"
 
@@ -7,7 +10,7 @@ constexpr size_t threads = 3;
 cudaError_t load_kernels()
 {
     MAY_FAIL(cudaErrorUnknown);
-    return cudaSuccess;
+    return getenv("FAKE_OLD_GPU") ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 static void reach_view(am__view &view, size_t offset, size_t bytes, int gpu)

@@ -1,6 +1,8 @@
 // A test double of CUDA's runtime. Each stream is a thread, which is now and then late, and device
 // memory faults when the host touches it. FAKE_GPUS says how many there are, and with
-// FAKE_NO_PEER_ACCESS they cannot read each other.
+// FAKE_NO_PEER_ACCESS they cannot read each other. With FAKE_PEER_TRAFFIC_IS_LOST they claim to,
+// and read all ones. The rules of capture are those that cuda_runtime_api.h gives for each
+// function.
 #include <cuda.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,11 +14,29 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <random>
 #include <set>
+#include <string>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "fake.hpp"
+
+// A replay runs the nodes one by one, in the order of their capture.
+struct CUgraph_st {
+    uint64_t id;
+    std::vector<std::function<void(cudaStream_t)>> nodes;
+    std::set<cudaStream_t> streams;
+    bool invalid = false;
+};
+
+// The graph that a stream or an event is being captured into, and the nodes that it follows.
+struct Capture {
+    cudaGraph_t graph = nullptr;
+    std::set<size_t> follows;
+};
 
 struct CUevent_st {
     std::atomic<uint64_t> recorded, completed;
@@ -32,7 +52,8 @@ struct CUstream_st {
     std::condition_variable changed;
     std::deque<std::function<void()>> work;
     uint64_t enqueued = 0, finished = 0;
-    bool capturing = false, destroyed = false;
+    bool destroyed = false;
+    Capture capture;
 };
 
 namespace
@@ -48,6 +69,7 @@ struct Allocation {
     int gpu;
     pid_t owner;
     std::atomic<int> *importers;
+    int home; // its GPU, also where it is imported
 };
 
 struct Exported {
@@ -56,23 +78,43 @@ struct Exported {
 };
 
 struct Process {
-    std::mutex mutex;
+    std::recursive_mutex mutex;
     std::map<uintptr_t, Allocation> allocations;
     std::set<std::pair<int, int>> access;
     std::map<int, cudaStream_t> default_streams;
     std::mutex streams_mutex;
     std::set<std::shared_ptr<CUstream_st>> streams;
     std::atomic<int> calls_until_failure{-1};
+    std::map<std::string, long> counts;
+    std::set<int> contexts;
+    std::recursive_mutex capture_mutex; // for all captures
+    std::set<cudaGraph_t> open_captures;
+    std::map<cudaEvent_t, Capture> captured_events;
+    uint64_t graphs = 0;
 } &process = *new Process;
 
-thread_local int current;
+thread_local int context = -1;
+thread_local long own_launches;
+thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
-void require(bool condition, const char *rule)
+// A call on a thread that has no context makes one on GPU 0.
+int current_gpu()
 {
-    if (condition)
-        return;
-    fprintf(stderr, "the test double of CUDA: %s\n", rule);
-    abort();
+    std::lock_guard lock(process.mutex);
+    context = std::max(context, 0);
+    process.contexts.insert(context);
+    return context;
+}
+
+// cudaThreadExchangeStreamCaptureMode: in the global mode, an unsafe call spoils every capture.
+bool spoils_captures()
+{
+    std::lock_guard lock(process.capture_mutex);
+    if (capture_mode == cudaStreamCaptureModeRelaxed)
+        return false;
+    for (cudaGraph_t graph : process.open_captures)
+        graph->invalid = true;
+    return !process.open_captures.empty();
 }
 
 int gpu_count()
@@ -94,6 +136,7 @@ void serve(const std::shared_ptr<CUstream_st> &stream)
         if (rng() % 32 == 0)
             doze();
         work();
+        work = nullptr;
         lock.lock();
     }
     lock.unlock();
@@ -104,7 +147,7 @@ void serve(const std::shared_ptr<CUstream_st> &stream)
 cudaStream_t start_stream()
 {
     auto stream = std::make_shared<CUstream_st>();
-    stream->gpu = current;
+    stream->gpu = current_gpu();
     std::lock_guard lock(process.streams_mutex);
     process.streams.insert(stream);
     std::thread(serve, stream).detach();
@@ -123,14 +166,14 @@ void await_gpu()
     auto streams = process.streams;
     lock.unlock();
     for (const auto &stream : streams)
-        if (stream->gpu == current)
+        if (stream->gpu == current_gpu())
             await(stream.get());
 }
 
 cudaStream_t resolve(cudaStream_t stream)
 {
     std::lock_guard lock(process.mutex);
-    cudaStream_t &standard = process.default_streams[current];
+    cudaStream_t &standard = process.default_streams[current_gpu()];
     return stream ? stream : standard ? standard : standard = start_stream();
 }
 
@@ -146,6 +189,29 @@ cudaEvent_t alive(cudaEvent_t event)
 }
 
 } // namespace
+
+void require(bool condition, const char *rule)
+{
+    if (condition)
+        return;
+    fprintf(stderr, "the test double of CUDA: %s\n", rule);
+    abort();
+}
+
+void count(const char *what, long change)
+{
+    std::lock_guard lock(process.mutex);
+    process.counts[what] += change;
+    own_launches += !strcmp(what, "launches");
+}
+
+long fake_count(const char *what)
+{
+    std::lock_guard lock(process.mutex);
+    return !strcmp(what, "own launches") ? own_launches
+           : !strcmp(what, "contexts")   ? long(process.contexts.size())
+                                         : process.counts[what];
+}
 
 char *shared_memory(size_t bytes)
 {
@@ -166,18 +232,38 @@ char *reach(const void *address, size_t bytes, int gpu)
             "an access leaves its allocation");
     require(allocation.gpu == gpu || process.access.count({gpu, allocation.gpu}),
             "peer access is off");
+    if (allocation.home != gpu && getenv("FAKE_PEER_TRAFFIC_IS_LOST"))
+        return static_cast<char *>(memset(shared_memory(bytes), 0xFF, bytes));
     return reinterpret_cast<char *>(uintptr_t(address) ^ hidden);
 }
 
 int gpu_of(cudaStream_t stream)
 {
-    require(resolve(stream)->gpu == current, "a stream is of another GPU than the current one");
-    return current;
+    require(resolve(stream)->gpu == current_gpu(),
+            "a stream is of another GPU than the current one");
+    return current_gpu();
+}
+
+void submit(cudaStream_t stream, std::function<void(cudaStream_t)> node)
+{
+    stream = resolve(stream);
+    std::unique_lock lock(process.capture_mutex);
+    if (cudaGraph_t graph = stream->capture.graph) {
+        stream->capture.follows.insert(graph->nodes.size());
+        graph->nodes.push_back(std::move(node));
+    } else {
+        node(stream);
+    }
 }
 
 void enqueue(cudaStream_t stream, std::function<void()> work)
 {
-    stream = resolve(stream);
+    count("launches");
+    submit(stream, [work = std::move(work)](cudaStream_t running) { append(running, work); });
+}
+
+void append(cudaStream_t stream, std::function<void()> work)
+{
     std::lock_guard lock(stream->mutex);
     stream->work.push_back(std::move(work));
     stream->enqueued++;
@@ -196,47 +282,47 @@ bool fails()
 
 #define API(name, ...) extern "C" cudaError_t name(__VA_ARGS__)
 #define ENTER MAY_FAIL(cudaErrorUnknown)
+#define UNSAFE_IN_CAPTURE  \
+    if (spoils_captures()) \
+    return cudaErrorStreamCaptureUnsupported
 
-extern "C" void fake_fail_after(int calls)
+void fake_fail_after(int calls)
 {
     process.calls_until_failure = calls;
 }
 
 extern "C" const char *cudaGetErrorString(cudaError_t error)
 {
-    return error == cudaErrorNoDevice ? "no CUDA-capable device is detected" : "a made-up failure";
+    return error == cudaErrorNoDevice                 ? "no CUDA-capable device is detected"
+           : error == cudaErrorNoKernelImageForDevice ? "no kernel image is available"
+                                                      : "a made-up failure";
 }
 
 API(cudaGetLastError)
 {
     return cudaSuccess;
 }
-API(cudaGetDevice, int *gpu)
-{
-    ENTER;
-    *gpu = current;
-    return cudaSuccess;
-}
 API(cudaSetDevice, int gpu)
 {
     ENTER;
-    current = gpu;
-    return gpu < gpu_count() ? cudaSuccess : cudaErrorInvalidDevice;
+    context = gpu;
+    return current_gpu() < gpu_count() ? cudaSuccess : cudaErrorInvalidDevice;
 }
-// A context is its GPU's number.
-extern "C" CUresult cuCtxGetCurrent(CUcontext *context)
+// A context is one more than its GPU's number.
+extern "C" CUresult cuCtxGetCurrent(CUcontext *result)
 {
-    *context = reinterpret_cast<CUcontext>(intptr_t(current));
+    *result = reinterpret_cast<CUcontext>(intptr_t(context) + 1);
     return CUDA_SUCCESS;
 }
-extern "C" CUresult cuCtxSetCurrent(CUcontext context)
+extern "C" CUresult cuCtxSetCurrent(CUcontext given)
 {
-    current = int(reinterpret_cast<intptr_t>(context));
+    context = int(reinterpret_cast<intptr_t>(given)) - 1;
     return CUDA_SUCCESS;
 }
-API(cudaThreadExchangeStreamCaptureMode, cudaStreamCaptureMode *)
+API(cudaThreadExchangeStreamCaptureMode, cudaStreamCaptureMode *mode)
 {
     ENTER;
+    std::swap(*mode, capture_mode);
     return cudaSuccess;
 }
 API(cudaGetDeviceCount, int *count)
@@ -279,13 +365,14 @@ API(cudaDeviceEnablePeerAccess, int gpu, unsigned)
 {
     ENTER;
     std::lock_guard lock(process.mutex);
-    return process.access.insert({current, gpu}).second ? cudaSuccess
-                                                        : cudaErrorPeerAccessAlreadyEnabled;
+    return process.access.insert({current_gpu(), gpu}).second ? cudaSuccess
+                                                              : cudaErrorPeerAccessAlreadyEnabled;
 }
 
 API(cudaHostAlloc, void **memory, size_t bytes, unsigned)
 {
     ENTER;
+    UNSAFE_IN_CAPTURE;
     *memory = malloc(bytes);
     return cudaSuccess;
 }
@@ -293,10 +380,11 @@ API(cudaHostAlloc, void **memory, size_t bytes, unsigned)
 API(cudaMalloc, void **memory, size_t bytes)
 {
     ENTER;
+    UNSAFE_IN_CAPTURE;
     uintptr_t address = uintptr_t(shared_memory(bytes + 1)) | hidden;
     std::lock_guard lock(process.mutex);
-    process.allocations[address] = {bytes, current, getpid(),
-                                    make_shared_state<std::atomic<int>>()};
+    process.allocations[address] = {bytes, current_gpu(), getpid(),
+                                    make_shared_state<std::atomic<int>>(), current_gpu()};
     *memory = reinterpret_cast<void *>(address);
     return cudaSuccess;
 }
@@ -331,10 +419,10 @@ API(cudaIpcOpenMemHandle, void **memory, cudaIpcMemHandle_t handle, unsigned)
     Exported exported;
     memcpy(&exported, &handle, sizeof exported);
     if (exported.allocation.owner == getpid() ||
-        (exported.allocation.gpu != current && getenv("FAKE_NO_PEER_ACCESS")))
+        (exported.allocation.gpu != current_gpu() && getenv("FAKE_NO_PEER_ACCESS")))
         return cudaErrorInvalidValue;
     std::lock_guard lock(process.mutex);
-    exported.allocation.gpu = current;
+    exported.allocation.gpu = current_gpu();
     ++*exported.allocation.importers;
     process.allocations[uintptr_t(*memory = exported.address)] = exported.allocation;
     return cudaSuccess;
@@ -382,23 +470,69 @@ API(cudaStreamCreateWithPriority, cudaStream_t *stream, unsigned flags, int)
 {
     return cudaStreamCreateWithFlags(stream, flags);
 }
-API(cudaStreamBeginCapture, cudaStream_t stream, cudaStreamCaptureMode)
-{
-    stream->capturing = true;
-    return cudaSuccess;
-}
 API(cudaLaunchHostFunc, cudaStream_t stream, cudaHostFn_t function, void *data)
 {
     enqueue(stream, [=] { function(data); });
     return cudaSuccess;
 }
 
-API(cudaStreamIsCapturing, cudaStream_t stream, cudaStreamCaptureStatus *status)
+API(cudaStreamBeginCapture, cudaStream_t stream, cudaStreamCaptureMode)
+{
+    std::lock_guard lock(process.capture_mutex);
+    stream->capture = {new CUgraph_st{process.graphs++, {}, {stream}}, {}};
+    process.open_captures.insert(stream->capture.graph);
+    return cudaSuccess;
+}
+
+API(cudaStreamGetCaptureInfo, cudaStream_t stream, cudaStreamCaptureStatus *status,
+    unsigned long long *id, cudaGraph_t *, const cudaGraphNode_t **,
+#if CUDART_VERSION >= 13000
+    const cudaGraphEdgeData **,
+#endif
+    size_t *)
 {
     ENTER;
-    *status =
-        resolve(stream)->capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    std::lock_guard lock(process.capture_mutex);
+    cudaGraph_t graph = resolve(stream)->capture.graph;
+    *status = graph ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    *id = graph ? graph->id : 0;
     return cudaSuccess;
+}
+
+API(cudaStreamEndCapture, cudaStream_t stream, cudaGraph_t *result)
+{
+    std::lock_guard lock(process.capture_mutex);
+    cudaGraph_t graph = *result = stream->capture.graph;
+    bool is_joined = stream->capture.follows.size() == graph->nodes.size();
+    for (cudaStream_t member : graph->streams)
+        member->capture = {};
+    process.open_captures.erase(graph);
+    for (auto &[event, capture] : process.captured_events)
+        capture.graph = capture.graph == graph ? nullptr : capture.graph;
+    return graph->invalid ? cudaErrorStreamCaptureInvalidated
+           : is_joined    ? cudaSuccess
+                          : cudaErrorStreamCaptureUnjoined;
+}
+
+API(cudaGraphInstantiate, cudaGraphExec_t *instance, cudaGraph_t graph, unsigned long long)
+{
+    *instance = reinterpret_cast<cudaGraphExec_t>(new CUgraph_st(*graph));
+    return cudaSuccess;
+}
+API(cudaGraphLaunch, cudaGraphExec_t instance, cudaStream_t stream)
+{
+    for (const auto &node : reinterpret_cast<cudaGraph_t>(instance)->nodes)
+        submit(stream, node);
+    return cudaSuccess;
+}
+API(cudaGraphDestroy, cudaGraph_t graph)
+{
+    delete graph;
+    return cudaSuccess;
+}
+API(cudaGraphExecDestroy, cudaGraphExec_t instance)
+{
+    return cudaGraphDestroy(reinterpret_cast<cudaGraph_t>(instance));
 }
 
 API(cudaStreamDestroy, cudaStream_t stream)
@@ -410,19 +544,12 @@ API(cudaStreamDestroy, cudaStream_t stream)
     return cudaSuccess;
 }
 
-API(cudaStreamQuery, cudaStream_t stream)
-{
-    stream = resolve(stream);
-    std::unique_lock lock(stream->mutex);
-    // An event is seen to complete a moment before its thread has counted it.
-    return stream->changed.wait_for(lock, std::chrono::milliseconds(100),
-                                    [&] { return stream->finished == stream->enqueued; })
-               ? cudaSuccess
-               : cudaErrorNotReady;
-}
-
 API(cudaStreamSynchronize, cudaStream_t stream)
 {
+    if (std::lock_guard lock(process.capture_mutex); resolve(stream)->capture.graph) {
+        stream->capture.graph->invalid = true;
+        return cudaErrorStreamCaptureUnsupported;
+    }
     await(resolve(stream));
     ENTER;
     return cudaSuccess;
@@ -431,9 +558,10 @@ API(cudaStreamSynchronize, cudaStream_t stream)
 API(cudaEventCreateWithFlags, cudaEvent_t *event, unsigned flags)
 {
     ENTER;
+    count("events");
     *event = make_shared_state<CUevent_st>();
     (*event)->exportable = flags == (cudaEventInterprocess | cudaEventDisableTiming);
-    (*event)->gpu = current;
+    (*event)->gpu = current_gpu();
     (*event)->owner = getpid();
     return cudaSuccess;
 }
@@ -441,6 +569,7 @@ API(cudaEventCreateWithFlags, cudaEvent_t *event, unsigned flags)
 API(cudaEventDestroy, cudaEvent_t event)
 {
     ENTER;
+    current_gpu();
     if (event->owner == getpid())
         alive(event)->destroyed = true;
     return cudaSuccess;
@@ -448,23 +577,57 @@ API(cudaEventDestroy, cudaEvent_t event)
 API(cudaEventQuery, cudaEvent_t event)
 {
     ENTER;
+    UNSAFE_IN_CAPTURE;
     return alive(event)->completed >= event->recorded ? cudaSuccess : cudaErrorNotReady;
+}
+
+API(cudaEventRecordWithFlags, cudaEvent_t event, cudaStream_t stream, unsigned flags)
+{
+    ENTER;
+    require(alive(event)->gpu == gpu_of(stream), "an event is recorded on another GPU");
+    std::lock_guard lock(process.capture_mutex);
+    const Capture &capture = resolve(stream)->capture;
+    require(capture.graph || !flags, "an external record is outside a capture");
+    if (capture.graph && !flags) {
+        process.captured_events[event] = capture;
+        return cudaSuccess;
+    }
+    process.captured_events.erase(event);
+    submit(stream, [event](cudaStream_t running) {
+        append(running, [event, record = ++event->recorded] {
+            for (uint64_t seen = event->completed; seen < record;)
+                event->completed.compare_exchange_weak(seen, record);
+        });
+    });
+    return cudaSuccess;
 }
 
 API(cudaEventRecord, cudaEvent_t event, cudaStream_t stream)
 {
-    ENTER;
-    require(alive(event)->gpu == gpu_of(stream), "an event is recorded on another GPU");
-    enqueue(stream, [event, record = ++event->recorded] { event->completed = record; });
-    return cudaSuccess;
+    return cudaEventRecordWithFlags(event, stream, 0);
 }
 
-API(cudaStreamWaitEvent, cudaStream_t stream, cudaEvent_t event, unsigned)
+API(cudaStreamWaitEvent, cudaStream_t stream, cudaEvent_t event, unsigned flags)
 {
     ENTER;
-    enqueue(stream, [event, record = alive(event)->recorded.load()] {
-        while (event->completed < record)
-            doze();
+    std::lock_guard lock(process.capture_mutex);
+    Capture &own = resolve(stream)->capture;
+    if (auto found = process.captured_events.find(event); found != process.captured_events.end()) {
+        const Capture &other = found->second;
+        if (!other.graph || (own.graph && own.graph != other.graph))
+            return cudaErrorCapturedEvent;
+        own.graph = other.graph;
+        own.graph->streams.insert(stream);
+        own.follows.insert(other.follows.begin(), other.follows.end());
+        return cudaSuccess;
+    }
+    if (own.graph && flags != cudaEventWaitExternal)
+        return cudaErrorStreamCaptureIsolation;
+    submit(stream, [event](cudaStream_t running) {
+        append(running, [event, record = alive(event)->recorded.load()] {
+            while (event->completed < record)
+                doze();
+        });
     });
     return cudaSuccess;
 }

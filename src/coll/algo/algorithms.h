@@ -9,5 +9,5 @@ extern const struct am__algorithm am__local, am__one_shot, am__two_shot, am__dir
     am__rabenseifner, am__relay_broadcast, am__ring_all_gather, am__device_offload,
     am__one_shot_subtrees, am__one_shot_scan, am__binomial, am__doubling_scan;
 
-/* Describes a collective as a device op, but for its factors. */
-void am__describe_collective_op(struct am__device_op *op, const struct am__coll_args *args);
+/* Whether a backend can send and receive all of this rank's parts where they lie. */
+bool am__has_contiguous_parts(const struct am__coll_args *args);

@@ -1,15 +1,12 @@
-/* The CUDA backend's device communicator: a stream of its own, bounded scratch memory, and a
- * transport to the other ranks, which is NCCL or peer access. One thread uses it: the library's
- * device worker. */
+/* The CUDA backend's communicator: bounded scratch memory, and a transport to the other ranks,
+ * which is NCCL or peer access. Its ops share the scratch, so each waits for the one before,
+ * whatever streams or graphs they are in. */
 #pragma once
 
-#include "device/backend.h"
-#include "device/cuda/errors.h"
+#include <pthread.h>
 
-/* Recorded on the program's stream before an op, and on the communicator's after it. */
-struct op_events {
-    cudaEvent_t ready, done;
-};
+#include "device/backend.h"
+#include "device/cuda/runtime.h"
 
 /* What one step sends to one rank, and receives from it. */
 struct peer_io {
@@ -23,8 +20,8 @@ struct communicator;
 
 struct transport {
     const char *name;
-    size_t state_bytes;
-    /* Collective. If it cannot serve, it says why in *refusal, on all ranks alike. */
+    /* Collective. If it cannot serve, it says why in *refusal, on all ranks alike, and is closed.
+     */
     const char *(*open)(struct communicator *comm, const char **refusal);
     /* One step: carries out comm->io. `same_for_all`: each rank sends all others the same. *more
      * tells whether this rank has another step, and becomes true if it must take part in one
@@ -32,25 +29,35 @@ struct transport {
     const char *(*exchange)(struct communicator *comm, bool same_for_all, bool *more);
     /* Optional: orders the stream after the others' reading, so that buffers are free again. */
     const char *(*release)(struct communicator *comm);
-    /* Optional: puts the op on the stream in the transport's own way, if it has one. */
-    const char *(*reduce_inexactly)(struct communicator *comm, struct am__op_desc *desc,
-                                    bool *done);
-    const char *(*abort)(struct communicator *comm); /* optional */
+    /* Optional: enqueues a contiguous op as one call of the transport's, if that has one. */
+    const char *(*enqueue_whole)(struct communicator *comm, bool *done);
+    void (*abort)(struct communicator *comm);        /* optional */
     const char *(*check)(struct communicator *comm); /* optional */
-    /* Takes the scratch with it if others may still read that. */
-    const char *(*close)(struct communicator *comm);
+    /* Frees the state. Takes the scratch with it if others may still read that. */
+    void (*close)(struct communicator *comm, bool is_busy);
 };
 
 extern const struct transport nccl_transport, peer_transport;
 
+enum { FORKED_STREAM, REDUCING_STREAM, WATCHING_STREAM, STREAMS };
+enum {
+    LAST_OP,          /* replays record it too */
+    LAST_CAPTURED_OP, /* for the ops of one graph */
+    WATCHED,          /* where LAST_OP stood when the watcher looked */
+    RECEIVED,         /* these two are for a pipeline */
+    REDUCED,
+    EVENTS
+};
+
 struct communicator {
     struct am__device_config config;
-    cudaStream_t stream;
     int blocks; /* for a kernel */
     const struct transport *transport;
-    void *state;         /* the transport's; it starts out zeroed */
+    void *state;         /* the transport's */
     bool sends_in_place; /* else only from the scratch */
     bool shares_memory;  /* ranks read each other's buffers directly */
+    cudaStream_t streams[STREAMS];
+    cudaEvent_t events[EVENTS];
 
     /* Two send buffers, which steps use in turn, and a receive buffer; each has a slot per rank. */
     char *scratch;
@@ -58,37 +65,39 @@ struct communicator {
     unsigned steps;
     struct peer_io io[AM__MOST_DEVICE_RANKS];
 
-    cudaEvent_t progress_event;
-    size_t untracked; /* launches since it was recorded, about */
-    bool event_pending, moved;
-    struct am__op_desc *desc; /* of the op being enqueued */
+    struct am__op_desc *desc; /* of the op being enqueued, */
+    cudaStream_t stream;      /* and where it goes */
+    uint64_t capture;         /* the latest that an op was in */
+
+    pthread_mutex_t pool_lock;
+    struct pooled_event *pool, *spare_events;
+
+    unsigned busy_polls; /* the watcher's */
 };
+
+static inline char *slot_of(const struct communicator *comm, unsigned buffer, int rank)
+{
+    return comm->scratch + (buffer * (size_t)comm->config.size + (size_t)rank) * comm->slot;
+}
 
 static inline char *send_slot(const struct communicator *comm, int rank)
 {
-    return comm->scratch +
-           (comm->steps % 2 * (size_t)comm->config.size + (size_t)rank) * comm->slot;
+    return slot_of(comm, comm->steps % 2, rank);
 }
 
-static inline char *receive_slot(const struct communicator *comm, int rank)
-{
-    return comm->scratch + (2 * (size_t)comm->config.size + (size_t)rank) * comm->slot;
-}
+enum { RECEIVE_BUFFER = 2 };
 
 /* Collective: infos[r] becomes rank r's `info`. */
 const char *host_all_gather(struct communicator *comm, const void *info, void *infos, size_t bytes);
-/* Collective: *all becomes whether it was true for all. */
-const char *host_all_true(struct communicator *comm, bool *all);
-
-/* Sleeps a little, unless it is time to give up. */
-const char *back_off(struct communicator *comm, unsigned tries);
-/* Before more work: keeps the stream's backlog short of where CUDA would block a launch. */
-const char *throttle(struct communicator *comm, size_t launches);
+/* Collective: if any rank has a refusal, those that have none get `others`. */
+const char *share_refusal(struct communicator *comm, const char **refusal, const char *others);
 
 /* As in am__backend. */
 const char *open_comm(const struct am__device_config *config, void **result,
                       const char **transport);
 const char *enqueue_op(void *subject, struct am__op_desc *desc);
-const char *query_comm(void *subject, bool *moved, bool *idle);
+const char *fork_op(void *subject, struct am__op_desc *desc);
+const char *join_op(void *subject, struct am__op_desc *desc);
+const char *poll_comm(void *subject, bool *moved, bool *idle);
 void abort_ops(void *subject);
-const char *close_comm(void *subject);
+void close_comm(void *subject);

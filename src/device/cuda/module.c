@@ -1,11 +1,8 @@
-/* The CUDA module's entry point, and the functions that run on the program's own threads: the
- * driver's copies, and the events around an op. Each restores the thread's CUDA context. */
-#include <cuda.h>
+/* The CUDA module's entry points, and the driver's copies. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "device/cuda/communicator.h"
 
@@ -39,28 +36,59 @@ static void find_driver(void)
     set_context = driver ? dlsym(driver, "cuCtxSetCurrent") : NULL;
 }
 
-static const char *switch_context(int index, void *stream, CUcontext *previous)
+const char *enter_device(int index, struct scope *scope)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_driver);
+    if (!get_context || !set_context || get_context(&scope->context) != CUDA_SUCCESS)
+        return "CUDA's driver does not tell this thread's context";
+    TRY(CUDA(cudaSetDevice, index));
+    scope->mode = cudaStreamCaptureModeRelaxed;
+    const char *why = CUDA(cudaThreadExchangeStreamCaptureMode, &scope->mode);
+    if (why)
+        set_context(scope->context);
+    return why;
+}
+
+const char *leave_device(struct scope *scope, const char *why)
+{
+    keep_error(&why, CUDA(cudaThreadExchangeStreamCaptureMode, &scope->mode));
+    return set_context(scope->context) == CUDA_SUCCESS ? why
+                                                       : "cannot restore this thread's context";
+}
+
+static const char *capture_of(cudaStream_t stream, uint64_t *capture)
+{
+    enum cudaStreamCaptureStatus status;
+    unsigned long long id = 0;
     if (stream == cudaStreamPerThread)
         return "cudaStreamPerThread would name another stream on the library's threads";
-    if (!get_context || !set_context || get_context(previous) != CUDA_SUCCESS)
-        return "CUDA's driver does not tell this thread's context";
-    return CUDA(cudaSetDevice, index);
+#if CUDART_VERSION >= 13000
+    TRY(CUDA(cudaStreamGetCaptureInfo, stream, &status, &id, NULL, NULL, NULL, NULL));
+#else
+    TRY(CUDA(cudaStreamGetCaptureInfo, stream, &status, &id, NULL, NULL, NULL));
+#endif
+    *capture = status == cudaStreamCaptureStatusNone ? 0 : id + 1;
+    return NULL;
 }
 
-static const char *restore_context(CUcontext previous, const char *why)
+static const char *find_capture(int index, void *stream, uint64_t *capture)
 {
-    return set_context(previous) == CUDA_SUCCESS ? why : "cannot restore this thread's context";
+    return ON_DEVICE(index, capture_of(stream, capture));
 }
 
-#define ON_DEVICE(index, stream, call)                                    \
-    __extension__({                                                       \
-        CUcontext previous_;                                              \
-        const char *why_not_ = switch_context(index, stream, &previous_); \
-        why_not_ ? why_not_ : restore_context(previous_, call);           \
-    })
+static const char *refuse_capture(cudaStream_t stream)
+{
+    uint64_t capture;
+    TRY(capture_of(stream, &capture));
+    return capture ? "the stream is being captured, and staging cannot be replayed" : NULL;
+}
+
+static const char *synchronize(cudaStream_t stream)
+{
+    TRY(refuse_capture(stream));
+    return CUDA(cudaStreamSynchronize, stream);
+}
 
 static const char *describe(void *context, int index, am_device_info *info)
 {
@@ -81,6 +109,7 @@ static const char *describe(void *context, int index, am_device_info *info)
 static const char *copy_runs(const am_device_runs *runs, bool in, cudaStream_t stream)
 {
     size_t bytes = runs->bytes, pitch = (size_t)runs->pitch;
+    TRY(refuse_capture(stream));
     if (runs->count > 1 && pitch >= bytes && pitch < INT32_MAX)
         return in ? CUDA(cudaMemcpy2DAsync, runs->device, pitch, runs->host, bytes, bytes,
                          runs->count, cudaMemcpyHostToDevice, stream)
@@ -98,75 +127,38 @@ static const char *copy_runs(const am_device_runs *runs, bool in, cudaStream_t s
 static const char *copy_in(void *context, int index, void *stream, const am_device_runs *runs)
 {
     (void)context;
-    return ON_DEVICE(index, stream, copy_runs(runs, true, stream));
+    return ON_DEVICE(index, copy_runs(runs, true, stream));
 }
 
 static const char *copy_out(void *context, int index, void *stream, const am_device_runs *runs)
 {
     (void)context;
-    return ON_DEVICE(index, stream, copy_runs(runs, false, stream));
+    return ON_DEVICE(index, copy_runs(runs, false, stream));
 }
 
 static const char *fence(void *context, int index, void *stream)
 {
     (void)context;
-    return ON_DEVICE(index, stream, CUDA(cudaStreamSynchronize, stream));
+    return ON_DEVICE(index, synchronize(stream));
 }
 
 static void *allocate_staging(void *context, int index, size_t bytes)
 {
     (void)context;
     void *memory = NULL;
-    return ON_DEVICE(index, NULL, CUDA(cudaHostAlloc, &memory, bytes, cudaHostAllocPortable))
-               ? NULL
-               : memory;
-}
-
-static const char *free_events(void *subject)
-{
-    struct op_events *events = subject;
-    const char *why = events->ready ? CUDA(cudaEventDestroy, events->ready) : NULL;
-    keep_error(&why, events->done ? CUDA(cudaEventDestroy, events->done) : NULL);
-    free(events);
-    return why;
-}
-
-static const char *record(struct op_events *events, cudaStream_t stream)
-{
-    enum cudaStreamCaptureStatus capture;
-    TRY(CUDA(cudaStreamIsCapturing, stream, &capture));
-    if (capture != cudaStreamCaptureStatusNone)
-        return "the stream is being captured, and a graph could not repeat the ranks' check";
-    TRY(CUDA(cudaEventCreateWithFlags, &events->ready, cudaEventDisableTiming));
-    TRY(CUDA(cudaEventCreateWithFlags, &events->done, cudaEventDisableTiming));
-    return CUDA(cudaEventRecord, events->ready, stream);
-}
-
-static const char *record_stream(int index, void *stream, void **result)
-{
-    struct op_events *events = *result = calloc(1, sizeof *events);
-    if (!events)
-        return "out of memory";
-    const char *why = ON_DEVICE(index, stream, record(events, stream));
-    keep_error(&why, why ? free_events(events) : NULL);
-    return why;
-}
-
-static const char *wait_for_op(int index, void *stream, void *events)
-{
-    return ON_DEVICE(index, stream,
-                     CUDA(cudaStreamWaitEvent, stream, ((struct op_events *)events)->done, 0));
+    return ON_DEVICE(index, CUDA(cudaHostAlloc, &memory, bytes, cudaHostAllocPortable)) ? NULL
+                                                                                        : memory;
 }
 
 __attribute__((visibility("default"))) const struct am__backend am_backend = {
     AM__BACKEND_VERSION,
     {sizeof(am_driver), "CUDA", NULL, copy_in, copy_out, fence, describe, allocate_staging},
-    record_stream,
-    wait_for_op,
-    free_events,
+    find_capture,
     open_comm,
     enqueue_op,
-    query_comm,
+    fork_op,
+    join_op,
+    poll_comm,
     abort_ops,
     close_comm,
 };

@@ -1,23 +1,28 @@
 /* The transport over NCCL. NCCL is loaded at run time, so the module works without it, and
- * shares a copy that the program has loaded. Its communicator is non-blocking, as only such a
- * one can be aborted safely: a call may return ncclInProgress, and is on the stream only once
- * that has passed. */
+ * shares a copy that the program has loaded.
+ *
+ * Its communicator is a blocking one, as the other kind starts a thread for every call. Making,
+ * aborting and destroying it may each wait for ever: for other ranks, for the program's streams, or
+ * for its graphs to be destroyed. So a thread that nobody joins does those three. */
 #include <dlfcn.h>
 #include <nccl.h>
-#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "device/cuda/collectives.h"
+#include "device/cuda/communicator.h"
 
-enum { OLDEST = NCCL_VERSION(2, 18, 0), FINALIZING_MILLISECONDS = 2000 };
+enum { OLDEST = NCCL_VERSION(2, 18, 0), CLOSING_MILLISECONDS = 1000, LEAVING_SECONDS = 1 };
 
 /* clang-format off */
 #define NCCL_FUNCTIONS(X) \
     X(GetVersion) X(GetUniqueId) X(GetErrorString) \
-    X(CommInitRankConfig) X(CommGetAsyncError) X(CommAbort) X(CommFinalize) X(CommDestroy) \
-    X(GroupStart) X(GroupEnd) X(Send) X(Recv) X(Broadcast) X(AllReduce) X(Reduce)
+    X(CommInitRank) X(CommGetAsyncError) X(CommAbort) X(CommDestroy) X(GroupStart) X(GroupEnd) \
+    X(Send) X(Recv) X(Broadcast) X(AllGather) X(AllReduce) X(Reduce) X(ReduceScatter)
 /* clang-format on */
 
 #define NCCL_POINTER(name) __typeof__(nccl##name) *name; /* NOLINT(bugprone-macro-parentheses) */
@@ -29,15 +34,20 @@ static char load_error[300]; /* empty if it can be used */
 #define NCCL(function, ...) nccl_error("nccl" #function, nccl.function(__VA_ARGS__))
 
 struct rank_info {
-    bool has_nccl;
     char host[64]; /* as NCCL_HOSTID claims */
     cudaUUID_t gpu;
-    ncclUniqueId id; /* the first rank's counts */
 };
 
-struct transport_state {
+/* The communicator and its thread share this, and the last to let go frees it. */
+struct instance {
+    _Atomic int references;
+    struct am__device_config config;
+    ncclUniqueId id;
     ncclComm_t handle;
-    struct rank_info infos[AM__MOST_DEVICE_RANKS];
+    _Atomic ncclResult_t started; /* ncclInProgress until the handle is made, or is not */
+    _Atomic bool aborted;
+    pthread_mutex_t lock; /* held while enqueuing */
+    sem_t ending;
 };
 
 static void *find(void *library, const char *name)
@@ -65,7 +75,7 @@ static void load_nccl(void)
 
 static ncclComm_t handle_of(const struct communicator *comm)
 {
-    return ((struct transport_state *)comm->state)->handle;
+    return ((struct instance *)comm->state)->handle;
 }
 
 static const char *nccl_error(const char *call, ncclResult_t result)
@@ -75,111 +85,164 @@ static const char *nccl_error(const char *call, ncclResult_t result)
                : format_error("%s: %s", call, nccl.GetErrorString(result));
 }
 
-static const char *query_state(struct communicator *comm, ncclResult_t *result)
+/* NCCL_COMM_BLOCKING=0 makes any call return early. */
+static ncclResult_t complete(struct instance *instance, ncclResult_t result)
 {
-    TRY(NCCL(CommGetAsyncError, handle_of(comm), result));
-    return nccl_error("NCCL", *result);
+    while (result == ncclInProgress && !instance->aborted) {
+        ncclResult_t asked = nccl.CommGetAsyncError(instance->handle, &result);
+        result = asked == ncclSuccess ? result : asked;
+        sched_yield();
+    }
+    return result == ncclInProgress ? ncclRemoteError : result;
+}
+
+static void release_instance(struct instance *instance)
+{
+    if (--instance->references == 0)
+        free(instance);
+}
+
+static void *own_handle(void *subject)
+{
+    struct instance *instance = subject;
+    const struct am__device_config *config = &instance->config;
+    instance->started = enter_device(config->index, &(struct scope){0})
+                            ? ncclUnhandledCudaError
+                            : complete(instance, nccl.CommInitRank(&instance->handle, config->size,
+                                                                   instance->id, config->rank));
+    while (sem_wait(&instance->ending) != 0)
+        continue;
+    /* NCCL wants no thread inside it at an abort. But only an abort gets out one that is stuck. */
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += LEAVING_SECONDS;
+    if (pthread_mutex_timedlock(&instance->lock, &until) == 0)
+        pthread_mutex_unlock(&instance->lock);
+    if (instance->handle)
+        (instance->aborted ? nccl.CommAbort : nccl.CommDestroy)(instance->handle);
+    release_instance(instance);
+    return NULL;
+}
+
+static const char *start_instance(struct communicator *comm, const ncclUniqueId *id)
+{
+    struct instance *instance = malloc(sizeof *instance);
+    if (!instance)
+        return "out of memory";
+    *instance = (struct instance){2, comm->config, *id, .started = ncclInProgress};
+    pthread_mutex_init(&instance->lock, NULL);
+    sem_init(&instance->ending, 0, 0);
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(&thread, NULL, own_handle, instance) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!started) {
+        free(instance);
+        return "cannot start a thread";
+    }
+    pthread_detach(thread);
+    comm->state = instance;
+    return NULL;
+}
+
+static void abort_nccl(struct communicator *comm)
+{
+    struct instance *instance = comm->state;
+    instance->aborted = true;
+    sem_post(&instance->ending);
+}
+
+/* Destroying sends what the GPU has handed over but the network has yet to carry. */
+static void close_nccl(struct communicator *comm, bool is_busy)
+{
+    struct instance *instance = comm->state;
+    if (!instance)
+        return;
+    instance->aborted = instance->aborted || is_busy || !comm->sends_in_place;
+    sem_post(&instance->ending);
+    bool may_end = !is_busy && instance->started != ncclInProgress;
+    for (int i = 0; may_end && i < CLOSING_MILLISECONDS && instance->references > 1; i++)
+        usleep(1000);
+    release_instance(instance);
 }
 
 static const char *check_nccl(struct communicator *comm)
 {
-    return query_state(comm, &(ncclResult_t){0});
-}
-
-static const char *await_enqueued(struct communicator *comm)
-{
     ncclResult_t result;
-    for (unsigned tries = 0;; tries++) {
-        TRY(query_state(comm, &result));
-        if (result != ncclInProgress)
-            return NULL;
-        TRY(back_off(comm, tries));
-    }
-}
-
-/* `why` is what went wrong inside the group, which must be ended all the same. */
-static const char *end_group(struct communicator *comm, const char *why)
-{
-    ncclResult_t result = nccl.GroupEnd();
-    TRY(why);
-    TRY(nccl_error("ncclGroupEnd", result));
-    return await_enqueued(comm);
-}
-
-static const char *abort_nccl(struct communicator *comm)
-{
-    ncclComm_t handle = handle_of(comm);
-    if (!handle)
-        return NULL;
-    ((struct transport_state *)comm->state)->handle = NULL;
-    return NCCL(CommAbort, handle);
-}
-
-/* Finalizing sends what the GPU has handed over but the network has yet to carry. */
-static const char *close_nccl(struct communicator *comm)
-{
-    ncclResult_t result = ncclInProgress;
-    if (!handle_of(comm) || NCCL(CommFinalize, handle_of(comm)))
-        return abort_nccl(comm);
-    for (int i = 0;
-         i < FINALIZING_MILLISECONDS && !query_state(comm, &result) && result == ncclInProgress;
-         i++)
-        usleep(1000);
-    return result == ncclSuccess ? NCCL(CommDestroy, handle_of(comm)) : abort_nccl(comm);
+    TRY(NCCL(CommGetAsyncError, handle_of(comm), &result));
+    return nccl_error("NCCL", result);
 }
 
 /* NCCL_HOSTID makes NCCL take one GPU's processes for different hosts. */
-static const char *check_ranks(const struct communicator *comm, const struct rank_info *infos)
+static const char *check_ranks(struct communicator *comm, const char **refusal)
 {
-    for (int rank = 0; rank < comm->config.size; rank++) {
-        if (!infos[rank].has_nccl)
-            return "a rank has no usable NCCL";
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_nccl);
+    struct cudaDeviceProp properties;
+    TRY(CUDA(cudaGetDeviceProperties, &properties, comm->config.index));
+    struct rank_info own = {.gpu = properties.uuid}, infos[AM__MOST_DEVICE_RANKS];
+    const char *host = getenv("NCCL_HOSTID");
+    snprintf(own.host, sizeof own.host, "%s", host ? host : "");
+    TRY(host_all_gather(comm, &own, infos, sizeof own));
+    *refusal = *load_error ? load_error : NULL;
+    for (int rank = 0; rank < comm->config.size; rank++)
         for (int other = 0; other < rank; other++)
-            if (!strcmp(infos[other].host, infos[rank].host) &&
-                !memcmp(&infos[other].gpu, &infos[rank].gpu, sizeof infos->gpu))
-                return "NCCL refuses two ranks on one GPU";
-    }
-    return NULL;
+            if (!memcmp(&infos[other], &infos[rank], sizeof own))
+                *refusal = "NCCL refuses two ranks on one GPU";
+    return share_refusal(comm, refusal, "another rank has no usable NCCL");
 }
 
 static const char *open_nccl(struct communicator *comm, const char **refusal)
 {
-    struct cudaDeviceProp properties;
-    struct transport_state *state = comm->state;
-    TRY(CUDA(cudaGetDeviceProperties, &properties, comm->config.index));
-    struct rank_info info = {.gpu = properties.uuid};
-    const char *host = getenv("NCCL_HOSTID");
-    snprintf(info.host, sizeof info.host, "%s", host ? host : "");
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_nccl);
-    *refusal = *load_error ? load_error : NULL;
+    static const char refused[] = "NCCL has refused another rank";
+    ncclUniqueId id = {0}, ids[AM__MOST_DEVICE_RANKS];
+    TRY(check_ranks(comm, refusal));
+    /* Only now, as an id comes with a listener that ends when all ranks have connected. */
     if (!*refusal && comm->config.rank == 0)
-        *refusal = NCCL(GetUniqueId, &info.id);
-    info.has_nccl = !*refusal;
-    TRY(host_all_gather(comm, &info, state->infos, sizeof info));
-    if (*refusal || (*refusal = check_ranks(comm, state->infos)))
+        *refusal = NCCL(GetUniqueId, &id);
+    TRY(share_refusal(comm, refusal, refused));
+    if (*refusal)
         return NULL;
+    TRY(host_all_gather(comm, &id, ids, sizeof id));
+    TRY(start_instance(comm, ids));
 
-    ncclConfig_t nccl_config = NCCL_CONFIG_INITIALIZER;
-    nccl_config.blocking = 0;
-    *refusal = NCCL(CommInitRankConfig, &state->handle, comm->config.size, state->infos[0].id,
-                    comm->config.rank, &nccl_config);
     /* Ranks keep in touch, as NCCL would have the others wait for one that it has refused. */
-    bool all_can = true, all_done = false;
-    for (unsigned tries = 0; all_can && !all_done; tries++) {
-        ncclResult_t result = ncclInProgress;
-        *refusal = *refusal ? *refusal : query_state(comm, &result);
-        all_can = !*refusal;
-        all_done = result != ncclInProgress;
-        TRY(host_all_true(comm, &all_can));
-        TRY(host_all_true(comm, &all_done));
-        TRY(back_off(comm, tries));
+    const struct instance *instance = comm->state;
+    time_t start = time(NULL);
+    for (const char *unready = ""; unready && !*refusal; usleep(200)) {
+        ncclResult_t result = instance->started;
+        unready = result == ncclInProgress ? "" : NULL;
+        *refusal = unready && difftime(time(NULL), start) > comm->config.timeout + 1
+                       ? "NCCL has not started in time"
+                       : nccl_error("ncclCommInitRank", result);
+        TRY(share_refusal(comm, refusal, refused));
+        TRY(share_refusal(comm, &unready, ""));
     }
-    comm->sends_in_place = all_can;
-    if (all_can)
-        return NULL;
-    *refusal = *refusal ? *refusal : "NCCL has refused another rank";
-    return abort_nccl(comm);
+    comm->sends_in_place = !*refusal;
+    return NULL;
+}
+
+/* Never empty: that crashes NCCL 2.19 to 2.25 if the communicator does not block. */
+static const char *run_group(struct communicator *comm, const char *(*add)(struct communicator *))
+{
+    struct instance *instance = comm->state;
+    pthread_mutex_lock(&instance->lock);
+    const char *why = instance->aborted ? "NCCL has been aborted" : NCCL(GroupStart);
+    if (!why) {
+        why = add(comm); /* the group must be ended all the same */
+        ncclResult_t result = complete(instance, nccl.GroupEnd());
+        why = why ? why : nccl_error("ncclGroupEnd", result);
+    }
+    pthread_mutex_unlock(&instance->lock);
+    return why;
+}
+
+static const char *gather_inputs(struct communicator *comm)
+{
+    return NCCL(AllGather, comm->io->send_buffer, comm->io->receive_buffer, comm->io->send_bytes,
+                ncclUint8, handle_of(comm), comm->stream);
 }
 
 /* Every rank names the roots in the same order. */
@@ -213,10 +276,16 @@ static const char *send_and_receive(struct communicator *comm)
 static const char *exchange_nccl(struct communicator *comm, bool same_for_all, bool *more)
 {
     (void)more; /* ranks that have nothing for each other need not keep step */
-    for (int rank = 0; rank < comm->config.size; rank++)
-        comm->io[rank].received = comm->io[rank].receive_buffer;
-    TRY(NCCL(GroupStart));
-    return end_group(comm, same_for_all ? broadcast_from_each(comm) : send_and_receive(comm));
+    bool moves = false;
+    for (int rank = 0; rank < comm->config.size; rank++) {
+        struct peer_io *io = &comm->io[rank];
+        io->received = io->receive_buffer;
+        moves |= rank != comm->config.rank && (io->send_bytes || io->receive_bytes);
+    }
+    return !moves ? NULL
+                  : run_group(comm, comm->desc->one_shot ? gather_inputs
+                                    : same_for_all       ? broadcast_from_each
+                                                         : send_and_receive);
 }
 
 static bool translate(const struct am__op_desc *desc, ncclDataType_t *type, ncclRedOp_t *op)
@@ -238,59 +307,54 @@ static bool translate(const struct am__op_desc *desc, ncclDataType_t *type, nccl
     return types[desc->dtype] && ops[desc->op] && !(desc->op == AM_MEAN && desc->dtype >= AM_I8);
 }
 
-static char *if_aligned(char *place, size_t width)
+static bool is_even(const struct communicator *comm, const struct am__view_range *ranges)
 {
-    return (uintptr_t)place % width ? NULL : place;
+    for (int rank = 1; rank < comm->config.size; rank++)
+        if (ranges[rank].length != ranges->length)
+            return false;
+    return true;
 }
 
-/* To `root`, or with -1 to all. The scratch's slots are adjacent, so a chunk may fill them all. */
-static const char *reduce_range(struct communicator *comm, const struct am__view_range *in,
-                                const struct am__view_range *out, int root)
+static const char *add_whole_op(struct communicator *comm)
 {
-    struct am__op_desc *desc = comm->desc;
-    size_t chunk = comm->slot * (size_t)comm->config.size;
+    const struct am__op_desc *desc = comm->desc;
+    const struct am__view *in = &desc->outgoing[comm->config.rank].view;
+    char *out = desc->incoming[comm->config.rank].view.base;
+    ncclComm_t handle = handle_of(comm);
+    if (desc->kind == AM_ALL_GATHER)
+        return NCCL(AllGather, in->base, desc->incoming->view.base, in->bytes, ncclUint8, handle,
+                    comm->stream);
     ncclDataType_t type;
     ncclRedOp_t op;
     translate(desc, &type, &op);
-    for (size_t at = 0, bytes; (bytes = bytes_at(in, at, chunk)); at += chunk, desc->steps++) {
-        char *from = if_aligned(place_at(in, at), desc->width),
-             *to = if_aligned(place_at(out, at), desc->width);
-        TRY(throttle(comm, 1));
-        if (!from)
-            TRY(pack(comm, from = send_slot(comm, 0), in, at, bytes));
-        to = to ? to : receive_slot(comm, 0);
-        size_t count = bytes / desc->width;
-        TRY(NCCL(GroupStart));
-        TRY(end_group(comm, root < 0 ? NCCL(AllReduce, from, to, count, type, op, handle_of(comm),
-                                            comm->stream)
-                                     : NCCL(Reduce, from, to, count, type, op, root,
-                                            handle_of(comm), comm->stream)));
-        TRY(unpack(comm, out, at, to, bytes_at(out, at, chunk)));
-    }
-    return NULL;
+    size_t count = in->bytes / desc->width;
+    if (desc->kind == AM_ALL_REDUCE)
+        return NCCL(AllReduce, in->base, out, count, type, op, handle, comm->stream);
+    if (desc->kind == AM_REDUCE)
+        return NCCL(Reduce, in->base, out, count, type, op, desc->root, handle, comm->stream);
+    return NCCL(ReduceScatter, desc->outgoing->view.base, out, count, type, op, handle,
+                comm->stream);
 }
 
-static const char *reduce_inexactly(struct communicator *comm, struct am__op_desc *desc, bool *done)
+static const char *enqueue_whole(struct communicator *comm, bool *done)
 {
-    *done = comm->config.size > 1 && translate(desc, &(ncclDataType_t){0}, &(ncclRedOp_t){0});
+    struct am__op_desc *desc = comm->desc;
+    bool reduces = desc->op && comm->config.mode & AM__INEXACT &&
+                   translate(desc, &(ncclDataType_t){0}, &(ncclRedOp_t){0}) &&
+                   (desc->kind != AM_REDUCE_SCATTER || is_even(comm, desc->outgoing));
+    *done = desc->outgoing[comm->config.rank].view.bytes &&
+            (reduces || (desc->kind == AM_ALL_GATHER && is_even(comm, desc->incoming)));
     if (!*done)
         return NULL;
-    desc->algorithm = "nccl's own";
-    if (desc->kind != AM_REDUCE_SCATTER) {
-        struct am__view_range in = {desc->outgoing->view, 0, desc->outgoing->view.bytes};
-        struct am__view_range out = {desc->incoming->view, 0, desc->incoming->view.bytes};
-        return reduce_range(comm, &in, &out, desc->kind == AM_REDUCE ? desc->root : -1);
-    }
-    for (int root = 0; root < comm->config.size; root++)
-        TRY(reduce_range(comm, &desc->outgoing[root], &desc->incoming[root], root));
-    return NULL;
+    desc->algorithm = reduces ? "nccl's own" : desc->algorithm;
+    desc->steps++;
+    return run_group(comm, add_whole_op);
 }
 
 const struct transport nccl_transport = {"nccl",
-                                         sizeof(struct transport_state),
                                          open_nccl,
                                          exchange_nccl,
-                                         .reduce_inexactly = reduce_inexactly,
+                                         .enqueue_whole = enqueue_whole,
                                          .abort = abort_nccl,
                                          .check = check_nccl,
                                          .close = close_nccl};

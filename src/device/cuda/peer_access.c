@@ -8,13 +8,18 @@
 #include <unistd.h>
 
 #include "device/cuda/communicator.h"
+#include "device/cuda/kernels.h"
+
+/* A wait for an event must be enqueued before it is recorded again. So collectives take two in
+ * turn, and a message's ranks meet once more after they have used theirs. */
+enum { MESSAGE_EVENT = 2, SHARED_EVENTS };
 
 /* A rank's shared memory and events. The last rank in its process to release it frees it. */
 struct window {
     _Atomic int references;
     bool leaked;
     char *memory;
-    cudaEvent_t events[2]; /* in turn: a wait for one is enqueued before it is recorded again */
+    cudaEvent_t events[SHARED_EVENTS];
 };
 
 struct rank_info {
@@ -23,7 +28,7 @@ struct rank_info {
     bool exported;
     struct window *window;
     cudaIpcMemHandle_t memory;
-    cudaIpcEventHandle_t events[2];
+    cudaIpcEventHandle_t events[SHARED_EVENTS];
 };
 
 struct transport_state {
@@ -32,7 +37,7 @@ struct transport_state {
     struct mapping {
         struct window *held; /* NULL in another process */
         char *memory;
-        cudaEvent_t events[2];
+        cudaEvent_t events[SHARED_EVENTS];
     } ranks[AM__MOST_DEVICE_RANKS];
     struct rank_info infos[AM__MOST_DEVICE_RANKS];
 };
@@ -59,6 +64,9 @@ static const char *open_window(struct communicator *comm, struct transport_state
     window->references = 1;
     window->memory = comm->scratch;
     *info = (struct rank_info){{nonce, (uint64_t)getpid()}, .index = comm->config.index};
+    TRY(CUDA(cudaMemcpyAsync, comm->scratch, info->process, sizeof info->process,
+             cudaMemcpyHostToDevice, comm->stream));
+    TRY(CUDA(cudaStreamSynchronize, comm->stream));
     TRY(host_all_gather(comm, info, state->infos, sizeof *info));
     int neighbours = 0;
     for (int rank = 0; rank < comm->config.size; rank++)
@@ -71,7 +79,7 @@ static const char *open_window(struct communicator *comm, struct transport_state
     unsigned flags = cudaEventDisableTiming | (state->spans_processes ? cudaEventInterprocess : 0);
     info->exported =
         !state->spans_processes || !CUDA(cudaIpcGetMemHandle, &info->memory, window->memory);
-    for (int i = 0; i < 2 && info->exported; i++)
+    for (int i = 0; i < SHARED_EVENTS && info->exported; i++)
         info->exported = !CUDA(cudaEventCreateWithFlags, &window->events[i], flags) &&
                          !(state->spans_processes &&
                            CUDA(cudaIpcGetEventHandle, &info->events[i], window->events[i]));
@@ -100,14 +108,15 @@ static const char *map_window(struct communicator *comm, int rank)
     if (!info->exported)
         return "a rank cannot share its GPU's memory and events";
     if (mapping->held) {
-        *mapping = (struct mapping){
-            info->window, info->window->memory, {info->window->events[0], info->window->events[1]}};
+        mapping->memory = info->window->memory;
+        memcpy(mapping->events, info->window->events, sizeof mapping->events);
         return enable_access(own->index, info->index);
     }
     TRY(CUDA(cudaIpcOpenMemHandle, (void **)&mapping->memory, info->memory,
              cudaIpcMemLazyEnablePeerAccess));
-    TRY(CUDA(cudaIpcOpenEventHandle, &mapping->events[0], info->events[0]));
-    return CUDA(cudaIpcOpenEventHandle, &mapping->events[1], info->events[1]);
+    for (int i = 0; i < SHARED_EVENTS; i++)
+        TRY(CUDA(cudaIpcOpenEventHandle, &mapping->events[i], info->events[i]));
+    return NULL;
 }
 
 static const char *release_window(struct window *window)
@@ -115,13 +124,13 @@ static const char *release_window(struct window *window)
     if (!window || --window->references)
         return NULL;
     const char *why = window->leaked ? NULL : CUDA(cudaFree, window->memory);
-    for (int i = 0; i < 2 && !window->leaked; i++)
+    for (int i = 0; i < SHARED_EVENTS && !window->leaked; i++)
         keep_error(&why, window->events[i] ? CUDA(cudaEventDestroy, window->events[i]) : NULL);
     free(window);
     return why;
 }
 
-static const char *close_peer(struct communicator *comm)
+static const char *release_windows(struct communicator *comm)
 {
     struct transport_state *state = comm->state;
     const char *why = NULL;
@@ -130,7 +139,7 @@ static const char *close_peer(struct communicator *comm)
         keep_error(&why, !mapping->held && mapping->memory
                              ? CUDA(cudaIpcCloseMemHandle, mapping->memory)
                              : NULL);
-        for (int i = 0; i < 2 && !mapping->held; i++)
+        for (int i = 0; i < SHARED_EVENTS && !mapping->held; i++)
             keep_error(&why,
                        mapping->events[i] ? CUDA(cudaEventDestroy, mapping->events[i]) : NULL);
     }
@@ -139,17 +148,52 @@ static const char *close_peer(struct communicator *comm)
     /* CUDA forbids freeing what another process has open. Unless that confirms, it all leaks. */
     char barrier[2][AM__MOST_DEVICE_RANKS] = {0};
     if (own && state->spans_processes &&
-        comm->config.all_to_all(comm->config.context, barrier[0], barrier[1], 1, true))
+        comm->config.exchange(comm->config.context, -1, barrier[0], barrier[1], 1))
         own->leaked = true;
     for (int rank = 0; rank < comm->config.size; rank++)
         keep_error(&why, release_window(state->ranks[rank].held));
     return why;
 }
 
+static void close_peer(struct communicator *comm, bool is_busy)
+{
+    if (comm->state && !is_busy)
+        release_windows(comm);
+    free(comm->state);
+}
+
+/* CUDA may allow peer access whose traffic PCIe's ACS or an IOMMU then drops. So a kernel sums what
+ * each rank has written in its window. */
+static const char *check_traffic(struct communicator *comm)
+{
+    const struct transport_state *state = comm->state;
+    uint64_t sum[2], expected[2] = {0};
+    struct reduction args = {
+        .out = slot_of(comm, RECEIVE_BUFFER, 0), sizeof sum, AM_U64, AM_SUM, comm->config.size};
+    for (int rank = 0; rank < args.parts; rank++) {
+        args.inputs[rank] = state->ranks[rank].memory;
+        expected[0] += state->infos[rank].process[0];
+        expected[1] += state->infos[rank].process[1];
+    }
+    TRY(cuda_error("launching a reduction", launch_reduction(&args, 1, comm->stream)));
+    const char *why =
+        CUDA(cudaMemcpyAsync, sum, args.out, sizeof sum, cudaMemcpyDeviceToHost, comm->stream);
+    keep_error(&why, CUDA(cudaStreamSynchronize, comm->stream));
+    TRY(why);
+    return memcmp(sum, expected, sizeof sum) ? "reads of another GPU's memory give wrong data"
+                                             : NULL;
+}
+
 static const char *open_peer(struct communicator *comm, const char **refusal)
 {
     struct rank_info info;
-    struct transport_state *state = comm->state;
+    if (comm->config.spans_hosts) {
+        *refusal = "peer access needs all ranks on one host";
+        return NULL;
+    }
+    struct transport_state *state = comm->state = calloc(1, sizeof *state);
+    if (!state)
+        return "out of memory";
     TRY(open_window(comm, state, &info));
     bool on_one_gpu = !state->spans_processes;
     for (int rank = 0; rank < comm->config.size; rank++) {
@@ -158,12 +202,9 @@ static const char *open_peer(struct communicator *comm, const char **refusal)
     }
     /* Peer access does not reach memory from pools, so buffers are read on their own GPU only. */
     comm->sends_in_place = comm->shares_memory = on_one_gpu;
-    bool all_can = !*refusal;
-    TRY(host_all_true(comm, &all_can));
-    if (all_can)
-        return NULL;
-    *refusal = *refusal ? *refusal : "another rank cannot reach all GPUs";
-    return close_peer(comm);
+    if (!*refusal && comm->config.size > 1)
+        *refusal = check_traffic(comm);
+    return share_refusal(comm, refusal, "another rank cannot reach all GPUs");
 }
 
 struct location {
@@ -176,20 +217,23 @@ static const char *synchronize(struct communicator *comm, const struct location 
                                struct location *received)
 {
     struct transport_state *state = comm->state;
-    unsigned turn = state->barriers++ % 2;
+    int peer = comm->desc->peer;
+    unsigned turn = peer < 0 ? state->barriers++ % 2 : MESSAGE_EVENT;
     TRY(CUDA(cudaEventRecord, state->ranks[comm->config.rank].events[turn], comm->stream));
-    TRY(comm->config.all_to_all(comm->config.context, sent, received, sizeof *sent, false));
+    TRY(comm->config.exchange(comm->config.context, peer, sent, received, sizeof *sent));
     for (int rank = 0; rank < comm->config.size; rank++)
-        if (rank != comm->config.rank)
+        if (peer < 0 ? rank != comm->config.rank : rank == peer)
             TRY(CUDA(cudaStreamWaitEvent, comm->stream, state->ranks[rank].events[turn], 0));
-    return NULL;
+    return peer < 0
+               ? NULL
+               : comm->config.exchange(comm->config.context, peer, sent, received, sizeof *sent);
 }
 
 static const char *exchange_peer(struct communicator *comm, bool same_for_all, bool *more)
 {
     (void)same_for_all;
     const struct transport_state *state = comm->state;
-    struct location sent[AM__MOST_DEVICE_RANKS], received[AM__MOST_DEVICE_RANKS];
+    struct location sent[AM__MOST_DEVICE_RANKS], received[AM__MOST_DEVICE_RANKS] = {0};
     for (int rank = 0; rank < comm->config.size; rank++) {
         const char *send_buffer = comm->io[rank].send_buffer;
         sent[rank] = (struct location){send_buffer,
@@ -213,6 +257,5 @@ static const char *release_peer(struct communicator *comm)
     return synchronize(comm, none, received);
 }
 
-const struct transport peer_transport = {"peer",       sizeof(struct transport_state),
-                                         open_peer,    exchange_peer,
-                                         release_peer, .close = close_peer};
+const struct transport peer_transport = {"peer", open_peer, exchange_peer, release_peer,
+                                         .close = close_peer};
