@@ -483,13 +483,16 @@ class Backend : public c10d::Backend
                 backend.group, kind, type, inputs, std::move(outputs), backend.timeout_of(given));
             collective->batch.then = std::move(plan);
             bool in_background = is_async(given);
+            if (collective->stream)
+                collective->choose_stream(inputs, in_background);
+            if (kind == AM_BARRIER)
+                backend.group->await_gpu();
             backend.add(collective, number);
             added = true;
-            // A call on a GPU only enqueues, which must be done before the stream gets later work.
-            if (!in_background || collective->stream)
-                collective->run();
+            if (in_background)
+                collective->start();
             else
-                collective->advance({});
+                collective->run();
             return backend.returns_work(in_background) ? collective : nullptr;
         }
     };

@@ -11,6 +11,7 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "rank_names.hpp"
+#include "streams.hpp"
 #include "traits.hpp"
 #include "workers.hpp"
 
@@ -76,6 +77,29 @@ class Group
             return false;
         handle.use([&](am_comm *comm) { check(am_run(comm, &call)); });
         return true;
+    }
+
+    // For async collectives on a GPU. The first that asks chooses the device.
+    c10::Stream side_stream(c10::Device device)
+    {
+        std::lock_guard lock(mutex);
+        if (!side)
+            side = c10::impl::VirtualGuardImpl(c10::kCUDA).getStreamFromGlobalPool(device, true);
+        return *side;
+    }
+
+    // If the group has used a GPU: waits for its collectives, and for the current stream there.
+    void await_gpu()
+    {
+        std::unique_lock lock(mutex);
+        std::optional<c10::Stream> stream = side;
+        lock.unlock();
+        if (!stream)
+            return;
+        for (const auto &collective : copy_of(collectives))
+            collective->advance(in_seconds(AM_FOREVER));
+        stream->synchronize();
+        c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(stream->device()).synchronize();
     }
 
     // Whether no earlier collective holds it back, or with `alone`, is unfinished. If one is, the
@@ -145,6 +169,7 @@ class Group
   private:
     std::mutex mutex;
     Operation::List collectives, messages;
+    std::optional<c10::Stream> side;
     std::timed_mutex direct; // held during a direct call, so that closing can wait for it
 
     void wake_next(const Operation &operation)

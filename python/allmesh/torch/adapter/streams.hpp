@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/ATen.h>
+#include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 namespace allmesh
@@ -13,6 +14,21 @@ inline std::optional<c10::Stream> current_stream(at::TensorList tensors)
     if (tensors.empty() || !tensors[0].is_cuda())
         return {};
     return c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(tensors[0].device());
+}
+
+// Has `beside` follow the work that `stream` has so far. The allocator would otherwise reuse a
+// freed tensor's memory as soon as `stream` is done with it.
+inline void fork_stream(c10::Stream stream, c10::Stream beside,
+                        std::initializer_list<at::TensorList> lists)
+{
+    c10::Event reached(c10::kCUDA);
+    reached.record(stream);
+    reached.block(beside);
+    for (at::TensorList tensors : lists)
+        for (const at::Tensor &tensor : tensors)
+            if (tensor.device() == beside.device() && tensor.has_storage())
+                c10::impl::VirtualGuardImpl(c10::kCUDA)
+                    .recordDataPtrOnStream(tensor.storage().data_ptr(), beside);
 }
 
 template <class Stream> void *handle_of(const std::optional<Stream> &stream)

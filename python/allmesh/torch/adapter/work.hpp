@@ -3,7 +3,6 @@
 // has a worker do it.
 #pragma once
 
-#include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
 
 #include "batch.hpp"
@@ -29,9 +28,9 @@ class Work : public Operation
     {
     }
 
-    Batch batch;                             // filled in before its group gets it
-    const std::optional<c10::Stream> stream; // that was current at the call, if it is on a GPU
-    uint64_t number = 0;                     // among its group's operations
+    Batch batch;                       // filled in before its group gets it
+    std::optional<c10::Stream> stream; // on a GPU: the one current at the call, or its group's
+    uint64_t number = 0;               // among its group's operations
 
     // For a new one: makes blocking calls, so that the library's progress thread sleeps on.
     void run()
@@ -40,6 +39,24 @@ class Work : public Operation
         blocks = true;
         advance(in_seconds(AM_FOREVER));
         Operation::wait();
+    }
+
+    // For a new collective on a GPU. As with ProcessGroupNCCL, an async one runs on a stream of its
+    // group's, which the program's stream joins at a wait.
+    void choose_stream(const Tensors &inputs, bool in_background)
+    {
+        c10::Stream side = group->side_stream(stream->device());
+        if (!in_background || side.device() != stream->device())
+            return;
+        fork_stream(*stream, side, {inputs, outputs});
+        stream = side;
+    }
+
+    // NCCL needs all groups' calls in the program's order, so on a GPU none is left to a worker.
+    void start()
+    {
+        if (!advance({}) && stream && !has_posted_all)
+            advance(in_seconds(AM_FOREVER));
     }
 
     bool advance(Clock::time_point deadline) override
@@ -83,7 +100,7 @@ class Work : public Operation
 
     bool isCompleted() override
     {
-        return advance({}) && Operation::isCompleted();
+        return advance({}) && Operation::isCompleted() && (!event || event->query());
     }
 
     bool wait(std::chrono::milliseconds max_wait) override
@@ -168,6 +185,7 @@ class Work : public Operation
     std::exception_ptr failure;
     c10::intrusive_ptr<c10::ivalue::Future> future;
     std::optional<Workers::Key> timer;
+    std::atomic<bool> has_posted_all = false;
     // Of that thread.
     bool blocks = false, has_called = false;
     am_request *request = nullptr;
@@ -243,7 +261,8 @@ class Work : public Operation
             check(am_post_batch(comm, batch.calls.data(), batch.calls.size(), &request));
             check(am_on_finish(request, on_finish, this));
         });
-        if (batch.ends_with_its_calls())
+        has_posted_all = batch.ends_with_its_calls();
+        if (has_posted_all)
             group->let_pass(*this);
         return false;
     }
