@@ -12,7 +12,7 @@
 
 enum {
     /* Records go to the kernel many at a time, but few enough to stay in a core's cache. */
-    BATCH_BYTES = 8 * AM__TLS_RECORD_BYTES,
+    BATCH_BYTES = 20 * AM__TLS_RECORD_BYTES,
     FIRST_ROOM = 1 << 10,
     JOINED_BYTES = 8 << 10 /* pieces of no more than this in all share one record */
 };

@@ -65,7 +65,7 @@ static void names_parse_back(void **state)
         CHECK_EQUAL(parse_operation(am_op_name(op)), op);
     CHECK_TEXT(am_op_name(AM_SCALED_SUM), "scaled_sum");
     CHECK_TEXT(am_op_name(0), "invalid");
-    CHECK_TEXT(am_op_name(AM_MAXIMUM + 1), "invalid");
+    CHECK_TEXT(am_op_name(AM_CUSTOM + 1), "invalid");
 }
 
 static void other_spellings_parse(void **state)

@@ -24,7 +24,7 @@ static void kinds_have_names(void **state)
     CHECK_TEXT(am_kind_name(AM_ALL_REDUCE), "all_reduce");
     CHECK_TEXT(am_kind_name(AM_EXCHANGE), "exchange");
     CHECK_TEXT(am_kind_name(0), "invalid");
-    CHECK_TEXT(am_kind_name(AM_EXCHANGE + 1), "invalid");
+    CHECK_TEXT(am_kind_name(AM_EXCLUSIVE_SCAN + 1), "invalid");
     CHECK_TEXT(am_kind_name(-1), "invalid");
 }
 
