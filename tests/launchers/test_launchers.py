@@ -2,6 +2,7 @@
 
 import shlex
 import socket
+from array import array
 from pathlib import Path
 
 import pytest
@@ -117,13 +118,16 @@ def test_joining_through_mpi_on_two_hosts_needs_no_settings(hosts, mpi, tmp_path
     assert lines_of(job) == [f"rank {r} of 4: the ranks add up to 6" for r in range(4)]
 
 
-def test_the_solver_and_its_mpi_twin_give_the_same_bits(mpi, tmp_path):
+def test_the_solver_and_its_mpi_twin_find_one_solution(mpi, tmp_path):
     twin = tmp_path / "twin"
     build = [tool(f"mpicc.{mpi}"), "-O2", "-ffp-contract=off", ROOT / "bench/cg_mpi.c", "-o", twin]
     lines_of(start(*build))
     lines_of(start(*mpirun(mpi), "-n", 2, twin, 15, 1, tmp_path / "theirs"))
     lines_of(start(*mpirun(mpi), "-n", 2, BUILD / "bin/cg", 15, 1, tmp_path / "ours"))
-    assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes() != b""
+    ours, theirs = (array("d", (tmp_path / name).read_bytes()) for name in ("ours", "theirs"))
+    # Ours has exact dot products, so the last bits differ.
+    assert len(ours) == 15 * 15
+    assert ours.tolist() == pytest.approx(theirs.tolist(), rel=1e-10)
 
 
 def test_torchrun_needs_no_settings():
