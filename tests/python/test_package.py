@@ -32,8 +32,8 @@ def test_a_manylinux_wheel_has_renamed_libraries_with_their_licences():
     bundled = [path.name for path in PACKAGE.with_name("allmesh.libs").iterdir()]
     names = [re.fullmatch(r"(?:lib)?(\w+)-[0-9a-f]{8}\.so.*", name)[1] for name in bundled]
     licences = " ".join(path.name for path in (PACKAGE / "licences").iterdir())
-    assert {"sodium", "hwloc"} <= set(names)
-    assert [name for name in names if name not in licences] == []
+    assert {"sodium", "hwloc", "ssl"} <= set(names)
+    assert [name for name in names if name.replace("crypto", "openssl") not in licences] == []
 
 
 def test_it_needs_neither_pytorch_nor_numpy():
