@@ -83,6 +83,19 @@ static bool split_path(struct destination *destination, const char *path)
     return true;
 }
 
+/* Flushes its parent, if this user may read that, so that the new name lasts. */
+static bool make_lasting_folder(int at, const char *name)
+{
+    if (mkdirat(at, name, 0777) != 0)
+        return errno == EEXIST;
+    int parent = openat(at, ".", FOLDER);
+    if (parent >= 0) {
+        fsync(parent);
+        close(parent);
+    }
+    return true;
+}
+
 static bool make_path(struct destination *destination, const struct source_guard *guard)
 {
     char path[PATH_MAX], *rest = memcpy(path, destination->path, sizeof path);
@@ -91,7 +104,7 @@ static bool make_path(struct destination *destination, const struct source_guard
         int next = openat(at, *name ? name : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (next < 0 && errno == ENOENT && lies_in_source(guard, at))
             set_error(destination->error, "%s lies within SOURCE", destination->path);
-        else if (next < 0 && errno == ENOENT && (mkdirat(at, name, 0777) == 0 || errno == EEXIST))
+        else if (next < 0 && errno == ENOENT && make_lasting_folder(at, name))
             next = openat(at, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (next < 0)
             set_error_errno(destination->error, "cannot make the folder %s", destination->path);

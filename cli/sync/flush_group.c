@@ -10,6 +10,15 @@
 /* Bounds the time of a flush, and the room that older versions take meanwhile. */
 enum { GROUP_BYTES = 64 << 20 };
 
+/* After a failed write-back the cache may still show bytes that the disk lacks, which a rerun would
+ * take for good. */
+static void discard(struct destination *destination, size_t staging, const struct entry *entry)
+{
+    char name[PARTIAL_NAME_BYTES];
+    partial_name(entry, name);
+    unlinkat(destination->stagings[staging].folder, name, 0);
+}
+
 void group_add(struct flush_group *group, const struct entry *entry, int partial)
 {
     struct destination *destination = group->destination;
@@ -21,6 +30,7 @@ void group_add(struct flush_group *group, const struct entry *entry, int partial
         group->files[group->count] = partial;
     } else if (close(partial) != 0) {
         destination_cannot(destination, "write", entry);
+        discard(destination, staging, entry);
         return;
     }
     group->entries[group->count++] = entry;
@@ -65,8 +75,12 @@ void group_flush(struct flush_group *group)
                        : flush_each(group);
     for (size_t i = 0; i < group->count && i < GROUP_OPEN_FILES; i++)
         close(group->files[i]);
-    for (size_t i = 0; i < group->count && lasts; i++)
-        put_in_place(destination, group->entries[i]);
+    for (size_t i = 0; i < group->count; i++) {
+        if (lasts)
+            put_in_place(destination, group->entries[i]);
+        else
+            discard(destination, group->staging, group->entries[i]);
+    }
     group->flushed_whole |= whole;
     group->count = group->bytes = 0;
 }
@@ -80,11 +94,22 @@ static void flush_folder(struct destination *destination, int parent, const char
     close_file(&folder);
 }
 
-/* A syncfs also waits for what other programs wrote, so it is used only if it has been already. */
+static bool has_many_folders(const struct destination *destination)
+{
+    size_t count = 0;
+    for (const struct entry *entry = NULL; (entry = manifest_next(destination->manifest, entry));)
+        count += S_ISDIR(entry->mode);
+    return count > GROUP_OPEN_FILES;
+}
+
+/* A syncfs also waits for what other programs wrote, so it is used only if it has been already, or
+ * spares many flushes. */
 void flush_folders(const struct flush_group *group)
 {
     struct destination *destination = group->destination;
-    if (group->flushed_whole && destination->staging_count == 1) {
+    if (destination->staging_count == 1 &&
+        (group->flushed_whole ||
+         (destination->stagings->flushes_whole && has_many_folders(destination)))) {
         flush_file_system(destination, destination->stagings);
         return;
     }

@@ -139,11 +139,13 @@ static mode_t wanted_mode(const struct incoming_file *incoming)
                : mode;
 }
 
-static bool change_old_mode(struct incoming_file *incoming, mode_t mode)
+/* Opens it. A change of its mode would reach those names too. */
+static bool old_has_other_names(struct incoming_file *incoming)
 {
-    incoming->old = open_old(incoming->group->destination, incoming->entry);
-    return (incoming->old >= 0 && fchmod(incoming->old, mode) == 0) ||
-           cannot(incoming, "change the mode of");
+    struct stat status;
+    if (incoming->old < 0)
+        incoming->old = open_old(incoming->group->destination, incoming->entry);
+    return incoming->old >= 0 && fstat(incoming->old, &status) == 0 && status.st_nlink > 1;
 }
 
 static bool finish(struct incoming_file *incoming)
@@ -152,8 +154,13 @@ static bool finish(struct incoming_file *incoming)
     uint64_t size = incoming->entry->stamp.size;
     mode_t mode = wanted_mode(incoming);
     if (incoming->partial < 0 && !held->has_partial && S_ISREG(held->old_mode) &&
-        held->old_size == size)
-        return (held->old_mode & PERMISSIONS) == mode || change_old_mode(incoming, mode);
+        held->old_size == size) {
+        if ((held->old_mode & PERMISSIONS) == mode)
+            return true;
+        if (!old_has_other_names(incoming))
+            return (incoming->old >= 0 && fchmod(incoming->old, mode) == 0) ||
+                   cannot(incoming, "change the mode of");
+    }
     if (!start_partial(incoming) || !catch_up(incoming, size))
         return false;
     if (fchmod(incoming->partial, mode) != 0)

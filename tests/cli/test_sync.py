@@ -41,6 +41,20 @@ def stamps(folder):
     return {path: path.lstat().st_ctime_ns for path in [folder, *folder.rglob("*")]}
 
 
+def test_a_change_of_mode_does_not_go_through_a_hard_link(tmp_path):
+    source = write_files(tmp_path / "source", {"run": noise(100)})
+    sync(source, tmp_path / "to{rank}")
+    copy, snapshot = tmp_path / "to1/run", tmp_path / "snapshot"
+    os.link(copy, snapshot)
+    (source / "run").chmod(0o755)
+    assert sync(source, tmp_path / "to{rank}") == [0] * 2
+    assert copy.read_bytes() == noise(100)
+    assert (copy.stat().st_mode & stat.S_IXUSR, snapshot.stat().st_mode & stat.S_IXUSR) == (
+        0o100,
+        0,
+    )
+
+
 @pytest.mark.parametrize("link", ["memory", "tcp"])
 def test_a_folder_arrives_and_a_second_run_moves_nothing(source, tmp_path, link):
     (source / "nothing here").mkdir()
