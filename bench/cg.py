@@ -2,11 +2,10 @@
 """Races the solver examples/cg.c against its MPI twin, and prints a Markdown table."""
 
 import argparse
-import sys
 from statistics import median
 
 from compare import add_folder_options, preamble
-from programs import BenchError, Programs, output_of
+from programs import BenchError, Programs, exit_on_failure, output_of
 from scenarios import ALL_REDUCE, Library
 from tables import row, spread, three_digits
 
@@ -66,9 +65,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-r", "--rounds", type=int, default=9, help="runs of each (default: 9)")
     add_folder_options(parser)
-    try:
+    with exit_on_failure("cg.py"):
         race(parser.parse_args())
-    except (BenchError, OSError) as error:
-        sys.exit(f"cg.py: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)

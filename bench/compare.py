@@ -12,7 +12,7 @@ from pathlib import Path
 
 from chart import chart
 from hosts import can_make_hosts
-from programs import SOURCE, BenchError, Programs, allmesh_info
+from programs import SOURCE, BenchError, Programs, allmesh_info, exit_on_failure
 from scenarios import GROUPS, HEADLINES, SCENARIOS, Library, Scenario
 from tables import Round, headline_ratios, headline_table, table, targets_table
 from two_hosts import TwoHosts, two_hosts
@@ -139,9 +139,5 @@ def compare(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    try:
+    with exit_on_failure("compare.py"):
         compare(argument_parser().parse_intermixed_args())
-    except (BenchError, OSError) as error:
-        sys.exit(f"compare.py: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)

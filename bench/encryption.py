@@ -3,12 +3,11 @@
 OpenSSL's cipher, and prints a Markdown table."""
 
 import argparse
-import sys
 from pathlib import Path
 from statistics import median
 
 from compare import add_folder_options
-from programs import BenchError, Programs, allmesh_info, output_of, times_in
+from programs import BenchError, Programs, allmesh_info, exit_on_failure, output_of, times_in
 from tables import row, size_name, spread, three_digits
 
 SIZES = "8,1K,16K,256K,4M,64M"
@@ -58,9 +57,5 @@ if __name__ == "__main__":
     parser.add_argument("-r", "--rounds", type=int, default=9, help="runs of each (default: 9)")
     parser.add_argument("--allmesh", type=Path, metavar="PROGRAM", help="instead of building it")
     add_folder_options(parser)
-    try:
+    with exit_on_failure("encryption.py"):
         race(parser.parse_args())
-    except (BenchError, OSError) as error:
-        sys.exit(f"encryption.py: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)

@@ -6,7 +6,8 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import Distribution
@@ -46,6 +47,17 @@ OPEN_MPI_SETTINGS = {
 
 class BenchError(Exception):
     """A failure that is told in one message, with no traceback."""
+
+
+@contextmanager
+def exit_on_failure(program: str) -> Iterator[None]:
+    """Ends the program with a message in place of a traceback."""
+    try:
+        yield
+    except (BenchError, OSError) as error:
+        sys.exit(f"{program}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def output_of(command: Sequence[str | Path], settings: Mapping[str, str] | None = None) -> str:
