@@ -33,7 +33,7 @@ static void fail_link(struct am__link *link, int error)
 
 void am__report_alteration(struct am__service *service, int process)
 {
-    for (struct am__link *link = service->links; link; link = link->remote->next_registered) {
+    EACH_LINK (link, service) {
         int rank = am__rank_of_process(link, process);
         if (rank >= 0)
             publish(link, am__fail_altered(rank, link->rank));
@@ -45,7 +45,7 @@ static void report_refusal(struct am__service *service, int process)
 {
     struct am__text refusal = {0};
     am__append(&refusal, "%s", am__last_error());
-    for (struct am__link *link = service->links; link; link = link->remote->next_registered) {
+    EACH_LINK (link, service) {
         int rank = am__rank_of_process(link, process);
         if (rank >= 0)
             publish(link, am__fail(AM_ERR_MISMATCH, "rank %d was refused by rank %d at %s",
@@ -55,7 +55,7 @@ static void report_refusal(struct am__service *service, int process)
 
 void am__fail_links(struct am__service *service, int error)
 {
-    for (struct am__link *link = service->links; link; link = link->remote->next_registered)
+    EACH_LINK (link, service)
         fail_link(link, error);
 }
 

@@ -51,8 +51,10 @@ am_status am__cm_open(struct am__connection_manager *manager, const char *secret
     if (manager->poller < 0)
         return am__fail_errno("cannot open an epoll set");
     AM__TRY(am__make_key(secret, &manager->key));
+    if (!encrypts)
+        return AM_OK;
     struct am__key key = am__key_for_tls(&manager->key);
-    return encrypts ? am__tls_load(&manager->tls, key.bytes) : AM_OK;
+    return am__tls_load(&manager->tls, key.bytes);
 }
 
 am_status am__cm_listen(struct am__connection_manager *manager, struct am__address *address,

@@ -14,10 +14,6 @@
 static const struct am__loss timed_out = {AM__UNREACHABLE, ETIMEDOUT, AM__BROKEN};
 static const struct am__loss was_reset = {AM__RESET, ECONNRESET, AM__BROKEN};
 
-#define EACH_LINK(link, service)                              \
-    for (struct am__link * (link) = (service)->links; (link); \
-         (link) = (link)->remote->next_registered)
-
 void am__monitor(struct am__network *network, int process, bool again)
 {
     struct am__service *service = (struct am__service *)network;

@@ -76,7 +76,7 @@ static int64_t run_timers(struct am__service *service)
     int64_t losses = am__report_losses(service, now);
     next = silences < next ? silences : next;
     next = losses < next ? losses : next;
-    for (struct am__link *link = service->links; link; link = link->remote->next_registered) {
+    EACH_LINK (link, service) {
         int64_t due = am__gossip_timers(link, now);
         next = due < next ? due : next;
     }

@@ -45,6 +45,10 @@ void am__service_release(struct am__service *service);
 
 /* The rest is private to the service's own files, and needs the lock. */
 
+#define EACH_LINK(link, service)                              \
+    for (struct am__link * (link) = (service)->links; (link); \
+         (link) = (link)->remote->next_registered)
+
 enum am__event { AM__WAKEUP_EVENT, AM__CM_EVENT, AM__CONTROL_EVENT, AM__DATA_EVENT };
 
 static inline uint64_t am__tag(enum am__event event, uint64_t value)

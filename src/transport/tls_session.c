@@ -178,11 +178,8 @@ int am__tls_handshake(struct am__tls *tls)
     return result < 0 ? fail_session(tls, EBADMSG) : result ? 1 : fail_with(tls->error);
 }
 
-static bool encrypt_batch(struct am__tls *tls, const struct iovec *pieces, int count)
+static bool encrypt_batch(struct am__tls *tls, const struct iovec *pieces, int count, size_t total)
 {
-    size_t total = 0;
-    for (int i = 0; i < count; i++)
-        total += pieces[i].iov_len;
     if (count > 1 && total && total <= JOINED_BYTES) {
         char joined[JOINED_BYTES];
         for (int i = 0; i < count; tls->held += pieces[i++].iov_len)
@@ -202,14 +199,14 @@ ssize_t am__tls_send(struct am__tls *tls, const struct iovec *pieces, int count)
 {
     if (tls->failure)
         return fail_with(tls->failure);
-    if (!tls->held && !encrypt_batch(tls, pieces, count))
+    size_t offered = 0;
+    for (int i = 0; i < count; i++)
+        offered += pieces[i].iov_len;
+    if (!tls->held && !encrypt_batch(tls, pieces, count, offered))
         return fail_session(tls, ENOMEM);
     int error = flush(tls);
     if (error)
         return fail_with(error);
-    size_t offered = 0;
-    for (int i = 0; i < count; i++)
-        offered += pieces[i].iov_len;
     size_t sent = am__min(tls->held, offered);
     tls->held -= sent;
     return (ssize_t)sent;
