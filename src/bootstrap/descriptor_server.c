@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
-#include "fault/failure_state.h"
 #include "os/unix_socket.h"
 
 /* In every version both packets begin with the version, and the reply goes on with the outcome. */
@@ -107,7 +106,7 @@ static am_status admit(struct am__descriptor_server *server, const struct hello 
     if (status == AM_OK)
         server->taken[hello->rank] = true;
     else if (server->link)
-        am__report_failure(server->link, status, 0, "", 0);
+        am__fail_join(server->link, status);
     else
         am__outcome_set(server->error, status);
     return status;
@@ -132,7 +131,7 @@ static bool serve_client(struct am__descriptor_server *server, int index)
     if (received < 0 && errno == EAGAIN)
         return false;
     if (rank && server->link && !atomic_load(&server->link->members[rank].arrived))
-        am__report_failure(server->link, am__fail_lost(rank), 0, "", 0);
+        am__fail_join(server->link, am__fail_lost(rank));
     bool will_use_tcp = hello.uses_network && !server->link && !server->error->status;
     if (rank || received <= 0 || will_use_tcp)
         return true;
@@ -152,7 +151,7 @@ static void accept_client(struct am__descriptor_server *server)
 {
     int client = am__unix_accept(server->sockets[0].fd);
     if (client < 0 && server->link && (errno == EMFILE || errno == ENFILE))
-        am__report_failure(server->link, am__fail_errno("rank 0 cannot accept a rank"), 0, "", 0);
+        am__fail_join(server->link, am__fail_errno("rank 0 cannot accept a rank"));
     if (client < 0)
         return;
     /* Silent clients cannot fill the table: the oldest goes, and connects again if it is a rank. */
@@ -170,7 +169,7 @@ static void check_beacons(struct am__descriptor_server *server)
     server->next_check = am__now() + CHECK_INTERVAL;
     for (int rank = 1; rank < config->size; rank++)
         if (!server->taken[rank] && has_left(config, rank))
-            am__report_failure(server->link, am__fail_lost(rank), 0, "", 0);
+            am__fail_join(server->link, am__fail_lost(rank));
 }
 
 void am__server_step(struct am__descriptor_server *server, int64_t until)

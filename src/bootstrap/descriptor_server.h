@@ -3,8 +3,8 @@
 #pragma once
 
 #include "bootstrap/settings.h"
+#include "fault/failure_state.h"
 #include "os/socket.h"
-#include "transport/link.h"
 
 enum { AM__MOST_CLIENTS = 64 };
 
@@ -39,6 +39,12 @@ am_status am__check_no_server(const struct am__bootstrap_config *config);
  * to it shares its host, and can tell when it has left. */
 #define AM__BEACON_NAME(identity) am__beacon_name(identity, (char[32]){0})
 const char *am__beacon_name(uint64_t identity, char name[32]);
+
+/* Gives this thread's error to every rank of the link that is still joining. */
+static inline void am__fail_join(struct am__link *link, am_status status)
+{
+    am__report_failure(link, status, 0, "", 0);
+}
 
 /* These errors are the TCP all-gather's too. The second is rank 0's check of what a rank, or its
  * proxy, says of it. */

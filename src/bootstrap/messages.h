@@ -27,7 +27,7 @@ struct am__rank_info {
             bool has_secret, encrypts;
             uint64_t fresh_secret[4]; /* only through the program's own all-gather */
         };
-        char reserved[512 - sizeof(struct am__message_header) + 128];
+        char reserved[640 - sizeof(struct am__message_header)];
     };
 };
 _Static_assert(sizeof(struct am__rank_info) == 640, "the same in every version");

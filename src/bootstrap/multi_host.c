@@ -156,11 +156,11 @@ static am_status fill_peer_info(struct job *job)
 }
 
 /* Ranks that reach each other's beacons can pass a descriptor, and so share memory. */
-static am_status find_hosts(struct job *job)
+static am_status find_hosts(struct job *job, am_status status)
 {
     job->beacon = am__unix_listen(AM__BEACON_NAME(job->identity));
     AM__TRY(exchange_rank_info(job, job->beacon < 0 ? am__fail_errno("cannot open a Unix socket")
-                                                    : check_encryption(job->config)));
+                                                    : status));
     int first = 0;
     while (first < job->config->rank &&
            !am__unix_is_listening(AM__BEACON_NAME(job->ranks[first].identity)))
@@ -241,9 +241,10 @@ static am_status exchange_addresses(struct job *job)
     return status;
 }
 
-static am_status exchange_all(struct job *job)
+/* A bad status goes with this thread's error, and is told to all ranks. */
+static am_status exchange_all(struct job *job, am_status status)
 {
-    AM__TRY(find_hosts(job));
+    AM__TRY(find_hosts(job, status));
     return job->one_host ? AM_OK : exchange_addresses(job);
 }
 
@@ -258,7 +259,7 @@ static am_status exchange_over_tcp(struct job *job)
     job->tcp = &tcp;
     am_status status = am__tcp_gather_open(&tcp, config, &job->service->manager);
     if (status == AM_OK)
-        status = exchange_all(job);
+        status = exchange_all(job, AM_OK);
     am__tcp_gather_close(&tcp, status);
     job->tcp = NULL;
     return status;
@@ -322,7 +323,8 @@ static am_status span_hosts(struct job *job, struct am__link *link, const struct
 static am_status join(struct job *job, struct am__link *link)
 {
     const struct am__bootstrap_config *config = job->config;
-    AM__TRY(config->all_gather ? exchange_all(job) : exchange_over_tcp(job));
+    AM__TRY(config->all_gather ? exchange_all(job, check_encryption(config))
+                               : exchange_over_tcp(job));
     struct am__subgroup world = {.rank = config->rank, .size = config->size};
     if (job->one_host)
         return join_host(job, link, &world);
@@ -353,15 +355,15 @@ am_status am__bootstrap_multi_host(struct am__link *link, const struct am__boots
     return status;
 }
 
-/* A rank that has refused another may see no more of it than that it has gone. */
+/* A rank that has refused another may see no more of it than that it has gone. Before the service
+ * thread runs, the root of the TCP all-gather gives this hint itself, so that all ranks get it. */
 static am_status mention_wrong_secret(struct am__service *service, am_status status)
 {
     pthread_mutex_lock(&service->network.lock);
     bool has_refused = service->running && service->manager.saw_wrong_secret;
     pthread_mutex_unlock(&service->network.lock);
     return has_refused && status != AM_ERR_MISMATCH
-               ? am__fail(status, "%s; a caller had another secret (ALLMESH_SECRET)",
-                          am__last_error())
+               ? am__fail(status, "%s" AM__WRONG_SECRET_HINT, am__last_error())
                : status;
 }
 

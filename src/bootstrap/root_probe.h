@@ -14,6 +14,6 @@ struct am__probe {
     int64_t started, unanswered_since, last_step;
 };
 
-/* To be called often; it never blocks. Fails with the reason once waiting is pointless. */
+/* To be called often. Fails with the reason once waiting is pointless. */
 am_status am__probe_step(struct am__probe *probe, const struct am__bootstrap_config *config,
                          const struct am__addresses *addresses);

@@ -26,7 +26,7 @@ static void report_absent(struct am__link *link, int64_t waited)
     for (int rank = 0; rank < link->size && !anyone_absent; rank++)
         suspects[rank] = !atomic_load(&link->members[rank].ready);
     am__blame(link, suspects, waited, AM__NEVER);
-    am__report_failure(link, AM_ERR_TIMEOUT, 0, "", 0);
+    am__fail_join(link, AM_ERR_TIMEOUT);
 }
 
 /* Checks liveness, interruption and the deadline; false after any failure of the link. */
@@ -37,7 +37,7 @@ static bool may_keep_waiting(struct am__link *link, const struct am__bootstrap_c
     if (now >= *next) {
         am__share_liveness_check(link, now);
         if (am__check_interruption(&config->interruption, config->rank) != AM_OK)
-            am__report_failure(link, AM_ERR_ABORTED, 0, "", 0);
+            am__fail_join(link, AM_ERR_ABORTED);
         *next = now + CHECK_INTERVAL;
     }
     if (now >= deadline)
@@ -68,8 +68,7 @@ static am_status await_all(struct am__link *link, const struct am__bootstrap_con
 {
     am_status status = am__link_back(link);
     if (status != AM_OK)
-        am__report_failure(link, am__fail(status, "rank %d %s", link->rank, am__last_error()), 0,
-                           "", 0);
+        am__fail_join(link, am__fail(status, "rank %d %s", link->rank, am__last_error()));
     if (am__has_failed(link, AM__ANY_CALL))
         return am__fail_with_cause(link, 0);
     atomic_store(&link->members[link->rank].ready, true);

@@ -160,7 +160,7 @@ static void blame_absent(struct am__tcp_gather *tcp)
     am__append_ranks(&text, absent, tcp->config->size);
     am__append(&text, " to call %s", tcp->config->job);
     if (tcp->manager->saw_wrong_secret)
-        am__append(&text, "; a caller had another secret (ALLMESH_SECRET)");
+        am__append(&text, AM__WRONG_SECRET_HINT);
     fail(tcp, am__fail(AM_ERR_TIMEOUT, "waited %g s for %s", (double)tcp->config->timeout / 1e9,
                        text.chars));
 }

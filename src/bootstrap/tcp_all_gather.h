@@ -5,6 +5,8 @@
 #include "bootstrap/descriptor_server.h"
 #include "net/connection_manager.h"
 
+#define AM__WRONG_SECRET_HINT "; a caller had another secret (ALLMESH_SECRET)"
+
 struct am__tcp_gather {
     const struct am__bootstrap_config *config;
     struct am__connection_manager *manager;

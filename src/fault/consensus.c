@@ -307,8 +307,7 @@ am_status am__consensus_begin(struct am__link *link)
 {
     struct am__gossip *gossip = link->remote->gossip;
     gossip->tally = calloc(1, sizeof *gossip->tally);
-    if (!gossip->tally)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(gossip->tally);
     gossip->tally->candidacy = AM__NEVER;
     gossip->tally->retry = FIRST_RETRY;
     gossip->is_shrinking = true;

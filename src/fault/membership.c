@@ -16,8 +16,7 @@ am_status am__enter(struct am__link *link)
     if (!link->remote)
         return AM_OK;
     struct am__gossip *gossip = link->remote->gossip = malloc(sizeof *gossip);
-    if (!gossip)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(gossip);
     *gossip =
         (struct am__gossip){.known = {.failed_from = AM__NO_CALL, .first_leaver = AM__NO_LEAVER},
                             .send_at = AM__NEVER,

@@ -1,6 +1,7 @@
 /* Handles connection events on the service thread: admits incoming connections, attaches each
  * authenticated socket to its communicator, and reports failed dials to the failure detector. */
 #include <errno.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "fault/absorption.h"
@@ -15,42 +16,36 @@ enum { MOST_REFUSALS = 16 };
 /* A dial outlasts any outage that a connection would. */
 #define DIALING_TIME (6 * AM__SECOND)
 
-/* With this thread's error. The service thread cannot use am__report_failure, whose lock is taken
- * before the service's. */
-static void publish(struct am__link *link, am_status status)
+/* The service thread cannot use am__report_failure, whose lock is taken before the service's. */
+AM__PRINTF(3, 4)
+static void publish(struct am__link *link, am_status status, const char *format, ...)
 {
     struct am__cause cause = {.status = status};
-    snprintf(cause.text, sizeof cause.text, "%.*s", (int)sizeof cause.text - 1, am__last_error());
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause.text, sizeof cause.text, format, arguments);
+    va_end(arguments);
     am__adopt_cause(link, &cause, am__next_collective(link));
     am__publish_failure(link);
 }
 
 static void fail_link(struct am__link *link, int error)
 {
-    publish(link, am__fail(AM_ERR_SYSTEM, "rank %d cannot open a connection: %s", link->rank,
-                           error == EADDRNOTAVAIL ? "no local port is free" : strerror(error)));
+    publish(link, AM_ERR_SYSTEM, "rank %d cannot open a connection: %s", link->rank,
+            error == EADDRNOTAVAIL ? "no local port is free" : strerror(error));
 }
 
-void am__report_alteration(struct am__service *service, int process)
+void am__report_alteration(struct am__link *link, int rank)
 {
-    EACH_LINK (link, service) {
-        int rank = am__rank_of_process(link, process);
-        if (rank >= 0)
-            publish(link, am__fail_altered(rank, link->rank));
-    }
+    am_status status = am__fail_altered(rank, link->rank);
+    publish(link, status, "%s", am__last_error());
 }
 
 /* This thread's error is the refusal. */
-static void report_refusal(struct am__service *service, int process)
+static void report_refusal(struct am__link *link, int rank)
 {
-    struct am__text refusal = {0};
-    am__append(&refusal, "%s", am__last_error());
-    EACH_LINK (link, service) {
-        int rank = am__rank_of_process(link, process);
-        if (rank >= 0)
-            publish(link, am__fail(AM_ERR_MISMATCH, "rank %d was refused by rank %d at %s",
-                                   link->rank, rank, refusal.chars));
-    }
+    publish(link, AM_ERR_MISMATCH, "rank %d was refused by rank %d at %s", link->rank, rank,
+            am__last_error());
 }
 
 void am__fail_links(struct am__service *service, int error)
@@ -182,7 +177,7 @@ static bool dial_failed(void *owner, const struct am__dial_failure *failure)
         return true;
     bool has_vanished = is_refused && peer->reached && !peer->control.count;
     if (wanted && failure->status == AM_ERR_MISMATCH)
-        report_refusal(service, failure->process);
+        am__for_links_with(service, failure->process, report_refusal);
     if (lacks_descriptors || (wanted && error == EADDRNOTAVAIL))
         am__fail_links(service, error);
     else if (wanted)

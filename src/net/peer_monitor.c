@@ -7,7 +7,7 @@
 #include "net/service_thread.h"
 
 /* Time for what a process said last, and the data that it sent, to arrive by other ways; and for a
- * neighbour's word that it exited, which a failed call to it cannot tell from a firewall. */
+ * neighbour's word that it exited, which a failed dial cannot tell from a firewall. */
 #define FINAL_MESSAGES_TIME (300 * AM__MILLISECOND)
 #define CORROBORATION_TIME (600 * AM__MILLISECOND)
 
@@ -100,11 +100,7 @@ void am__add_control_socket(struct am__service *service, const struct am__new_co
     if (service->said_goodbye) /* or the end of this connection would tell of a death */
         am__send_control(&service->network, process,
                          &(struct am__control_message){.kind = AM__GOODBYE});
-    EACH_LINK (link, service) {
-        int rank = am__rank_of_process(link, process);
-        if (rank >= 0)
-            am__rank_connected(link, rank);
-    }
+    am__for_links_with(service, process, am__rank_connected);
 }
 
 /* Returns the error that stopped it. */
@@ -146,7 +142,7 @@ void am__read_control(struct am__service *service, int process, int index)
     if (error == EAGAIN)
         return;
     if (error == EBADMSG)
-        am__report_alteration(service, process);
+        am__for_links_with(service, process, am__report_alteration);
     control->hung_up |= error == ESHUTDOWN;
     bool by_peer = error == ESHUTDOWN || error == ECONNRESET;
     /* Its last messages may yet come on the other connection, so that one must end too. */
@@ -180,11 +176,7 @@ void am__lose_peer(struct am__service *service, int process, struct am__loss los
                     am__now() + (loss.kind == AM__BROKEN && loss.state != AM__UNREACHABLE
                                      ? FINAL_MESSAGES_TIME
                                      : CORROBORATION_TIME));
-    EACH_LINK (link, service) {
-        int rank = am__rank_of_process(link, process);
-        if (rank >= 0)
-            am__suspect_rank(link, rank);
-    }
+    am__for_links_with(service, process, am__suspect_rank);
 }
 
 /* The kernel's keep-alive is not enough, as it sends no probes while a message is on its way. */

@@ -33,6 +33,16 @@ int am__rank_of_process(const struct am__link *link, int process)
     return rank;
 }
 
+void am__for_links_with(const struct am__service *service, int process,
+                        void (*function)(struct am__link *link, int rank))
+{
+    EACH_LINK (link, service) {
+        int rank = am__rank_of_process(link, process);
+        if (rank >= 0)
+            function(link, rank);
+    }
+}
+
 static void handle(struct am__service *service, uint64_t tag)
 {
     enum am__event event = tag >> 62;
@@ -160,8 +170,7 @@ am_status am__service_create(int self, int size, const char *secret, bool encryp
                                                ask_to_absorb, transport,       am__need_peer,
                                                am__monitor,   am__is_lost,     am__send_control};
     struct am__service *service = *result = malloc(sizeof *service);
-    if (!service)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(service);
     *service = (struct am__service){.network = {.ops = &ops, .name = "tcp", .encrypts = encrypts},
                                     .self = self,
                                     .holders = 1,
@@ -171,8 +180,7 @@ am_status am__service_create(int self, int size, const char *secret, bool encryp
     AM__TRY(am__cm_open(&service->manager, secret, encrypts, identity));
     service->manager.most_callers = 2 * size; /* each process, for control messages and for data */
     service->peers = calloc((size_t)size, sizeof *service->peers);
-    if (!service->peers)
-        return am__fail(AM_ERR_MEMORY, "out of memory");
+    AM__CHECK_ALLOC(service->peers);
     service->size = size;
     return AM_OK;
 }

@@ -65,6 +65,9 @@ void am__wake_service(struct am__service *service);
 struct am__link *am__find_link(const struct am__service *service, uint64_t id);
 /* A process's rank in a link, or -1 if it is no member. */
 int am__rank_of_process(const struct am__link *link, int process);
+/* Calls the function for each link that the process is in, with its rank there. */
+void am__for_links_with(const struct am__service *service, int process,
+                        void (*function)(struct am__link *link, int rank));
 
 /* In peer_monitor.c. */
 void am__need_peer(struct am__network *network, struct am__link *link, int peer);
@@ -83,6 +86,6 @@ int64_t am__report_losses(struct am__service *service, int64_t now);
 /* In connection_events.c. */
 extern const struct am__cm_ops am__service_cm_ops;
 void am__fail_links(struct am__service *service, int error);
-/* Fails the links that the process is in. */
-void am__report_alteration(struct am__service *service, int process);
+/* Fails the link, as encrypted bytes from the rank were altered on the way. */
+void am__report_alteration(struct am__link *link, int rank);
 void am__connect_data(struct am__service *service, struct am__connection *conn);
