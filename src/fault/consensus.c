@@ -11,13 +11,13 @@ enum { PROPOSES = 1, NO_QUORUM = 2, COORDINATOR = 4, ROUND = COORDINATOR * 2 * A
 
 /* In a split network every part has a coordinator. If each dialed all ranks, the network's return
  * would open O(N^2) connections. Only one part can be a majority. */
-enum { MOST_CALLED_BY_A_MINORITY = 32 };
+enum { MOST_DIALED_BY_A_MINORITY = 32 };
 
 #define STAGGER (50 * AM__MILLISECOND) /* over all ranks, so that one candidate comes first */
 #define BALLOT_SPACING (100 * AM__MILLISECOND) /* so that losses close together share a ballot */
 #define FIRST_RETRY (2 * AM__SECOND)
 #define SILENT_COORDINATOR (3 * AM__SECOND)
-#define CALLING_UP (500 * AM__MILLISECOND) /* until ranks that have not answered are dialed */
+#define DIALING_DELAY (500 * AM__MILLISECOND) /* until ranks that have not answered are dialed */
 #define REDIAL_INTERVAL AM__SECOND
 #define SHORTEST_QUIET (250 * AM__MILLISECOND)
 #define LONGEST_QUIET AM__SECOND
@@ -184,8 +184,8 @@ static int golden_step(int size)
     return step;
 }
 
-/* Dials ranks that have not voted, as they may have gone together with all who watched them. */
-static void call_up(struct am__link *link, int most)
+/* Ranks that have not voted may have gone together with all who watched them. */
+static void dial_silent_ranks(struct am__link *link, int most)
 {
     int step = golden_step(link->size);
     for (int i = 1; i < link->size && most; i++) {
@@ -229,8 +229,9 @@ static am_status coordinate(struct am__link *link, const struct am__agreement *s
     struct am__gossip *gossip = link->remote->gossip;
     struct am__tally *tally = gossip->tally;
     struct verdict verdict = read_votes(link);
-    if (now - tally->started > CALLING_UP)
-        call_up(link, 2 * verdict.answered > link->size ? link->size : MOST_CALLED_BY_A_MINORITY);
+    if (now - tally->started > DIALING_DELAY)
+        dial_silent_ranks(link, 2 * verdict.answered > link->size ? link->size
+                                                                  : MOST_DIALED_BY_A_MINORITY);
     /* The votes must have stopped coming for this long before a rank without one is left out. */
     int64_t quiet = am__clamp(setup->patience / 2, SHORTEST_QUIET, LONGEST_QUIET);
     int64_t end = setup->start + setup->patience, age = now - tally->started;

@@ -77,8 +77,7 @@ static void announce_departure(struct am__link *link)
 {
     struct am__gossip *gossip = am__lock_gossip(link);
     struct am__rank_set neighbours = {0};
-    am__publish_failure(
-        link); /* which another rank of this host may have found, and not told yet */
+    am__publish_failure(link); /* another rank of this host may not have told of it yet */
     am__mark_left(link, link->rank);
     gossip->known.first_leaver = atomic_load(&link->control->first_leaver);
     am__add_rank(&gossip->known.left, link->rank);

@@ -381,7 +381,7 @@ static int64_t step_accepting(struct am__connection_manager *manager, int64_t no
 
 int64_t am__cm_step(struct am__connection_manager *manager)
 {
-    /* One event at a time, as handling one may end other greetings. */
+    /* One event at a time, as handling one may end other handshakes. */
     struct epoll_event event;
     for (int i = 0; i < EVENTS_PER_STEP && am__poller_wait(manager->poller, &event, 1, 0) == 1;
          i++) {

@@ -51,8 +51,8 @@ struct am__connection_manager {
     int64_t paused_until;
     struct am__node dials, incoming;
     int incoming_count;
-    int most_callers; /* real ones at once; with less room they would push each other out for ever
-                       */
+    /* Ranks that may dial at once. With room for fewer, they would push each other out for ever. */
+    int most_callers;
 };
 
 am_status am__cm_open(struct am__connection_manager *manager, const char *secret, bool encrypts,

@@ -18,8 +18,8 @@ struct am__mapping {
     uint64_t range; /* its handle, which other processes can map it by */
     uint64_t offset;
     size_t bytes;
-    uint64_t
-        owner_comm; /* for am_alloc memory, the range of the communicator that made it; else 0 */
+    /* For am_alloc memory, the range of the communicator that made it; else 0. */
+    uint64_t owner_comm;
     int holders;
     struct am__mapping *next;
 };

@@ -194,8 +194,7 @@ static am_status back_areas(struct am__link *link, int first, int count, bool su
     return AM_OK;
 }
 
-/* Only leaders post summaries. A rank that joins on one host does not know yet whether it is one.
- */
+/* Only leaders post summaries. A rank that joins on one host cannot tell yet if it will lead. */
 am_status am__link_back(struct am__link *link)
 {
     return back_areas(link, link->local_rank, 1,

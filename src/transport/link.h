@@ -63,7 +63,7 @@ struct am__link {
     struct am__segment_desc desc;
     int local_rank; /* among those of this host */
     int *locals;    /* the ranks of this host, in order */
-    /* Those of the ranks whose doorbells a slot to everyone rings, for each such channel. */
+    /* For each channel to everyone, the ranks whose doorbells a published slot rings. */
     struct am__rank_range {
         int first, end;
     } wakes[AM__MULTICAST + 1];

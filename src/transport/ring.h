@@ -47,7 +47,7 @@ struct am__writer {
     uint64_t limit;    /* the count that it may reach before asking again */
     uint64_t reserved; /* slots below this have been handed out, and keep their buffers */
     uint64_t swapped;  /* slots below this have had a buffer from am__recycle_buffer */
-    size_t uncached;   /* the smallest chunk that gets non-temporal stores, if it has not */
+    size_t uncached;   /* the smallest chunk that gets non-temporal stores, in an unswapped slot */
     const struct am__local_member *reader; /* if there is just one, which may dirty lines */
 };
 

@@ -70,13 +70,13 @@ static void differing_secrets_never_connect(struct rank *self)
     CHECK_BELOW(now() - start, 1);
 }
 
-/* In every version, a card starts with the version. */
+/* In every version, a rank's message starts with the version. */
 static int gather_as_version_1000(const void *in, void *out, size_t bytes, void *context)
 {
-    char card[TABLE_BYTES];
-    memcpy(card, in, bytes);
-    memcpy(card, &(int32_t){1000}, sizeof(int32_t));
-    return all_gather(card, out, bytes, context);
+    char message[TABLE_BYTES];
+    memcpy(message, in, bytes);
+    memcpy(message, &(int32_t){1000}, sizeof(int32_t));
+    return all_gather(message, out, bytes, context);
 }
 
 static void another_version_is_refused(struct rank *self)

@@ -29,12 +29,13 @@ enum reaction fuzz_control_messages(const uint8_t *input, size_t bytes)
     bytes = am__min(bytes, MOST_BYTES);
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     CHECK_EQUAL(write(ends[1], input, bytes), bytes);
-    struct am__control_connection post = {.sockets = {ends[0]}, .count = 1};
+    struct am__control_connection control = {.sockets = {ends[0]}, .count = 1};
 
     struct stream_double *job = double_open((struct scenario){.size = RANKS, .ranks_per_host = 2});
     am_comm *comm = double_comm(job, 0);
 
-    for (struct am__control_message message; !(error = am__control_receive(&post, 0, &message));) {
+    for (struct am__control_message message;
+         !(error = am__control_receive(&control, 0, &message));) {
         am__lock_gossip(&comm->link);
         am__receive_message(&comm->link, &message, 2);
         am__unlock_gossip(&comm->link);
@@ -43,7 +44,7 @@ enum reaction fuzz_control_messages(const uint8_t *input, size_t bytes)
     CHECK(error == EAGAIN || error == EPROTO);
     draw_conclusions(comm);
     double_close(job);
-    free(post.partial[0].bytes);
+    free(control.partial[0].bytes);
     close(ends[0]);
     close(ends[1]);
     return was_news ? ACCEPTED : error == EPROTO ? REFUSED : STILL_WAITING;

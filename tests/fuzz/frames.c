@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "fuzz/stream_double.h"
 #include "fuzz/targets.h"
 #include "support/contiguous_case.h"

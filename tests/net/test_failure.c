@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "support/placement.h"
 #include "support/traffic.h"
 
 #define DEADLINE 0.3

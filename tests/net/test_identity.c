@@ -1,6 +1,5 @@
 /* A connection or control message counts only if it comes from a member of the communicator that it
- * names.
- */
+ * names. */
 #include "comm/comm.h"
 #include "net/service_thread.h"
 #include "support/contiguous_case.h"

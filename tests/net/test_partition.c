@@ -124,7 +124,7 @@ static void all_go_on_once_the_network_is_back(struct rank *self)
     am_comm_destroy(shrunk);
 }
 
-/* Destroying a group sends a notice into the void, which must not start the wait afresh. */
+/* Destroying a group sends a control message over the cut, which must not start the wait afresh. */
 static void cut_and_then_told_something(struct rank *self)
 {
     am_comm *group = split(self->comm, 0, 0);

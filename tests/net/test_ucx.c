@@ -1,5 +1,4 @@
-/* The UCX module's streams, over UCX's tcp transport on loopback. */
-#include <dirent.h>
+/* The UCX module by itself, over UCX's tcp transport on loopback: its streams, and its start. */
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include "net/ucx_rig.h"
 #include "support/clock.h"
 #include "support/rng.h"
+#include "support/usage.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
@@ -405,17 +405,6 @@ static void keep_own_signals(struct side *side)
 TEST(the_programs_signals_stay_its_own)
 {
     run_sides(keep_own_signals, keep_own_signals, 0);
-}
-
-static int count_entries(const char *path)
-{
-    int count = 0;
-    DIR *folder = opendir(path);
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
 }
 
 static void restart(struct side *side)

@@ -1,4 +1,5 @@
-/* Two forked processes, each with the UCX module and a socket pair in place of each TCP line. */
+/* Two forked processes, each with the UCX module. A line is a socket pair that stands in for the
+ * TCP connection on which the two ends of a stream have met. */
 #pragma once
 
 #include <dlfcn.h>
@@ -20,7 +21,7 @@
 
 enum { LINES = 4, PATIENCE_SECONDS = 60 };
 
-/* The test's bell is an eventfd, so that one poll can watch it and the line. */
+/* The test's doorbell is an eventfd, so that one poll can watch it and the line. */
 struct end {
     struct am__stream line;
     struct am__stream *stream;
@@ -61,7 +62,7 @@ static inline void ring(am__doorbell *doorbell)
     eventfd_write(((struct end *)((char *)doorbell - offsetof(struct end, doorbell)))->rings, 1);
 }
 
-/* Whether the bell rang in time. No nap covers up for a lost wake. */
+/* Whether the doorbell rang in time. No nap covers up for a lost wake. */
 static inline bool wakes_within(struct end *end, bool receiving, bool sending, int milliseconds)
 {
     end->stream->ops->arm(end->stream, receiving, sending);

@@ -1,5 +1,4 @@
 /* Structs begin with their own size, so a program may be older or newer than the library. */
-#include "support/calls.h"
 #include "support/job.h"
 
 static void zero_stands_for_the_first_release(struct rank *self)

@@ -20,8 +20,7 @@ struct outbound {
 
 struct inbound {
     struct am__node ready;
-    struct am__node
-        out_of_order; /* in order, but behind a gap: small messages overtake large ones */
+    struct am__node out_of_order; /* sorted, behind a gap: small messages overtake large ones */
     uint64_t arrived;
     uint64_t used, read, freed, reported; /* room; what is absorbed is freed before it is read */
     bool absorbing;

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <link.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 

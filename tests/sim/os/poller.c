@@ -8,8 +8,7 @@
 
 struct poller {
     struct file file;
-    struct am__node
-        candidates; /* the watches that have been ready since they were last looked at */
+    struct am__node candidates; /* the watches that have been ready since the last look */
 };
 
 struct watch {

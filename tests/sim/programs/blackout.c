@@ -1,7 +1,7 @@
 /* All hosts lose their routes for so long that each has a coordinator of its own. When the network
  * is back, these must not each connect to every rank. */
+#include "sim/job.h"
 #include "sim/programs/programs.h"
-#include "sim/programs/work.h"
 
 enum { RANKS_PER_HOST = 4 };
 

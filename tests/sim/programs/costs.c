@@ -92,7 +92,7 @@ static void run_power_loss(int rank, am_comm *world)
     lose_rank(rank, world, true);
 }
 
-/* All ranks abort at once on odd seeds, which must not multiply the notices. */
+/* All ranks abort at once on odd seeds, which must not multiply the messages. */
 static void run_abort(int rank, am_comm *world)
 {
     settle_and_meet(begin);

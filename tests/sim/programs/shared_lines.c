@@ -5,7 +5,6 @@
  *
  * The seed picks am_all_reduce or am_run, and whether waiting ranks poll or sleep at once. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "sim/job.h"
 #include "sim/kernel/access_trap.h"

@@ -1,6 +1,6 @@
 /* One rank is cut off while the others shrink. The network returns as they leave, so that all it
  * hears of them is their goodbyes. It must not take those for proof that nobody has gone on. */
-#include "sim/programs/cuts.h"
+#include "sim/job.h"
 #include "sim/programs/programs.h"
 
 static struct cut cut;
