@@ -67,6 +67,15 @@ static bool holds_partials(const struct staging *staging)
     return holds;
 }
 
+/* A sync that ends unlinks its lock file, and a lock on that file then keeps nobody out. */
+static bool is_lock_current(const struct staging *staging)
+{
+    struct stat held, named;
+    return fstat(staging->lock, &held) == 0 &&
+           fstatat(staging->folder, LOCK_NAME, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+           held.st_ino == named.st_ino;
+}
+
 /* The lock ends with its process. */
 bool staging_lock(struct staging *staging)
 {
@@ -74,6 +83,10 @@ bool staging_lock(struct staging *staging)
         openat(staging->folder, LOCK_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (staging->lock < 0 || (flock(staging->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK))
         return false;
+    if (!is_lock_current(staging)) {
+        errno = EWOULDBLOCK;
+        return false;
+    }
     staging->has_partials = holds_partials(staging);
     return staging->is_locked = true;
 }
@@ -93,17 +106,19 @@ void staging_open_inner(struct staging *staging, int top)
     }
 }
 
+/* The lock file goes last, as another sync can start once it has gone. */
 static void sweep(const struct staging *staging, bool complete)
 {
     DIR *listing = list_files(staging);
     for (const struct dirent *found; listing && (found = readdir(listing));) {
         if (strncmp(found->d_name, CLAIM, strlen(CLAIM)) == 0)
             unlinkat(staging->folder, found->d_name, AT_REMOVEDIR);
-        else if (complete || strcmp(found->d_name, LOCK_NAME) == 0)
+        else if (complete && strcmp(found->d_name, LOCK_NAME) != 0)
             unlinkat(staging->folder, found->d_name, 0);
     }
     if (listing)
         closedir(listing);
+    unlinkat(staging->folder, LOCK_NAME, 0);
 }
 
 void staging_close(struct staging *staging, bool complete)

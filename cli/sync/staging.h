@@ -35,7 +35,7 @@ bool staging_lock(struct staging *staging);
  * writer takes the first name that is free. */
 void staging_open_inner(struct staging *staging, int top);
 
-/* The holder of the lock removes its marks; and, if all has arrived, whatever still waits. */
+/* The holder of the lock removes the lock file and the claims; if `complete`, partial files too. */
 void staging_close(struct staging *staging, bool complete);
 
 /* UINT64_MAX if the file system does not tell. */

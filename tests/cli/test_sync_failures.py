@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from program import PATIENCE
+from program import BUILD, PATIENCE
 from syncing import (
     CHUNK,
     WEIGHTS_PARTIAL,
@@ -109,6 +109,11 @@ def test_a_second_job_keeps_out(source, tmp_path):
     ranks[0].send_signal(signal.SIGCONT)
     assert [outcome.status for outcome in finish(ranks)] == [0, 0]
     assert files_in(tmp_path / "dest") == {"weights": NEW}
+
+
+@pytest.mark.parametrize("race", ["sweep", "lock"])
+def test_a_sync_that_ends_lets_in_only_one_other_and_not_too_early(tmp_path, race):
+    subprocess.run([BUILD / "bin/racing_syncs", race, tmp_path], timeout=PATIENCE, check=True)
 
 
 def test_truncated_and_damaged_partial_files(source, tmp_path):
