@@ -19,7 +19,7 @@ set(page ${CMAKE_CURRENT_SOURCE_DIR}/report/page.html)
 set_source_files_properties(report/page.c PROPERTIES COMPILE_DEFINITIONS PAGE_HTML="${page}"
                             OBJECT_DEPENDS ${page})
 set_target_properties(allmesh_program PROPERTIES OUTPUT_NAME allmesh)
-target_link_libraries(allmesh_program PRIVATE allmesh_parts)
+target_link_libraries(allmesh_program PRIVATE allmesh_parts ${CMAKE_DL_LIBS})
 if(ALLMESH_TLS OR ALLMESH_UCX OR ALLMESH_CUDA)
   # The program holds the static library, so the loader must be told where the modules are.
   cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}

@@ -1,4 +1,5 @@
 #include <allmesh.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
@@ -32,6 +33,12 @@ static json_t *link_names(void)
         name += length;
     }
     return names;
+}
+
+/* The library is linked into this program, so it looks for the module in the same places. */
+static json_t *encryption_names(void)
+{
+    return dlopen("liballmesh_tls.so", RTLD_NOW) ? json_pack("[s]", "tls") : json_array();
 }
 
 static json_t *cpu_list(hwloc_const_cpuset_t cpus)
@@ -80,6 +87,7 @@ static json_t *collect_info(int ranks)
     json_object_set_new(info, "version", json_string(am_version()));
     json_object_set_new(info, "kernels", json_string(am_kernels()));
     json_object_set_new(info, "links", link_names());
+    json_object_set_new(info, "encryption", encryption_names());
     json_object_set_new(info, "processor", json_string(model ? model : "unknown"));
     json_object_set_new(info, "cpus", cpu_list(hwloc_topology_get_topology_cpuset(topology)));
     json_object_set_new(info, "usable_cpus", json_integer(am_usable_cpus()));

@@ -1,6 +1,10 @@
+import json
 import os
+import shutil
+import subprocess
+from pathlib import Path
 
-from program import json_output, output
+from program import ALLMESH, PATIENCE, json_output, output
 
 
 def test_text_shows_what_json_does() -> None:
@@ -10,6 +14,16 @@ def test_text_shows_what_json_does() -> None:
     assert text["kernels"] == info["kernels"] in ("avx512", "avx2", "neon", "portable")
     assert text["links"].split() == info["links"]
     assert "memory" in info["links"]
+
+
+def test_tls_is_shown_where_ranks_can_encrypt(tmp_path: Path) -> None:
+    """A copy of the program has no modules beside it."""
+    settings = os.environ | {"ALLMESH_LINK": "tcp", "ALLMESH_ENCRYPT": "1"}
+    for program in (ALLMESH, shutil.copy(ALLMESH, tmp_path)):
+        info = json.loads(subprocess.check_output([program, "info", "--json"]))
+        command = [program, "bench", "-n2", "-t0", "barrier"]
+        job = subprocess.run(command, env=settings, timeout=PATIENCE, check=False)
+        assert info["encryption"] == (["tls"] if job.returncode == 0 else [])
 
 
 def test_only_the_affinity_mask_counts() -> None:
