@@ -91,8 +91,11 @@ static int bench_processes(const struct bench_options *options, int argc, char *
     command[2] = "--join";
     memcpy(command + 3, argv + 1, ((size_t)argc - 1) * sizeof *command);
 
-    struct job job = {
-        .command = command, .ranks = options->ranks, .bind = options->bind, .grace = DEFAULT_GRACE};
+    struct job job = {.command = command,
+                      .ranks = options->ranks,
+                      .nodes = 1,
+                      .bind = options->bind,
+                      .grace = DEFAULT_GRACE};
     int status = launch(&job);
     free(command[0]);
     free(command);

@@ -1,5 +1,4 @@
 /* allmesh sync: passes over SOURCE, with the survivors, until one pass ends. */
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,7 +72,7 @@ static am_status choose_writer(struct job *job, int *writer)
         destination_open(destination, job->destination, &sync->manifest, &sync->dest_error) &&
         !destination->is_source;
     if (claims && destination_claim(destination, token, sync->rank) && destination->writes)
-        has_room_for_all(destination);
+        check_free_space(destination);
     TRY(am_barrier(sync->comm));
     *writer = claims && !sync->dest_error.text[0] ? destination_writer(destination, token) : -1;
     return AM_OK;
@@ -146,7 +145,7 @@ static const char *failure_of(const struct job *job, int rank)
 }
 
 /* Rank 0 fails for every receiver that did not finish, and a receiver for itself. */
-static void judge(struct job *job)
+static void settle_status(struct job *job)
 {
     struct sync *sync = &job->sync;
     if (sync->rank && failure_of(job, sync->rank))
@@ -200,7 +199,7 @@ static void run_job(struct job *job)
         destination_close(&sync->destination,
                           ended && !sync->error.text[0] && !sync->dest_error.text[0]);
         if (ended)
-            judge(job);
+            settle_status(job);
         again = !ended && regroup(sync);
         if (again)
             confirm_source(sync);

@@ -46,8 +46,6 @@ static int relay_until_exit(pid_t supervisor, int pipe_end, const sigset_t *sign
 
 static void publish(struct job *job)
 {
-    if (!job->nodes)
-        job->nodes = 1;
     complete_address(&job->address, job->nodes > 1);
     export_job(job);
     const char *secret = export_secret();

@@ -17,7 +17,7 @@
 struct job {
     char **command; /* ends with NULL */
     int ranks;      /* on each node */
-    int nodes;      /* 0 means 1 */
+    int nodes;
     int node;
     struct job_address address; /* node 0 may leave parts of it open */
     bool bind;

@@ -1,6 +1,5 @@
 #include "report/records.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 enum { MANY = 8 };
 
 /* Names are interned, so their addresses tell them apart. */
-static int compare_sorts(const void *one, const void *other)
+static int compare_kinds(const void *one, const void *other)
 {
     const struct call *a = *(struct call *const *)one, *b = *(struct call *const *)other;
     return a->name != b->name     ? COMPARE((uintptr_t)a->name, (uintptr_t)b->name)
@@ -20,9 +20,9 @@ static void find_repeats(struct rank *rank)
     struct call **calls = allocated(calloc(rank->call_count + 1, sizeof(struct call *)));
     for (size_t i = 0; i < rank->call_count; i++)
         calls[i] = &rank->calls[i];
-    qsort(calls, rank->call_count, sizeof(struct call *), compare_sorts);
+    qsort(calls, rank->call_count, sizeof(struct call *), compare_kinds);
     for (size_t first = 0, end = 0; first < rank->call_count; first = end) {
-        while (end < rank->call_count && compare_sorts(&calls[first], &calls[end]) == 0)
+        while (end < rank->call_count && compare_kinds(&calls[first], &calls[end]) == 0)
             end++;
         for (size_t i = first; i < end; i++)
             calls[i]->repeats = end - first >= MANY;

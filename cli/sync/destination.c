@@ -19,7 +19,7 @@ static const struct entry *source_of(const struct destination *destination)
     return manifest_next(destination->manifest, NULL);
 }
 
-/* By every file too, since across hosts a folder is known only by its stamp. */
+/* Whether DEST is SOURCE. It checks every file too, as across hosts a folder has only its stamp. */
 static bool is_source(const struct destination *destination)
 {
     if (!*destination->file_name &&

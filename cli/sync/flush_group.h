@@ -13,7 +13,7 @@ struct flush_group {
     int files[GROUP_OPEN_FILES]; /* the first ones; with more, the whole file system is flushed */
     size_t count;
     uint64_t bytes;
-    bool flushed_whole; /* ever */
+    bool flushed_whole; /* an earlier flush was of the whole file system */
 };
 
 /* Takes over the open partial file. May flush. */
@@ -22,5 +22,5 @@ void group_add(struct flush_group *group, const struct entry *entry, int partial
 /* Gives the group's files their names. It does so even after an error with another file. */
 void group_flush(struct flush_group *group);
 
-/* Makes the names in DEST and in its folders last. */
+/* Flushes DEST and its folders, so that the new names survive a crash. */
 void flush_folders(const struct flush_group *group);

@@ -44,7 +44,7 @@ static void count_file(struct destination *destination, const struct entry *entr
     staging->grown = with_both - bytes_at(place.parent, place.name);
 }
 
-bool has_room_for_all(struct destination *destination)
+void check_free_space(struct destination *destination)
 {
     size_t index = 0;
     for (const struct entry *entry = NULL; (entry = manifest_next(destination->manifest, entry));
@@ -54,5 +54,4 @@ bool has_room_for_all(struct destination *destination)
     for (size_t i = 0; i < destination->staging_count; i++)
         has_room_for(destination, &destination->stagings[i],
                      (uint64_t)destination->stagings[i].peak);
-    return !destination->error->text[0];
 }

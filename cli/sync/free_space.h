@@ -3,7 +3,7 @@
 
 #include "sync/destination.h"
 
-/* Whether the free space lasts through all files; same-sized older versions are taken to match. */
-bool has_room_for_all(struct destination *destination);
+/* Sets an error unless all files will fit. An older version of the same size is taken to match. */
+void check_free_space(struct destination *destination);
 
 bool has_room_for(struct destination *destination, const struct staging *staging, uint64_t bytes);

@@ -7,7 +7,7 @@
 #include "sync/destination.h"
 
 struct held_file {
-    uint64_t old_bytes, partial_bytes; /* that count */
+    uint64_t old_bytes, partial_bytes; /* of each, the leading bytes that may be reused */
     uint64_t old_inode, old_size;
     struct timespec old_modified;
     mode_t old_mode; /* 0 if there is no older version */

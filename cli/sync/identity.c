@@ -18,7 +18,7 @@ bool same_stamp(struct stamp a, struct stamp b)
     return memcmp(&a, &b, sizeof a) == 0;
 }
 
-/* 0 if it does not tell. */
+/* A hash of the boot id, or 0 if that cannot be read. */
 static uint64_t running_kernel(void)
 {
     static uint64_t kernel;

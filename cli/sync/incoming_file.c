@@ -55,7 +55,7 @@ static bool create_partial(struct incoming_file *incoming)
     return incoming->partial >= 0 || cannot(incoming, "write");
 }
 
-/* From here on the file ends where its bytes that count do. */
+/* Opens or creates the partial file, and cuts off what cannot be reused. */
 static bool start_partial(struct incoming_file *incoming)
 {
     if (incoming->partial >= 0)
@@ -139,7 +139,7 @@ static mode_t wanted_mode(const struct incoming_file *incoming)
                : mode;
 }
 
-/* Opens it. A change of its mode would reach those names too. */
+/* Opens the older version. A change of its mode would show through its other hard links too. */
 static bool old_has_other_names(struct incoming_file *incoming)
 {
     struct stat status;

@@ -48,7 +48,7 @@ def split_range(
 def broadcast_chunked(
     comm: Handle,
     data: object,
-    terms: tuple[int, int, int, bool, float],  # root, budget, resume, verify, timeout
+    options: tuple[int, int, int, bool, float],  # root, budget, resume, verify, timeout
     report: Callable[[int, int, int, int, int], None],
     /,
 ) -> None: ...

@@ -110,7 +110,8 @@ class Poster(Calls[Request]):
 
     def __init__(self, info: _core.CommInfo, pending: dict[Request, None], owner: object) -> None:
         self._handle, self.rank, self.size = info
-        self._pending, self._owner = pending, owner
+        self._pending = pending
+        self._owner = owner  # so that a request keeps its communicator open
 
     def _reap(self) -> None:
         """Lets go of the oldest request if it has finished, and else makes it the newest."""

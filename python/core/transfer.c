@@ -58,17 +58,17 @@ static PyObject *broadcast_chunked(UNUSED PyObject *module, PyObject *arguments)
 {
     struct handle *handle;
     am_transfer transfer = {sizeof transfer, .on_progress = report};
-    PyObject *data, *terms;
+    PyObject *data, *options;
     Py_ssize_t budget;
     int verify = 0;
-    if (!PyArg_ParseTuple(arguments, "O&OOO", to_handle, &handle, &data, &terms,
+    if (!PyArg_ParseTuple(arguments, "O&OOO", to_handle, &handle, &data, &options,
                           &transfer.context) ||
         !is_open(handle))
         return NULL;
     struct array array = {0};
     am_tensor view;
     bool planned =
-        PyArg_ParseTuple(terms, "innpd", &transfer.root, &budget, &transfer.resume, &verify,
+        PyArg_ParseTuple(options, "innpd", &transfer.root, &budget, &transfer.resume, &verify,
                          &transfer.timeout) &&
         hold_array(&array, data, am_rank(handle->comm) != transfer.root ? ARRAY_WRITTEN : 0, 0,
                    &view) &&

@@ -34,16 +34,13 @@ static void add_terms(struct am__superaccumulator *sum, am_dtype dtype, const ch
 {
     am__exact_kernel *kernel = current_kernel();
     size_t width = dtype == AM_F64 ? sizeof(double) : sizeof(float);
-    uint64_t callers_mode = float_mode();
-    if (!is_default_mode(callers_mode))
-        set_float_mode(DEFAULT_FLOAT_MODE);
+    uint64_t callers_mode = use_default_mode();
     for (size_t at = 0; at < bytes; at += AM__MOST_KERNEL_TERMS * width) {
         size_t count = am__min((bytes - at) / width, AM__MOST_KERNEL_TERMS);
         kernel(sum, dtype, a + at, b ? b + at : NULL, count);
         am__count_terms(sum, count);
     }
-    if (!is_default_mode(callers_mode))
-        set_float_mode(callers_mode);
+    restore_mode(callers_mode);
 }
 
 struct job {

@@ -34,7 +34,7 @@ def secret(monkeypatch: pytest.MonkeyPatch) -> str:
     return "open sesame"
 
 
-def invitation(done: subprocess.CompletedProcess[str]) -> str:
+def join_command(done: subprocess.CompletedProcess[str]) -> str:
     assert done.returncode == 0, done.stderr
     heading, _, command = done.stderr.partition("\n")
     assert heading.startswith("allmesh: run this on the other node")
@@ -76,14 +76,14 @@ def test_a_failure_names_the_rank_in_the_job_and_a_signal_ends_the_telling(jobs:
 def test_the_address_reaches_the_ranks(host: str) -> None:
     script = 'echo "$ALLMESH_ADDR $MASTER_ADDR $MASTER_PORT"'
     first = allmesh("run", "--nodes", "2", "--addr", f"{host}:7000", "-n", "1", "sh", "-c", script)
-    assert first.stdout == paste(invitation(first)) == f"{host}:7000 {host.strip('[]')} 7001\n"
+    assert first.stdout == paste(join_command(first)) == f"{host}:7000 {host.strip('[]')} 7001\n"
 
 
 def test_the_pasted_command_encrypts_too(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("ALLMESH_ENCRYPT", "yes")
     first = allmesh("run", "--nodes", "2", "-n", "1", "sh", "-c", "echo $ALLMESH_ENCRYPT")
     monkeypatch.delenv("ALLMESH_ENCRYPT")
-    assert paste(invitation(first)) == "yes\n"
+    assert paste(join_command(first)) == "yes\n"
 
 
 def test_the_pasted_command_is_the_same_job() -> None:
@@ -93,19 +93,19 @@ def test_the_pasted_command_is_the_same_job() -> None:
     assert re.fullmatch(
         rf"0 3 {re.escape(socket.gethostname())}:\d+ [0-9a-f]{{64}}\n", first.stdout
     )
-    assert paste(invitation(first)) == "1" + first.stdout[1:]
+    assert paste(join_command(first)) == "1" + first.stdout[1:]
 
 
 def test_the_options_carry_over() -> None:
     options = ["--bind", "none", "--grace", "0.25s", "--keep-going", "--replace-gloo"]
-    command = invitation(allmesh("run", "--nodes", "2", "-n", "2", *options, "true"))
+    command = join_command(allmesh("run", "--nodes", "2", "-n", "2", *options, "true"))
     assert command.endswith(f" -n 2 {' '.join(options)} -- true\n")
 
 
 def test_a_given_secret_is_not_printed(secret: str) -> None:
     first = allmesh("run", "--nodes", "2", "-n", "1", "printenv", "ALLMESH_SECRET")
     assert "sesame" not in first.stderr
-    assert first.stdout == paste(invitation(first)) == f"{secret}\n"
+    assert first.stdout == paste(join_command(first)) == f"{secret}\n"
 
 
 @pytest.mark.parametrize("shell", ["sh", "bash"])
@@ -136,12 +136,12 @@ def test_pasted_words_stay_text(shell: str, tmp_path: Path) -> None:
         timeout=PATIENCE,
         check=False,
     )
-    assert invitation(first).replace("\n", "").isprintable()
-    assert first.stdout == paste(invitation(first), shell, tmp_path) == f"{words!a}\n"
+    assert join_command(first).replace("\n", "").isprintable()
+    assert first.stdout == paste(join_command(first), shell, tmp_path) == f"{words!a}\n"
     assert os.listdir(tmp_path) == [program.parent.name]
 
 
-def test_one_node_invites_nobody() -> None:
+def test_one_node_prints_no_join_command() -> None:
     done = allmesh("run", "--nodes", "1", "-n", "1", "printenv", "MASTER_ADDR")
     assert (done.stdout, done.stderr) == ("127.0.0.1\n", "")
 

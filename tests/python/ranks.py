@@ -10,6 +10,17 @@ import allmesh
 PATIENCE = 60
 
 
+class OnlyDLPack:
+    """A test double of a framework's array. It is no buffer, and a shallow copy shares memory."""
+
+    def __init__(self, array):
+        self.array, self.asked = array, []
+
+    def __dlpack__(self, **options):
+        self.asked.append(options)
+        return self.array.__dlpack__(**options)
+
+
 def on_threads(size, function, timeout=PATIENCE):
     """It could not finish if a call held the GIL."""
 

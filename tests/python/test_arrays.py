@@ -6,21 +6,10 @@ import socket
 import allmesh
 import numpy as np
 import pytest
-from ranks import PATIENCE, on_ranks, on_threads, start_rank
+from ranks import PATIENCE, OnlyDLPack, on_ranks, on_threads, start_rank
 
 
-class Foreign:
-    """A test double of a framework's array, which is no buffer."""
-
-    def __init__(self, array):
-        self.array, self.asked = array, []
-
-    def __dlpack__(self, **options):
-        self.asked.append(options)
-        return self.array.__dlpack__(**options)
-
-
-class Old(Foreign):
+class Old(OnlyDLPack):
     """A test double of an array from before DLPack 1.0."""
 
     def __dlpack__(self):
@@ -57,7 +46,7 @@ def test_swapped_numbers_are_reduced_and_checked(comm):
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16", ">c8"])
-@pytest.mark.parametrize("wrap", [np.asarray, Foreign])
+@pytest.mark.parametrize("wrap", [np.asarray, OnlyDLPack])
 def test_complex_numbers_are_summed(dtype, wrap):
     wrap = np.asarray if dtype[0] == ">" else wrap
     base = (np.arange(12).reshape(3, 4) * (1 + 2j)).astype(dtype)
@@ -78,11 +67,11 @@ def test_complex_numbers_are_summed(dtype, wrap):
 def test_dlpack_of_any_age_is_read(comm):
     fixed, out = np.ones(3), np.zeros(3)
     fixed.flags.writeable = False
-    comm.all_reduce(foreign := Foreign(fixed), Old(out))
+    comm.all_reduce(foreign := OnlyDLPack(fixed), Old(out))
     assert out.tolist() == [2, 2, 2]
     assert foreign.asked == [{"stream": None, "max_version": (1, 0)}]
     with pytest.raises(allmesh.ArgumentError, match="read-only"):
-        comm.all_reduce(Foreign(fixed))
+        comm.all_reduce(OnlyDLPack(fixed))
     days = np.array([3], "m8[D]")
     comm.all_reduce(days.view(Dates))
     assert days[0] == np.timedelta64(6, "D")

@@ -7,14 +7,7 @@ import weakref
 import allmesh
 import numpy as np
 import pytest
-from ranks import on_ranks, on_threads
-
-
-class OnlyDLPack:
-    """A test double of a framework's array, which is no buffer."""
-
-    def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
+from ranks import OnlyDLPack, on_ranks, on_threads
 
 
 def grid(rank, rows=4, columns=6):

@@ -106,9 +106,9 @@ def test_joining_through_a_function():
     inboxes = [[queue.Queue() for _ in range(2)] for _ in range(2)]
 
     def run(rank):
-        def all_gather(card):
+        def all_gather(info):
             for inbox in inboxes:
-                inbox[rank].put(card)
+                inbox[rank].put(info)
             return [slot.get(timeout=PATIENCE) for slot in inboxes[rank]]
 
         with allmesh.join(rank=rank, size=2, all_gather=all_gather) as comm:
@@ -119,7 +119,7 @@ def test_joining_through_a_function():
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(run, range(2))) == [2, 2]
     with pytest.raises(ValueError, match="each rank's bytes"):
-        allmesh.join(rank=0, size=2, all_gather=lambda card: [card])
+        allmesh.join(rank=0, size=2, all_gather=lambda info: [info])
 
 
 def test_closing_releases_a_thread_inside_a_call():

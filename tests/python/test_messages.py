@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import allmesh
 import numpy as np
 import pytest
-from ranks import PATIENCE, on_ranks, on_threads
+from ranks import PATIENCE, OnlyDLPack, on_ranks, on_threads
 
 
 @on_ranks(2)
@@ -64,17 +64,7 @@ def test_waiting_for_any_and_cancelling(comm):
     assert allmesh.wait_all([comm.post.barrier()]) == [allmesh.Receipt()]
 
 
-class View:
-    """A test double of a framework's tensor, whose shallow copies share its memory."""
-
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
-
-@pytest.mark.parametrize("wrap", [View, memoryview])
+@pytest.mark.parametrize("wrap", [OnlyDLPack, memoryview])
 def test_any_array_is_swapped_in_place(wrap):
     def swap(comm):
         array = wrap(values := np.full(1 << 20, comm.rank))

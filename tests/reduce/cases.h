@@ -10,6 +10,14 @@ enum { MOST_FACTORS = 65536 };
 
 static double factors[MOST_FACTORS];
 
+/* Each directed rounding; flushing results, and operands; every trap; on Arm, the alternative half
+ * format. */
+#ifdef __x86_64__
+static const uint64_t hostile_modes[] = {0x3F80, 0x5F80, 0x7F80, 0x9F80, 0x1FC0, 0};
+#else
+static const uint64_t hostile_modes[] = {1 << 22, 2 << 22, 3 << 22, 0x3080000, 0x9F00, 1 << 26};
+#endif
+
 static inline int make_factors(void **state __attribute__((unused)))
 {
     for (int part = 0; part < MOST_FACTORS; part++)

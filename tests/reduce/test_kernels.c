@@ -167,14 +167,6 @@ TEST(no_byte_outside_the_buffers_is_touched)
     for_each_kernel(3, check_between_guards);
 }
 
-/* Each directed rounding; flushing results, and operands; every trap; on Arm, the alternative half
- * format. */
-#ifdef __x86_64__
-static const uint64_t hostile_modes[] = {0x3F80, 0x5F80, 0x7F80, 0x9F80, 0x1FC0, 0};
-#else
-static const uint64_t hostile_modes[] = {1 << 22, 2 << 22, 3 << 22, 0x3080000, 0x9F00, 1 << 26};
-#endif
-
 static void check_hostile_modes(const struct am__reduction *reduction)
 {
     const size_t counts[] = {fill_parts(reduction, 4000), 16, 2};

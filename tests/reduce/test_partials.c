@@ -1,4 +1,4 @@
-/* Lifting, merging up the tree and lowering, against the oracle and am__reduce, bit for bit. */
+/* Widening, merging up the tree and rounding, against the oracle and am__reduce, bit for bit. */
 #include <string.h>
 
 #include "reduce/cases.h"
@@ -13,8 +13,8 @@ static const void *inputs[MOST_PARTS];
 static unsigned char pool[ROOM], partials[4 * ROOM], wanted[ROOM], result[ROOM];
 
 /* Each part is cut at another element, as partials must keep the elements' order. */
-static void lift_in_two(const struct am__reduction *reduction, int part, unsigned char *partial,
-                        size_t count)
+static void widen_in_two(const struct am__reduction *reduction, int part, unsigned char *partial,
+                         size_t count)
 {
     size_t cut = part % 3 * count / 3;
     am__widen(reduction, factors[part],
@@ -30,7 +30,7 @@ static void reduce_by_partials(struct am__reduction reduction, size_t count)
     size_t stride = count * am__partial_width(&reduction) + 1;
     memset(partials, GUARD, reduction.parts * stride);
     for (int part = reduction.parts - 1; part >= 0; part--)
-        lift_in_two(&reduction, part, partials + part * stride, count);
+        widen_in_two(&reduction, part, partials + part * stride, count);
     for (int step = 1; step < reduction.parts; step *= 2)
         for (int part = 0; part + step < reduction.parts; part += 2 * step) {
             unsigned char *left = partials + part * stride, *right = left + step * stride;
@@ -107,14 +107,6 @@ TEST(every_short_length)
 {
     for_each_kernel(3, check_short_lengths);
 }
-
-/* Each directed rounding; flushing results, and operands; every trap; on Arm, the alternative half
- * format. */
-#ifdef __x86_64__
-static const uint64_t hostile_modes[] = {0x3F80, 0x5F80, 0x7F80, 0x9F80, 0x1FC0, 0};
-#else
-static const uint64_t hostile_modes[] = {1 << 22, 2 << 22, 3 << 22, 0x3080000, 0x9F00, 1 << 26};
-#endif
 
 static void check_hostile_modes(const struct am__reduction *reduction)
 {
