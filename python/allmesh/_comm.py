@@ -42,7 +42,12 @@ class Progress(NamedTuple):
 def _copy_of(array: Any) -> Array:
     if isinstance(array, memoryview):
         cast: Any = memoryview(bytearray(array)).cast
-        return cast(array.format)
+        try:
+            return cast(array.format)
+        except ValueError:  # a format that memoryview cannot make, such as f16 or complex
+            import numpy
+
+            return numpy.array(array)
     return copy.deepcopy(array)  # a shallow copy of a tensor shares its memory
 
 

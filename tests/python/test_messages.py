@@ -64,10 +64,11 @@ def test_waiting_for_any_and_cancelling(comm):
     assert allmesh.wait_all([comm.post.barrier()]) == [allmesh.Receipt()]
 
 
+@pytest.mark.parametrize("dtype", ["i8", "f2", "c8"])
 @pytest.mark.parametrize("wrap", [OnlyDLPack, memoryview])
-def test_any_array_is_swapped_in_place(wrap):
+def test_any_array_is_swapped_in_place(wrap, dtype):
     def swap(comm):
-        array = wrap(values := np.full(1 << 20, comm.rank))
+        array = wrap(values := np.full(1 << 20, comm.rank, dtype))
         comm.send_recv(array, 1 - comm.rank, array, 1 - comm.rank)
         assert (values == 1 - comm.rank).all()
 
