@@ -5,7 +5,13 @@
 #include "device/cuda/kernel_bodies.hpp"
 #include "fake.hpp"
 
-constexpr size_t threads = 3;
+template <class Args, class... Types> static void run(const Args &args, List<Types...>, int type)
+{
+    constexpr size_t threads = 3;
+    void (*const bodies[])(const Args &, size_t, size_t) = {run_thread<Types>...};
+    for (size_t thread = 0; thread < threads; thread++)
+        bodies[type](args, thread, threads);
+}
 
 cudaError_t load_kernels()
 {
@@ -26,18 +32,14 @@ cudaError_t launch_copy(const copy *sent, int, cudaStream_t stream)
     enqueue(stream, [args = *sent, gpu = gpu_of(stream)]() mutable {
         reach_view(args.to, args.to_offset, args.bytes, gpu);
         reach_view(args.from, args.from_offset, args.bytes, gpu);
-        for (size_t thread = 0; thread < threads; thread++)
-            with_unit(args,
-                      [&](auto unit) { copy_in_thread<decltype(unit)>(args, thread, threads); });
+        run(args, Units(), unit_of(args));
     });
     return cudaSuccess;
 }
 
 extern "C" void reduce_on_host(const reduction *args)
 {
-    for (size_t thread = 0; thread < threads; thread++)
-        with_rules(args->dtype,
-                   [&](auto rules) { reduce_in_thread<decltype(rules)>(*args, thread, threads); });
+    run(*args, AllRules(), int(args->dtype - AM_F16));
 }
 
 cudaError_t launch_reduction(const reduction *sent, int, cudaStream_t stream)
