@@ -54,14 +54,25 @@ static bool has_failed(void *comm)
     return am__has_failed(&((am_comm *)comm)->link, AM__ANY_CALL);
 }
 
-/* The lower rank sends first, as a send may wait for its receive. */
-static am_status exchange_with_peer(am_comm *control, am_call *call)
+static const char *run_for_backend(struct am__device_state *state, am_call *call)
 {
-    bool sends_first = control->link.rank < call->peer;
-    call->kind = sends_first ? AM_SEND : AM_RECV;
-    AM__TRY(am_run(control, call));
-    call->kind = sends_first ? AM_RECV : AM_SEND;
-    return am_run(control, call);
+    bool closes = state->stopping; /* then nobody is left to hear of a failure */
+    call->timeout = closes ? CLOSING_SECONDS : (double)state->context.timeout / 1e9;
+    call->label = "between devices";
+    am_status status = !closes && has_failed(state->comm)
+                           ? am__fail_with_cause(&state->comm->link, 0)
+                           : am_run(state->control, call);
+    if (status != AM_OK && !closes)
+        am__report_now(&state->comm->link, status);
+    return status == AM_OK ? NULL : "the ranks have lost touch";
+}
+
+static const char *all_gather(void *subject, const void *in, void *out, size_t bytes)
+{
+    struct am__device_state *state = subject;
+    am_call call = {.kind = AM_ALL_GATHER, .in = am_vector(in, bytes, AM_U8)};
+    call.out = am_vector(out, (size_t)state->comm->link.size * bytes, AM_U8);
+    return run_for_backend(state, &call);
 }
 
 static const char *exchange(void *subject, int peer, const void *in, void *out, size_t bytes)
@@ -69,20 +80,16 @@ static const char *exchange(void *subject, int peer, const void *in, void *out, 
     struct am__device_state *state = subject;
     size_t count = peer < 0 ? (size_t)state->comm->link.size * bytes : bytes;
     size_t offset = peer < 0 ? 0 : (size_t)peer * bytes;
-    bool closes = state->stopping; /* then nobody is left to hear of a failure */
-    am_call call = {.kind = AM_ALL_TO_ALL,
+    bool sends_first = state->comm->link.rank < peer; /* a send may wait for its receive */
+    am_call call = {.kind = peer < 0      ? AM_ALL_TO_ALL
+                            : sends_first ? AM_SEND
+                                          : AM_RECV,
                     .in = am_vector((const char *)in + offset, count, AM_U8),
                     .out = am_vector((char *)out + offset, count, AM_U8),
-                    .peer = peer,
-                    .timeout = closes ? CLOSING_SECONDS : (double)state->context.timeout / 1e9,
-                    .label = "between devices"};
-    am_status status = !closes && has_failed(state->comm)
-                           ? am__fail_with_cause(&state->comm->link, 0)
-                       : peer < 0 ? am_run(state->control, &call)
-                                  : exchange_with_peer(state->control, &call);
-    if (status != AM_OK && !closes)
-        am__report_now(&state->comm->link, status);
-    return status == AM_OK ? NULL : "the ranks have lost touch";
+                    .peer = peer};
+    const char *why = run_for_backend(state, &call);
+    call.kind = sends_first ? AM_RECV : AM_SEND;
+    return why || peer < 0 ? why : run_for_backend(state, &call);
 }
 
 static am_status start_threads(am_comm *comm, const char *transport)
@@ -129,7 +136,9 @@ static am_status open_backend(am_comm *comm, am_device device, const struct am__
                                        .chunk = link->desc.params.chunk_limit,
                                        .timeout = (double)comm->settings.timeout / 1e9,
                                        .context = state,
-                                       .exchange = exchange};
+                                       .exchange = exchange,
+                                       .all_gather = all_gather,
+                                       .start_thread = am__start_thread};
     const char *transport = NULL, *why = backend->open(&config, &state->context.handle, &transport);
     if (why)
         return am__device_fail(&state->context, why);

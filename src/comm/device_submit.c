@@ -161,9 +161,13 @@ void am__finish_device_op(am_comm *comm, struct am__task *task)
 {
     struct am__device_op *op = task->device.op;
     const struct am__device_context *context = &comm->device_state->context;
-    const char *why = op->desc.event ? context->backend->join(context->handle, &op->desc) : NULL;
-    if (why && task->status == AM_OK)
-        am__task_set_error(task, am__device_fail(context, why));
+    if (op->desc.event) {
+        am__lock(comm); /* as at the fork */
+        const char *why = context->backend->join(context->handle, &op->desc);
+        am__unlock(comm);
+        if (why && task->status == AM_OK)
+            am__task_set_error(task, am__device_fail(context, why));
+    }
     task->device.kernels = op->desc.kernels;
     task->device.op = NULL;
     free(op);

@@ -5,6 +5,8 @@
  * of am__view, needs a new AM__BACKEND_VERSION. */
 #pragma once
 
+#include <pthread.h>
+
 #include "allmesh/call.h"
 #include "allmesh/device.h"
 #include "tensor/view.h"
@@ -54,8 +56,11 @@ struct am__device_config {
     size_t chunk;   /* the most that one step may move, or 0 */
     double timeout; /* for opening, in seconds */
     void *context;
-    /* An all-to-all on the host; with a peer that is not negative, only that rank's part of it. */
+    /* On the host: an all-to-all, or with a peer that is not negative only that rank's part of it.
+     */
     const char *(*exchange)(void *context, int peer, const void *in, void *out, size_t bytes);
+    const char *(*all_gather)(void *context, const void *in, void *out, size_t bytes);
+    am_status (*start_thread)(pthread_t *, const char *name, void *(*run)(void *), void *subject);
 };
 
 struct am__backend {
@@ -72,7 +77,7 @@ struct am__backend {
     /* One thread at a time. The op goes on its stream, unless it has been forked. */
     const char *(*enqueue)(void *comm, struct am__op_desc *desc);
     /* A forked op runs beside its stream: after the stream's work at the fork, and before the work
-     * that follows the join. */
+     * that follows the join. One thread at a time calls these two. */
     const char *(*fork)(void *comm, struct am__op_desc *desc);
     const char *(*join)(void *comm, struct am__op_desc *desc);
 
@@ -81,5 +86,5 @@ struct am__backend {
     /* Ends what the device is waiting for, if it can. It does not wait. */
     void (*abort)(void *comm);
     /* What cannot be freed stays. */
-    void (*close)(void *comm);
+    const char *(*close)(void *comm);
 };

@@ -1,5 +1,11 @@
-#include "device/cuda/collectives.h"
-
+/* Every collective as steps that each exchange a bounded chunk, over either transport. `at` is
+ * where the chunk begins in each of the op's ranges.
+ *
+ * Contiguous data is sent from and received in the program's own buffers if the transport
+ * allows; the rest is packed into the communicator's scratch. Ranks need not agree on that, as
+ * chunks are cut by the elements' order. A rank that reduces reads every rank's unrounded input,
+ * as on the CPU. */
+#include "device/cuda/communicator.h"
 #include "device/cuda/kernels.h"
 
 _Static_assert((int)MOST_PARTS == (int)AM__MOST_DEVICE_RANKS, "a kernel takes every rank's part");
@@ -37,77 +43,66 @@ static const char *unpack(struct communicator *comm, const struct am__view_range
     return copy(comm, &(struct copy){to->view, {.base = (char *)from}, to->start + at, 0, bytes});
 }
 
-struct cursor {
-    struct communicator *comm;
-    const struct am__op_desc *desc;
-    size_t at, chunk;
-};
-
-static const char *prepare_send(const struct cursor *cursor, int rank, bool copies)
+static const char *prepare_send(struct communicator *comm, size_t at, int rank, bool copies)
 {
-    struct communicator *comm = cursor->comm;
-    const struct am__view_range *range = &cursor->desc->outgoing[rank];
+    const struct am__view_range *range = &comm->desc->outgoing[rank];
     struct peer_io *io = &comm->io[rank];
-    io->send_bytes = bytes_at(range, cursor->at, cursor->chunk);
-    io->send_buffer = place_at(range, cursor->at);
+    io->send_bytes = bytes_at(range, at, comm->chunk);
+    io->send_buffer = place_at(range, at);
     if (io->send_buffer && !copies)
         return NULL;
     io->send_buffer = send_slot(comm, rank);
-    return copy(comm, &(struct copy){{.base = send_slot(comm, rank)},
-                                     range->view,
-                                     0,
-                                     range->start + cursor->at,
-                                     io->send_bytes});
+    return copy(
+        comm,
+        &(struct copy){
+            {.base = send_slot(comm, rank)}, range->view, 0, range->start + at, io->send_bytes});
 }
 
-static void prepare_receives(const struct cursor *cursor)
+static void prepare_receives(struct communicator *comm, size_t at)
 {
-    EACH_OTHER (rank, cursor->comm) {
-        const struct am__view_range *range = &cursor->desc->incoming[rank];
-        char *place = place_at(range, cursor->at);
-        cursor->comm->io[rank].receive_bytes = bytes_at(range, cursor->at, cursor->chunk);
-        cursor->comm->io[rank].receive_buffer =
-            place ? place : slot_of(cursor->comm, RECEIVE_BUFFER, rank);
+    EACH_OTHER (rank, comm) {
+        const struct am__view_range *range = &comm->desc->incoming[rank];
+        char *place = place_at(range, at);
+        comm->io[rank].receive_bytes = bytes_at(range, at, comm->chunk);
+        comm->io[rank].receive_buffer = place ? place : slot_of(comm, RECEIVE_BUFFER, rank);
     }
 }
 
-static const char *unpack_received(const struct cursor *cursor)
+static const char *unpack_received(struct communicator *comm, size_t at)
 {
-    EACH_OTHER (rank, cursor->comm) {
-        const struct peer_io *io = &cursor->comm->io[rank];
-        TRY(unpack(cursor->comm, &cursor->desc->incoming[rank], cursor->at, io->received,
-                   io->receive_bytes));
+    EACH_OTHER (rank, comm) {
+        const struct peer_io *io = &comm->io[rank];
+        TRY(unpack(comm, &comm->desc->incoming[rank], at, io->received, io->receive_bytes));
     }
     return NULL;
 }
 
-static const char *exchange(struct communicator *comm, bool same_for_all, bool *more)
+static const char *exchange(struct communicator *comm, bool same_for_all)
 {
     if (comm->config.size == 1)
         return NULL;
-    TRY(comm->transport->exchange(comm, same_for_all, more));
+    TRY(comm->transport->exchange(comm, same_for_all));
     comm->steps++;
     comm->desc->steps++;
     return NULL;
 }
 
-static const char *move_chunk(const struct cursor *cursor, bool *more)
+static const char *move_chunk(struct communicator *comm, size_t at)
 {
-    struct communicator *comm = cursor->comm;
-    am_kind kind = cursor->desc->kind;
+    am_kind kind = comm->desc->kind;
     bool same_for_all = kind == AM_ALL_GATHER || kind == AM_BROADCAST;
     /* In place, an all-to-all overwrites what it sends. */
-    bool copies = !comm->sends_in_place || (kind == AM_ALL_TO_ALL && cursor->desc->in_place);
+    bool copies = !comm->sends_in_place || (kind == AM_ALL_TO_ALL && comm->desc->in_place);
     int first = (comm->config.rank + 1) % comm->config.size;
     EACH_OTHER (rank, comm) {
         if (same_for_all && rank != first)
             comm->io[rank] = comm->io[first];
         else
-            TRY(prepare_send(cursor, rank, copies));
+            TRY(prepare_send(comm, at, rank, copies));
     }
-    prepare_receives(cursor);
-    TRY(exchange(comm, same_for_all, more));
-    return unpack_received(cursor);
+    prepare_receives(comm, at);
+    TRY(exchange(comm, same_for_all));
+    return unpack_received(comm, at);
 }
 
 static const char *combine(struct communicator *comm, char *result, size_t bytes,
@@ -126,104 +121,98 @@ static const char *combine(struct communicator *comm, char *result, size_t bytes
     return cuda_error("launching a reduction", launch_reduction(&args, comm->blocks, stream));
 }
 
-static const char *all_gather_result(const struct cursor *cursor, const char *result, size_t bytes,
-                                     bool *more)
+static const char *all_gather_result(struct communicator *comm, size_t at, const char *result,
+                                     size_t bytes)
 {
-    const struct am__op_desc *desc = cursor->desc;
-    EACH_OTHER (rank, cursor->comm) {
-        cursor->comm->io[rank].send_buffer = result;
-        cursor->comm->io[rank].send_bytes =
-            desc->kind == AM_ALL_REDUCE || rank == desc->root ? bytes : 0;
+    const struct am__op_desc *desc = comm->desc;
+    EACH_OTHER (rank, comm) {
+        comm->io[rank].send_buffer = result;
+        comm->io[rank].send_bytes = desc->kind == AM_ALL_REDUCE || rank == desc->root ? bytes : 0;
     }
-    prepare_receives(cursor);
-    TRY(exchange(cursor->comm, desc->kind == AM_ALL_REDUCE, more));
-    return unpack_received(cursor);
+    prepare_receives(comm, at);
+    TRY(exchange(comm, desc->kind == AM_ALL_REDUCE));
+    return unpack_received(comm, at);
 }
 
-static size_t own_bytes(const struct cursor *cursor)
+static size_t own_bytes(struct communicator *comm, size_t at)
 {
-    return bytes_at(&cursor->desc->outgoing[cursor->comm->config.rank], cursor->at, cursor->chunk);
+    return bytes_at(&comm->desc->outgoing[comm->config.rank], at, comm->chunk);
 }
 
-static const char *scatter_shares(const struct cursor *cursor, unsigned buffer, bool *more)
+static const char *scatter_shares(struct communicator *comm, size_t at, unsigned buffer)
 {
-    struct communicator *comm = cursor->comm;
     for (int rank = 0; rank < comm->config.size; rank++) {
-        TRY(prepare_send(cursor, rank, rank != comm->config.rank && !comm->sends_in_place));
-        comm->io[rank].receive_bytes = own_bytes(cursor);
+        TRY(prepare_send(comm, at, rank, rank != comm->config.rank && !comm->sends_in_place));
+        comm->io[rank].receive_bytes = own_bytes(comm, at);
         comm->io[rank].receive_buffer = slot_of(comm, buffer, rank);
     }
-    return exchange(comm, false, more);
+    return exchange(comm, false);
 }
 
 /* The inputs arrive side by side, as an all-gather leaves them. */
-static const char *gather_inputs(const struct cursor *cursor, bool *more)
+static const char *gather_inputs(struct communicator *comm, size_t at)
 {
-    struct communicator *comm = cursor->comm;
     struct peer_io *own = &comm->io[comm->config.rank];
-    bool is_read_while_written = comm->shares_memory && cursor->desc->in_place;
-    TRY(prepare_send(cursor, comm->config.rank, !comm->sends_in_place || is_read_while_written));
+    bool is_read_while_written = comm->shares_memory && comm->desc->in_place;
+    TRY(prepare_send(comm, at, comm->config.rank, !comm->sends_in_place || is_read_while_written));
     for (int rank = 0; rank < comm->config.size; rank++)
         comm->io[rank] = (struct peer_io){own->send_buffer, own->send_bytes, own->send_bytes,
                                           .receive_buffer = slot_of(comm, RECEIVE_BUFFER, 0) +
                                                             (size_t)rank * own->send_bytes};
-    return exchange(comm, true, more);
+    return exchange(comm, true);
 }
 
-static const char *reduce_chunk(const struct cursor *cursor, bool *more)
+static const char *reduce_chunk(struct communicator *comm, size_t at)
 {
-    struct communicator *comm = cursor->comm;
-    const struct am__op_desc *desc = cursor->desc;
-    TRY(desc->one_shot ? gather_inputs(cursor, more)
-                       : scatter_shares(cursor, RECEIVE_BUFFER, more));
+    const struct am__op_desc *desc = comm->desc;
+    TRY(desc->one_shot ? gather_inputs(comm, at) : scatter_shares(comm, at, RECEIVE_BUFFER));
 
     const struct am__view_range *kept = &desc->incoming[comm->config.rank];
     bool two_shot = desc->kind != AM_REDUCE_SCATTER && !desc->one_shot;
-    size_t kept_bytes = bytes_at(kept, cursor->at, cursor->chunk),
-           bytes = two_shot ? own_bytes(cursor) : kept_bytes;
-    char *result = place_at(kept, cursor->at);
+    size_t kept_bytes = bytes_at(kept, at, comm->chunk),
+           bytes = two_shot ? own_bytes(comm, at) : kept_bytes;
+    char *result = place_at(kept, at);
     if (!result || (two_shot && !comm->sends_in_place))
         result = send_slot(comm, comm->config.rank);
     TRY(combine(comm, result, bytes, comm->stream));
-    TRY(unpack(comm, kept, cursor->at, result, kept_bytes));
-    return two_shot ? all_gather_result(cursor, result, bytes, more) : NULL;
+    TRY(unpack(comm, kept, at, result, kept_bytes));
+    return two_shot ? all_gather_result(comm, at, result, bytes) : NULL;
 }
 
-static bool has_more(const struct cursor *cursor)
+static bool has_more(struct communicator *comm, size_t at)
 {
-    for (int rank = 0; rank < cursor->comm->config.size; rank++)
-        if (bytes_at(&cursor->desc->outgoing[rank], cursor->at + cursor->chunk, 1) ||
-            bytes_at(&cursor->desc->incoming[rank], cursor->at + cursor->chunk, 1))
+    for (int rank = 0; rank < comm->config.size; rank++)
+        if (bytes_at(&comm->desc->outgoing[rank], at + comm->chunk, 1) ||
+            bytes_at(&comm->desc->incoming[rank], at + comm->chunk, 1))
             return true;
     return false;
 }
 
 /* A second stream reduces each chunk while the one before is gathered and the next is scattered.
  * Nothing is packed, so shares can arrive in the two send buffers in turn. */
-static const char *reduce_in_pipeline(struct cursor cursor)
+static const char *reduce_in_pipeline(struct communicator *comm)
 {
-    struct communicator *comm = cursor.comm;
-    const struct am__view_range *kept = &cursor.desc->incoming[comm->config.rank];
+    const struct am__view_range *kept = &comm->desc->incoming[comm->config.rank];
     cudaStream_t reducing = comm->streams[REDUCING_STREAM];
-    struct cursor previous = cursor;
+    size_t at = 0;
     for (unsigned turn = 0, scatters = true, gathers = false; scatters || gathers; turn++) {
+        size_t previous = at - comm->chunk;
         if (scatters)
-            TRY(scatter_shares(&cursor, turn % 2, &(bool){false}));
+            TRY(scatter_shares(comm, at, turn % 2));
         if (gathers)
             TRY(CUDA(cudaStreamWaitEvent, comm->stream, comm->events[REDUCED], 0));
         if (scatters) {
             TRY(CUDA(cudaEventRecord, comm->events[RECEIVED], comm->stream));
             TRY(CUDA(cudaStreamWaitEvent, reducing, comm->events[RECEIVED], 0));
-            TRY(combine(comm, place_at(kept, cursor.at), own_bytes(&cursor), reducing));
+            TRY(combine(comm, place_at(kept, at), own_bytes(comm, at), reducing));
             TRY(CUDA(cudaEventRecord, comm->events[REDUCED], reducing));
         }
-        if (gathers && cursor.desc->kind == AM_ALL_REDUCE)
-            TRY(all_gather_result(&previous, place_at(kept, previous.at), own_bytes(&previous),
-                                  &(bool){false}));
+        if (gathers && comm->desc->kind == AM_ALL_REDUCE)
+            TRY(all_gather_result(comm, previous, place_at(kept, previous),
+                                  own_bytes(comm, previous)));
         gathers = scatters;
-        scatters = has_more(&cursor);
-        previous = cursor;
-        cursor.at += cursor.chunk;
+        scatters = has_more(comm, at);
+        at += comm->chunk;
     }
     return NULL;
 }
@@ -244,16 +233,15 @@ const char *enqueue_collective(struct communicator *comm)
     if (done)
         return NULL;
 
-    struct cursor cursor = {comm, desc, 0, comm->slot};
     bool has_shares = reduces && !desc->one_shot && desc->kind != AM_REDUCE;
     /* If no rank needs its scratch, nothing bounds a chunk. */
-    if (is_direct && !comm->config.chunk && (!reduces || (has_shares && comm->shares_memory)))
-        cursor.chunk = PTRDIFF_MAX;
-    if (is_direct && has_shares && !comm->shares_memory && has_more(&cursor))
-        return reduce_in_pipeline(cursor);
-    for (bool more = true; more; cursor.at += cursor.chunk) {
-        more = has_more(&cursor);
-        TRY(reduces ? reduce_chunk(&cursor, &more) : move_chunk(&cursor, &more));
+    bool is_whole = is_direct && (!reduces || (has_shares && comm->shares_memory));
+    comm->chunk = is_whole && !comm->config.chunk ? PTRDIFF_MAX : comm->slot;
+    if (is_direct && has_shares && !comm->shares_memory && has_more(comm, 0))
+        return reduce_in_pipeline(comm);
+    for (size_t at = 0; at == 0 || comm->more; at += comm->chunk) {
+        comm->more = has_more(comm, at);
+        TRY(reduces ? reduce_chunk(comm, at) : move_chunk(comm, at));
     }
     const struct am__view_range *from = &desc->outgoing[comm->config.rank],
                                 *to = &desc->incoming[comm->config.rank];

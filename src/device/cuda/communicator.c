@@ -1,15 +1,14 @@
 #include "device/cuda/communicator.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "device/cuda/collectives.h"
 #include "device/cuda/kernels.h"
 
 enum { BUFFER_BYTES = 16 << 20, SLOT_GRAIN = 256 };
 enum { BLOCKS_PER_PROCESSOR = 8, CLOSING_MILLISECONDS = 300 };
-/* A stream that waits may hold up others in the same hardware queue, so the watcher's seldom does.
- */
+/* A waiting stream may hold up others in its hardware queue, so the watcher's seldom waits. */
 enum { POLLS_PER_WAIT = 16 };
 /* CUDA cuts smaller allocations from one block, and would share all of that between processes. */
 enum { SCRATCH_GRAIN = 2 << 20 };
@@ -19,25 +18,15 @@ struct pooled_event {
     struct pooled_event *next, *next_spare;
 };
 
-const char *host_all_gather(struct communicator *comm, const void *info, void *infos, size_t bytes)
+const char *agree(struct communicator *comm, const char *why)
 {
-    char *copies = malloc((size_t)comm->config.size * bytes);
-    if (!copies)
-        return "out of memory";
-    for (int rank = 0; rank < comm->config.size; rank++)
-        memcpy(copies + (size_t)rank * bytes, info, bytes);
-    const char *why = comm->config.exchange(comm->config.context, -1, copies, infos, bytes);
-    free(copies);
+    char own[200] = "", all[AM__MOST_DEVICE_RANKS][sizeof own];
+    snprintf(own, sizeof own, "%s", why ? why : "");
+    TRY(HOST_ALL_GATHER(comm, own, all));
+    for (int rank = 0; rank < comm->config.size && !why; rank++)
+        if (*all[rank])
+            why = format_error("as rank %d says, %.*s", rank, (int)sizeof own, all[rank]);
     return why;
-}
-
-const char *share_refusal(struct communicator *comm, const char **refusal, const char *others)
-{
-    bool refusals[AM__MOST_DEVICE_RANKS];
-    TRY(host_all_gather(comm, &(bool){*refusal}, refusals, sizeof(bool)));
-    for (int rank = 0; rank < comm->config.size && !*refusal; rank++)
-        *refusal = refusals[rank] ? others : NULL;
-    return NULL;
 }
 
 static const char *create_resources(struct communicator *comm)
@@ -53,8 +42,8 @@ static const char *create_resources(struct communicator *comm)
     for (int i = 0; i < EVENTS; i++)
         TRY(CUDA(cudaEventCreateWithFlags, &comm->events[i], cudaEventDisableTiming));
     comm->stream = comm->streams[FORKED_STREAM];
-    TRY(CUDA(cudaEventRecord, comm->events[LAST_OP],
-             comm->stream)); /* before a graph waits for it */
+    /* Before a graph waits for it. */
+    TRY(CUDA(cudaEventRecord, comm->events[LAST_OP], comm->stream));
     size_t ranks = (size_t)comm->config.size;
     comm->slot = am__min(BUFFER_BYTES / ranks, comm->config.chunk ? comm->config.chunk : SIZE_MAX);
     comm->slot -= comm->slot % (comm->slot < SLOT_GRAIN ? 16 : SLOT_GRAIN);
@@ -62,33 +51,14 @@ static const char *create_resources(struct communicator *comm)
     return CUDA(cudaMalloc, (void **)&comm->scratch, grains * SCRATCH_GRAIN);
 }
 
-static const char *try_transport(struct communicator *comm, const struct transport *transport,
-                                 const char **refusal)
+static const char *try_transport(struct communicator *comm, const struct transport *transport)
 {
-    *refusal = NULL;
-    comm->transport = transport;
-    TRY(transport->open(comm, refusal));
-    if (*refusal) {
+    const char *refusal = transport->open(comm);
+    if (refusal && comm->state)
         transport->close(comm, false);
-        comm->transport = NULL;
-        comm->state = NULL;
-    }
-    return NULL;
-}
-
-static const char *choose_transport(struct communicator *comm)
-{
-    unsigned mode = comm->config.mode;
-    const char *refusal = cuda_error("loading the kernels", load_kernels());
-    TRY(share_refusal(comm, &refusal, "another rank's GPU cannot run the kernels"));
-    bool has_kernels = !refusal;
-    if (has_kernels)
-        TRY(create_resources(comm));
-    if (has_kernels && mode & AM__MAY_USE_NCCL)
-        TRY(try_transport(comm, &nccl_transport, &refusal));
-    if (has_kernels && mode & AM__MAY_USE_PEER && !comm->transport)
-        TRY(try_transport(comm, &peer_transport, &refusal));
-    return mode & AM__MUST_NOT_STAGE ? refusal : NULL;
+    comm->transport = refusal ? NULL : transport;
+    comm->state = refusal ? NULL : comm->state;
+    return refusal;
 }
 
 const char *open_comm(const struct am__device_config *config, void **result, const char **transport)
@@ -97,14 +67,21 @@ const char *open_comm(const struct am__device_config *config, void **result, con
     if (!comm)
         return "out of memory";
     comm->config = *config;
-    pthread_mutex_init(&comm->pool_lock, NULL);
-    TRY(ON_DEVICE(config->index, choose_transport(comm)));
+    ENTER_DEVICE(config->index);
+    const char *refusal = agree(comm, cuda_error("loading the kernels", load_kernels()));
+    if (!refusal) {
+        TRY(create_resources(comm));
+        if (config->mode & AM__MAY_USE_NCCL)
+            refusal = try_transport(comm, &nccl_transport);
+        if (config->mode & AM__MAY_USE_PEER && !comm->transport)
+            refusal = try_transport(comm, &peer_transport);
+    }
     *transport = comm->transport ? comm->transport->name : NULL;
-    return NULL;
+    /* Ranks that have lost touch refuse everything, and must fail instead of staging. */
+    return refusal && !(config->mode & AM__MUST_NOT_STAGE) ? agree(comm, NULL) : refusal;
 }
 
-/* A graph reaches events outside it only through nodes of their own, as in NCCL's strongstream.cc.
- */
+/* A graph reaches an outside event only through a node of its own, as in NCCL's strongstream.cc. */
 static const char *follow_last_op(struct communicator *comm, uint64_t capture)
 {
     if (capture && capture == comm->capture)
@@ -123,9 +100,11 @@ static const char *mark_last_op(struct communicator *comm, uint64_t capture)
     return CUDA(cudaEventRecord, comm->events[LAST_CAPTURED_OP], comm->stream);
 }
 
-static const char *put_on_stream(struct communicator *comm, struct am__op_desc *desc)
+const char *enqueue_op(void *subject, struct am__op_desc *desc)
 {
+    struct communicator *comm = subject;
     const struct pooled_event *fork = desc->event;
+    ENTER_DEVICE(comm->config.index);
     comm->desc = desc;
     comm->stream = fork ? comm->streams[FORKED_STREAM] : desc->stream;
     if (fork)
@@ -133,52 +112,37 @@ static const char *put_on_stream(struct communicator *comm, struct am__op_desc *
     TRY(follow_last_op(comm, desc->capture));
     const char *why = enqueue_collective(comm);
     /* After a failure too: what is on the stream must end before the buffers are used again. */
-    keep_error(&why, mark_last_op(comm, desc->capture));
-    keep_error(&why, fork ? CUDA(cudaEventRecord, fork->event, comm->stream) : NULL);
+    TRY(mark_last_op(comm, desc->capture));
+    TRY(fork ? CUDA(cudaEventRecord, fork->event, comm->stream) : NULL);
     return why;
-}
-
-const char *enqueue_op(void *subject, struct am__op_desc *desc)
-{
-    struct communicator *comm = subject;
-    return ON_DEVICE(comm->config.index, put_on_stream(comm, desc));
-}
-
-static const char *record_pooled(struct pooled_event *pooled, cudaStream_t stream)
-{
-    if (!pooled->event)
-        TRY(CUDA(cudaEventCreateWithFlags, &pooled->event, cudaEventDisableTiming));
-    return CUDA(cudaEventRecord, pooled->event, stream);
 }
 
 const char *fork_op(void *subject, struct am__op_desc *desc)
 {
     struct communicator *comm = subject;
-    pthread_mutex_lock(&comm->pool_lock);
+    ENTER_DEVICE(comm->config.index);
     struct pooled_event *pooled = comm->spare_events;
     if (pooled) {
         comm->spare_events = pooled->next_spare;
-    } else if ((pooled = calloc(1, sizeof *pooled))) {
+    } else {
+        if (!(pooled = calloc(1, sizeof *pooled)))
+            return "out of memory";
         pooled->next = comm->pool;
         comm->pool = pooled;
+        TRY(CUDA(cudaEventCreateWithFlags, &pooled->event, cudaEventDisableTiming));
     }
-    pthread_mutex_unlock(&comm->pool_lock);
     desc->event = pooled;
-    return pooled ? ON_DEVICE(comm->config.index, record_pooled(pooled, desc->stream))
-                  : "out of memory";
+    return CUDA(cudaEventRecord, pooled->event, desc->stream);
 }
 
 const char *join_op(void *subject, struct am__op_desc *desc)
 {
     struct communicator *comm = subject;
     struct pooled_event *pooled = desc->event;
-    const char *why =
-        ON_DEVICE(comm->config.index, CUDA(cudaStreamWaitEvent, desc->stream, pooled->event, 0));
-    pthread_mutex_lock(&comm->pool_lock);
     pooled->next_spare = comm->spare_events;
     comm->spare_events = pooled;
-    pthread_mutex_unlock(&comm->pool_lock);
-    return why;
+    ENTER_DEVICE(comm->config.index);
+    return CUDA(cudaStreamWaitEvent, desc->stream, pooled->event, 0);
 }
 
 static const char *has_passed(const struct communicator *comm, int event, bool *passed)
@@ -188,9 +152,11 @@ static const char *has_passed(const struct communicator *comm, int event, bool *
     return cuda_error("cudaEventQuery", state == cudaErrorNotReady ? cudaSuccess : state);
 }
 
-static const char *track_progress(struct communicator *comm, bool *moved, bool *idle)
+const char *poll_comm(void *subject, bool *moved, bool *idle)
 {
+    struct communicator *comm = subject;
     cudaStream_t stream = comm->streams[WATCHING_STREAM];
+    ENTER_DEVICE(comm->config.index);
     TRY(has_passed(comm, WATCHED, moved));
     TRY(has_passed(comm, LAST_OP, idle));
     if (*moved && !*idle && ++comm->busy_polls % POLLS_PER_WAIT == 0) {
@@ -201,12 +167,6 @@ static const char *track_progress(struct communicator *comm, bool *moved, bool *
     return comm->transport->check ? comm->transport->check(comm) : NULL;
 }
 
-const char *poll_comm(void *subject, bool *moved, bool *idle)
-{
-    struct communicator *comm = subject;
-    return ON_DEVICE(comm->config.index, track_progress(comm, moved, idle));
-}
-
 void abort_ops(void *subject)
 {
     struct communicator *comm = subject;
@@ -215,30 +175,27 @@ void abort_ops(void *subject)
 }
 
 /* Freeing waits for the device, which after an abort may need a moment, or never go on. */
-static const char *free_resources(struct communicator *comm)
+const char *close_comm(void *subject)
 {
+    struct communicator *comm = subject;
+    ENTER_DEVICE(comm->config.index);
     bool idle = !comm->events[LAST_OP];
     for (int i = 0; !idle && i < CLOSING_MILLISECONDS && !has_passed(comm, LAST_OP, &idle); i++)
         usleep(idle ? 0 : 1000);
-    if (comm->state)
+    if (comm->transport)
         comm->transport->close(comm, !idle);
-    const char *why = comm->scratch && idle ? CUDA(cudaFree, comm->scratch) : NULL;
-    for (const struct pooled_event *pooled = comm->pool; pooled; pooled = pooled->next)
-        keep_error(&why, pooled->event ? CUDA(cudaEventDestroy, pooled->event) : NULL);
-    for (int i = 0; i < EVENTS && comm->events[i]; i++)
-        keep_error(&why, CUDA(cudaEventDestroy, comm->events[i]));
-    for (int i = 0; i < STREAMS && comm->streams[i]; i++)
-        keep_error(&why, CUDA(cudaStreamDestroy, comm->streams[i]));
-    return why;
-}
-
-void close_comm(void *subject)
-{
-    struct communicator *comm = subject;
-    (void)ON_DEVICE(comm->config.index, free_resources(comm));
+    if (comm->scratch && idle)
+        cudaFree(comm->scratch);
     for (struct pooled_event *pooled = comm->pool, *next; pooled; pooled = next) {
         next = pooled->next;
+        if (pooled->event)
+            cudaEventDestroy(pooled->event);
         free(pooled);
     }
+    for (int i = 0; i < EVENTS && comm->events[i]; i++)
+        cudaEventDestroy(comm->events[i]);
+    for (int i = 0; i < STREAMS && comm->streams[i]; i++)
+        cudaStreamDestroy(comm->streams[i]);
     free(comm);
+    return NULL;
 }

@@ -3,8 +3,6 @@
  * whatever streams or graphs they are in. */
 #pragma once
 
-#include <pthread.h>
-
 #include "device/backend.h"
 #include "device/cuda/runtime.h"
 
@@ -20,13 +18,10 @@ struct communicator;
 
 struct transport {
     const char *name;
-    /* Collective. If it cannot serve, it says why in *refusal, on all ranks alike, and is closed.
-     */
-    const char *(*open)(struct communicator *comm, const char **refusal);
-    /* One step: carries out comm->io. `same_for_all`: each rank sends all others the same. *more
-     * tells whether this rank has another step, and becomes true if it must take part in one
-     * anyway. */
-    const char *(*exchange)(struct communicator *comm, bool same_for_all, bool *more);
+    /* Collective. If it cannot serve, it fails on all ranks, and is closed. */
+    const char *(*open)(struct communicator *comm);
+    /* One step: carries out comm->io. `same_for_all`: each rank sends all others the same. */
+    const char *(*exchange)(struct communicator *comm, bool same_for_all);
     /* Optional: orders the stream after the others' reading, so that buffers are free again. */
     const char *(*release)(struct communicator *comm);
     /* Optional: enqueues a contiguous op as one call of the transport's, if that has one. */
@@ -65,13 +60,14 @@ struct communicator {
     unsigned steps;
     struct peer_io io[AM__MOST_DEVICE_RANKS];
 
-    struct am__op_desc *desc; /* of the op being enqueued, */
-    cudaStream_t stream;      /* and where it goes */
-    uint64_t capture;         /* the latest that an op was in */
+    /* The op being enqueued. */
+    struct am__op_desc *desc;
+    cudaStream_t stream;
+    size_t chunk;
+    bool more; /* this rank has another chunk, or the transport needs its part in one */
 
-    pthread_mutex_t pool_lock;
+    uint64_t capture; /* the latest that an op was in */
     struct pooled_event *pool, *spare_events;
-
     unsigned busy_polls; /* the watcher's */
 };
 
@@ -88,9 +84,13 @@ static inline char *send_slot(const struct communicator *comm, int rank)
 enum { RECEIVE_BUFFER = 2 };
 
 /* Collective: infos[r] becomes rank r's `info`. */
-const char *host_all_gather(struct communicator *comm, const void *info, void *infos, size_t bytes);
-/* Collective: if any rank has a refusal, those that have none get `others`. */
-const char *share_refusal(struct communicator *comm, const char **refusal, const char *others);
+#define HOST_ALL_GATHER(comm, info, infos) \
+    (comm)->config.all_gather((comm)->config.context, info, infos, sizeof *(infos))
+/* Collective: fails on all ranks if any gives a reason. */
+const char *agree(struct communicator *comm, const char *why);
+
+/* Enqueues comm->desc on comm->stream. */
+const char *enqueue_collective(struct communicator *comm);
 
 /* As in am__backend. */
 const char *open_comm(const struct am__device_config *config, void **result,
@@ -100,4 +100,4 @@ const char *fork_op(void *subject, struct am__op_desc *desc);
 const char *join_op(void *subject, struct am__op_desc *desc);
 const char *poll_comm(void *subject, bool *moved, bool *idle);
 void abort_ops(void *subject);
-void close_comm(void *subject);
+const char *close_comm(void *subject);

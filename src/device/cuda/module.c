@@ -18,10 +18,7 @@ const char *format_error(const char *format, ...)
 
 const char *cuda_error(const char *call, cudaError_t error)
 {
-    if (error == cudaSuccess)
-        return NULL;
-    cudaGetLastError(); /* or a later launch would be blamed for it */
-    return format_error("%s: %s", call, cudaGetErrorString(error));
+    return error == cudaSuccess ? NULL : format_error("%s: %s", call, cudaGetErrorString(error));
 }
 
 /* The runtime cannot tell a thread with no context from one on GPU 0, and to restore that device
@@ -50,19 +47,19 @@ const char *enter_device(int index, struct scope *scope)
     return why;
 }
 
-const char *leave_device(struct scope *scope, const char *why)
+void leave_device(struct scope *scope)
 {
-    keep_error(&why, CUDA(cudaThreadExchangeStreamCaptureMode, &scope->mode));
-    return set_context(scope->context) == CUDA_SUCCESS ? why
-                                                       : "cannot restore this thread's context";
+    cudaThreadExchangeStreamCaptureMode(&scope->mode);
+    set_context(scope->context);
 }
 
-static const char *capture_of(cudaStream_t stream, uint64_t *capture)
+static const char *find_capture(int index, void *stream, uint64_t *capture)
 {
     enum cudaStreamCaptureStatus status;
     unsigned long long id = 0;
     if (stream == cudaStreamPerThread)
         return "cudaStreamPerThread would name another stream on the library's threads";
+    ENTER_DEVICE(index);
 #if CUDART_VERSION >= 13000
     TRY(CUDA(cudaStreamGetCaptureInfo, stream, &status, &id, NULL, NULL, NULL, NULL));
 #else
@@ -72,22 +69,11 @@ static const char *capture_of(cudaStream_t stream, uint64_t *capture)
     return NULL;
 }
 
-static const char *find_capture(int index, void *stream, uint64_t *capture)
-{
-    return ON_DEVICE(index, capture_of(stream, capture));
-}
-
-static const char *refuse_capture(cudaStream_t stream)
+static const char *refuse_capture(int index, cudaStream_t stream)
 {
     uint64_t capture;
-    TRY(capture_of(stream, &capture));
+    TRY(find_capture(index, stream, &capture));
     return capture ? "the stream is being captured, and staging cannot be replayed" : NULL;
-}
-
-static const char *synchronize(cudaStream_t stream)
-{
-    TRY(refuse_capture(stream));
-    return CUDA(cudaStreamSynchronize, stream);
 }
 
 static const char *describe(void *context, int index, am_device_info *info)
@@ -106,10 +92,11 @@ static const char *describe(void *context, int index, am_device_info *info)
 }
 
 /* A two-dimensional copy needs a pitch of at least the run's length, and below 2 GiB. */
-static const char *copy_runs(const am_device_runs *runs, bool in, cudaStream_t stream)
+static const char *copy_runs(int index, cudaStream_t stream, const am_device_runs *runs, bool in)
 {
     size_t bytes = runs->bytes, pitch = (size_t)runs->pitch;
-    TRY(refuse_capture(stream));
+    ENTER_DEVICE(index);
+    TRY(refuse_capture(index, stream));
     if (runs->count > 1 && pitch >= bytes && pitch < INT32_MAX)
         return in ? CUDA(cudaMemcpy2DAsync, runs->device, pitch, runs->host, bytes, bytes,
                          runs->count, cudaMemcpyHostToDevice, stream)
@@ -127,27 +114,33 @@ static const char *copy_runs(const am_device_runs *runs, bool in, cudaStream_t s
 static const char *copy_in(void *context, int index, void *stream, const am_device_runs *runs)
 {
     (void)context;
-    return ON_DEVICE(index, copy_runs(runs, true, stream));
+    return copy_runs(index, stream, runs, true);
 }
 
 static const char *copy_out(void *context, int index, void *stream, const am_device_runs *runs)
 {
     (void)context;
-    return ON_DEVICE(index, copy_runs(runs, false, stream));
+    return copy_runs(index, stream, runs, false);
 }
 
 static const char *fence(void *context, int index, void *stream)
 {
     (void)context;
-    return ON_DEVICE(index, synchronize(stream));
+    ENTER_DEVICE(index);
+    TRY(refuse_capture(index, stream));
+    return CUDA(cudaStreamSynchronize, stream);
 }
 
 static void *allocate_staging(void *context, int index, size_t bytes)
 {
     (void)context;
     void *memory = NULL;
-    return ON_DEVICE(index, CUDA(cudaHostAlloc, &memory, bytes, cudaHostAllocPortable)) ? NULL
-                                                                                        : memory;
+    struct scope scope;
+    if (enter_device(index, &scope))
+        return NULL;
+    cudaError_t error = cudaHostAlloc(&memory, bytes, cudaHostAllocPortable);
+    leave_device(&scope);
+    return error == cudaSuccess ? memory : NULL;
 }
 
 __attribute__((visibility("default"))) const struct am__backend am_backend = {

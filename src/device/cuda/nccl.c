@@ -8,7 +8,6 @@
 #include <nccl.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -50,27 +49,17 @@ struct instance {
     sem_t ending;
 };
 
-static void *find(void *library, const char *name)
-{
-    void *function = dlsym(library, name);
-    if (!function)
-        snprintf(load_error, sizeof load_error, "this NCCL lacks %s", name);
-    return function;
-}
-
 static void load_nccl(void)
 {
     int version = 0;
     void *library = dlopen("libnccl.so.2", RTLD_NOW);
-    if (!library) {
-        snprintf(load_error, sizeof load_error, "NCCL is missing: %s", dlerror());
-        return;
-    }
-#define NCCL_FIND(name) nccl.name = find(library, "nccl" #name);
+#define NCCL_FIND(name) \
+    library = library && (nccl.name = dlsym(library, "nccl" #name)) ? library : NULL;
     NCCL_FUNCTIONS(NCCL_FIND)
-    if (!*load_error && (nccl.GetVersion(&version) != ncclSuccess || version < OLDEST))
-        snprintf(load_error, sizeof load_error, "NCCL is of version %d, older than %d", version,
-                 OLDEST);
+    if (!library)
+        snprintf(load_error, sizeof load_error, "NCCL is missing: %s", dlerror());
+    else if (nccl.GetVersion(&version) != ncclSuccess || version < OLDEST)
+        snprintf(load_error, sizeof load_error, "NCCL's version is %d, below %d", version, OLDEST);
 }
 
 static ncclComm_t handle_of(const struct communicator *comm)
@@ -133,12 +122,7 @@ static const char *start_instance(struct communicator *comm, const ncclUniqueId 
     pthread_mutex_init(&instance->lock, NULL);
     sem_init(&instance->ending, 0, 0);
     pthread_t thread;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&thread, NULL, own_handle, instance) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!started) {
+    if (comm->config.start_thread(&thread, "allmesh nccl", own_handle, instance) != AM_OK) {
         free(instance);
         return "cannot start a thread";
     }
@@ -158,8 +142,6 @@ static void abort_nccl(struct communicator *comm)
 static void close_nccl(struct communicator *comm, bool is_busy)
 {
     struct instance *instance = comm->state;
-    if (!instance)
-        return;
     instance->aborted = instance->aborted || is_busy || !comm->sends_in_place;
     sem_post(&instance->ending);
     bool may_end = !is_busy && instance->started != ncclInProgress;
@@ -176,51 +158,43 @@ static const char *check_nccl(struct communicator *comm)
 }
 
 /* NCCL_HOSTID makes NCCL take one GPU's processes for different hosts. */
-static const char *check_ranks(struct communicator *comm, const char **refusal)
+static const char *check_ranks(struct communicator *comm)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_nccl);
-    struct cudaDeviceProp properties;
-    TRY(CUDA(cudaGetDeviceProperties, &properties, comm->config.index));
+    struct cudaDeviceProp properties = {0};
+    TRY(agree(comm, *load_error ? load_error
+                                : CUDA(cudaGetDeviceProperties, &properties, comm->config.index)));
     struct rank_info own = {.gpu = properties.uuid}, infos[AM__MOST_DEVICE_RANKS];
     const char *host = getenv("NCCL_HOSTID");
     snprintf(own.host, sizeof own.host, "%s", host ? host : "");
-    TRY(host_all_gather(comm, &own, infos, sizeof own));
-    *refusal = *load_error ? load_error : NULL;
+    TRY(HOST_ALL_GATHER(comm, &own, infos));
     for (int rank = 0; rank < comm->config.size; rank++)
         for (int other = 0; other < rank; other++)
             if (!memcmp(&infos[other], &infos[rank], sizeof own))
-                *refusal = "NCCL refuses two ranks on one GPU";
-    return share_refusal(comm, refusal, "another rank has no usable NCCL");
+                return "NCCL refuses two ranks on one GPU";
+    return NULL;
 }
 
-static const char *open_nccl(struct communicator *comm, const char **refusal)
+static const char *open_nccl(struct communicator *comm)
 {
-    static const char refused[] = "NCCL has refused another rank";
     ncclUniqueId id = {0}, ids[AM__MOST_DEVICE_RANKS];
-    TRY(check_ranks(comm, refusal));
+    TRY(check_ranks(comm));
     /* Only now, as an id comes with a listener that ends when all ranks have connected. */
-    if (!*refusal && comm->config.rank == 0)
-        *refusal = NCCL(GetUniqueId, &id);
-    TRY(share_refusal(comm, refusal, refused));
-    if (*refusal)
-        return NULL;
-    TRY(host_all_gather(comm, &id, ids, sizeof id));
-    TRY(start_instance(comm, ids));
+    TRY(agree(comm, comm->config.rank == 0 ? NCCL(GetUniqueId, &id) : NULL));
+    TRY(HOST_ALL_GATHER(comm, &id, ids));
+    TRY(agree(comm, start_instance(comm, ids)));
 
     /* Ranks keep in touch, as NCCL would have the others wait for one that it has refused. */
     const struct instance *instance = comm->state;
-    time_t start = time(NULL);
-    for (const char *unready = ""; unready && !*refusal; usleep(200)) {
+    for (time_t start = time(NULL); !comm->sends_in_place; usleep(200)) {
         ncclResult_t result = instance->started;
-        unready = result == ncclInProgress ? "" : NULL;
-        *refusal = unready && difftime(time(NULL), start) > comm->config.timeout + 1
-                       ? "NCCL has not started in time"
-                       : nccl_error("ncclCommInitRank", result);
-        TRY(share_refusal(comm, refusal, refused));
-        TRY(share_refusal(comm, &unready, ""));
+        bool is_late =
+            result == ncclInProgress && difftime(time(NULL), start) > comm->config.timeout + 1;
+        TRY(agree(comm, is_late ? "NCCL has not started in time"
+                                : nccl_error("ncclCommInitRank", result)));
+        comm->sends_in_place = !agree(comm, result == ncclInProgress ? "NCCL is starting" : NULL);
     }
-    comm->sends_in_place = !*refusal;
     return NULL;
 }
 
@@ -273,9 +247,9 @@ static const char *send_and_receive(struct communicator *comm)
     return NULL;
 }
 
-static const char *exchange_nccl(struct communicator *comm, bool same_for_all, bool *more)
+/* Ranks that have nothing for each other need not keep step. */
+static const char *exchange_nccl(struct communicator *comm, bool same_for_all)
 {
-    (void)more; /* ranks that have nothing for each other need not keep step */
     bool moves = false;
     for (int rank = 0; rank < comm->config.size; rank++) {
         struct peer_io *io = &comm->io[rank];

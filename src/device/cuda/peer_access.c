@@ -14,18 +14,17 @@
  * turn, and a message's ranks meet once more after they have used theirs. */
 enum { MESSAGE_EVENT = 2, SHARED_EVENTS };
 
-/* A rank's shared memory and events. The last rank in its process to release it frees it. */
+/* A rank's shared memory and events. The last rank in this process to release it frees it. */
 struct window {
     _Atomic int references;
-    bool leaked;
+    bool imported, leaked;
     char *memory;
     cudaEvent_t events[SHARED_EVENTS];
 };
 
 struct rank_info {
-    uint64_t process[2]; /* a pid alone may recur on another host, and a nonce in a fork */
+    uint64_t process[2]; /* a pid alone may recur in another namespace, and a nonce in a fork */
     int index;
-    bool exported;
     struct window *window;
     cudaIpcMemHandle_t memory;
     cudaIpcEventHandle_t events[SHARED_EVENTS];
@@ -34,11 +33,7 @@ struct rank_info {
 struct transport_state {
     unsigned barriers;
     bool spans_processes;
-    struct mapping {
-        struct window *held; /* NULL in another process */
-        char *memory;
-        cudaEvent_t events[SHARED_EVENTS];
-    } ranks[AM__MOST_DEVICE_RANKS];
+    struct window *windows[AM__MOST_DEVICE_RANKS];
     struct rank_info infos[AM__MOST_DEVICE_RANKS];
 };
 
@@ -55,35 +50,24 @@ static bool in_one_process(const struct rank_info *one, const struct rank_info *
     return memcmp(one->process, other->process, sizeof one->process) == 0;
 }
 
-static const char *open_window(struct communicator *comm, struct transport_state *state,
-                               struct rank_info *info)
+static const char *open_window(struct communicator *comm, struct rank_info *info)
 {
-    struct window *window = state->ranks[comm->config.rank].held = calloc(1, sizeof *window);
+    struct transport_state *state = comm->state;
+    struct window *window = state->windows[comm->config.rank] = calloc(1, sizeof *window);
     if (!window)
         return "out of memory";
-    window->references = 1;
-    window->memory = comm->scratch;
-    *info = (struct rank_info){{nonce, (uint64_t)getpid()}, .index = comm->config.index};
+    *window = (struct window){1, .memory = comm->scratch};
+    info->window = window;
     TRY(CUDA(cudaMemcpyAsync, comm->scratch, info->process, sizeof info->process,
              cudaMemcpyHostToDevice, comm->stream));
     TRY(CUDA(cudaStreamSynchronize, comm->stream));
-    TRY(host_all_gather(comm, info, state->infos, sizeof *info));
-    int neighbours = 0;
-    for (int rank = 0; rank < comm->config.size; rank++)
-        neighbours += in_one_process(&state->infos[rank], info);
-    state->spans_processes = neighbours < comm->config.size;
-    /* Counted before they learn of it, as this rank may fail and release it at any time. */
-    window->references = neighbours;
-    info->window = window;
-
     unsigned flags = cudaEventDisableTiming | (state->spans_processes ? cudaEventInterprocess : 0);
-    info->exported =
-        !state->spans_processes || !CUDA(cudaIpcGetMemHandle, &info->memory, window->memory);
-    for (int i = 0; i < SHARED_EVENTS && info->exported; i++)
-        info->exported = !CUDA(cudaEventCreateWithFlags, &window->events[i], flags) &&
-                         !(state->spans_processes &&
-                           CUDA(cudaIpcGetEventHandle, &info->events[i], window->events[i]));
-    return host_all_gather(comm, info, state->infos, sizeof *info);
+    for (int i = 0; i < SHARED_EVENTS; i++) {
+        TRY(CUDA(cudaEventCreateWithFlags, &window->events[i], flags));
+        if (state->spans_processes)
+            TRY(CUDA(cudaIpcGetEventHandle, &info->events[i], window->events[i]));
+    }
+    return state->spans_processes ? CUDA(cudaIpcGetMemHandle, &info->memory, window->memory) : NULL;
 }
 
 static const char *enable_access(int index, int other)
@@ -95,71 +79,45 @@ static const char *enable_access(int index, int other)
     if (!possible)
         return format_error("GPU %d cannot access GPU %d", index, other);
     cudaError_t error = cudaDeviceEnablePeerAccess(other, 0);
-    const char *why = cuda_error("cudaDeviceEnablePeerAccess", error);
-    return error == cudaErrorPeerAccessAlreadyEnabled ? NULL : why;
+    return error == cudaErrorPeerAccessAlreadyEnabled ? NULL : cuda_error("enabling access", error);
 }
 
-static const char *map_window(struct communicator *comm, int rank)
+static const char *import_window(struct window **result, const struct rank_info *info)
 {
-    struct transport_state *state = comm->state;
-    const struct rank_info *info = &state->infos[rank], *own = &state->infos[comm->config.rank];
-    struct mapping *mapping = &state->ranks[rank];
-    mapping->held = in_one_process(info, own) ? info->window : NULL;
-    if (!info->exported)
-        return "a rank cannot share its GPU's memory and events";
-    if (mapping->held) {
-        mapping->memory = info->window->memory;
-        memcpy(mapping->events, info->window->events, sizeof mapping->events);
-        return enable_access(own->index, info->index);
-    }
-    TRY(CUDA(cudaIpcOpenMemHandle, (void **)&mapping->memory, info->memory,
-             cudaIpcMemLazyEnablePeerAccess));
+    struct window *window = *result = calloc(1, sizeof *window);
+    if (!window)
+        return "out of memory";
+    *window = (struct window){1, .imported = true};
     for (int i = 0; i < SHARED_EVENTS; i++)
-        TRY(CUDA(cudaIpcOpenEventHandle, &mapping->events[i], info->events[i]));
-    return NULL;
+        TRY(CUDA(cudaIpcOpenEventHandle, &window->events[i], info->events[i]));
+    return CUDA(cudaIpcOpenMemHandle, (void **)&window->memory, info->memory,
+                cudaIpcMemLazyEnablePeerAccess);
 }
 
-static const char *release_window(struct window *window)
+static void release_window(struct window *window)
 {
     if (!window || --window->references)
-        return NULL;
-    const char *why = window->leaked ? NULL : CUDA(cudaFree, window->memory);
-    for (int i = 0; i < SHARED_EVENTS && !window->leaked; i++)
-        keep_error(&why, window->events[i] ? CUDA(cudaEventDestroy, window->events[i]) : NULL);
+        return;
+    if (window->memory && !window->leaked)
+        (window->imported ? cudaIpcCloseMemHandle : cudaFree)(window->memory);
+    for (int i = 0; i < SHARED_EVENTS && window->events[i] && !window->leaked; i++)
+        cudaEventDestroy(window->events[i]);
     free(window);
-    return why;
-}
-
-static const char *release_windows(struct communicator *comm)
-{
-    struct transport_state *state = comm->state;
-    const char *why = NULL;
-    for (const struct mapping *mapping = state->ranks; mapping < state->ranks + comm->config.size;
-         mapping++) {
-        keep_error(&why, !mapping->held && mapping->memory
-                             ? CUDA(cudaIpcCloseMemHandle, mapping->memory)
-                             : NULL);
-        for (int i = 0; i < SHARED_EVENTS && !mapping->held; i++)
-            keep_error(&why,
-                       mapping->events[i] ? CUDA(cudaEventDestroy, mapping->events[i]) : NULL);
-    }
-    struct window *own = state->ranks[comm->config.rank].held;
-    comm->scratch = own ? NULL : comm->scratch;
-    /* CUDA forbids freeing what another process has open. Unless that confirms, it all leaks. */
-    char barrier[2][AM__MOST_DEVICE_RANKS] = {0};
-    if (own && state->spans_processes &&
-        comm->config.exchange(comm->config.context, -1, barrier[0], barrier[1], 1))
-        own->leaked = true;
-    for (int rank = 0; rank < comm->config.size; rank++)
-        keep_error(&why, release_window(state->ranks[rank].held));
-    return why;
 }
 
 static void close_peer(struct communicator *comm, bool is_busy)
 {
-    if (comm->state && !is_busy)
-        release_windows(comm);
-    free(comm->state);
+    struct transport_state *state = comm->state;
+    struct window *own = state->windows[comm->config.rank];
+    comm->scratch = own ? NULL : comm->scratch;
+    for (int rank = 0; rank < comm->config.size && !is_busy; rank++)
+        if (rank != comm->config.rank)
+            release_window(state->windows[rank]);
+    /* CUDA forbids freeing what another process has open. Unless that confirms, it all leaks. */
+    if (!is_busy && state->spans_processes && agree(comm, NULL) && own)
+        own->leaked = true;
+    release_window(is_busy ? NULL : own);
+    free(state);
 }
 
 /* CUDA may allow peer access whose traffic PCIe's ACS or an IOMMU then drops. So a kernel sums what
@@ -171,90 +129,88 @@ static const char *check_traffic(struct communicator *comm)
     struct reduction args = {
         .out = slot_of(comm, RECEIVE_BUFFER, 0), sizeof sum, AM_U64, AM_SUM, comm->config.size};
     for (int rank = 0; rank < args.parts; rank++) {
-        args.inputs[rank] = state->ranks[rank].memory;
+        args.inputs[rank] = state->windows[rank]->memory;
         expected[0] += state->infos[rank].process[0];
         expected[1] += state->infos[rank].process[1];
     }
     TRY(cuda_error("launching a reduction", launch_reduction(&args, 1, comm->stream)));
     const char *why =
         CUDA(cudaMemcpyAsync, sum, args.out, sizeof sum, cudaMemcpyDeviceToHost, comm->stream);
-    keep_error(&why, CUDA(cudaStreamSynchronize, comm->stream));
+    TRY(CUDA(cudaStreamSynchronize, comm->stream));
     TRY(why);
     return memcmp(sum, expected, sizeof sum) ? "reads of another GPU's memory give wrong data"
                                              : NULL;
 }
 
-static const char *open_peer(struct communicator *comm, const char **refusal)
+static const char *map_windows(struct communicator *comm)
 {
-    struct rank_info info;
-    if (comm->config.spans_hosts) {
-        *refusal = "peer access needs all ranks on one host";
-        return NULL;
-    }
+    struct transport_state *state = comm->state;
+    const struct rank_info *own = &state->infos[comm->config.rank], *info = state->infos;
+    for (int rank = 0; rank < comm->config.size; rank++) /* first, as each must be released */
+        state->windows[rank] = in_one_process(&info[rank], own) ? info[rank].window : NULL;
+    for (int rank = 0; rank < comm->config.size; rank++)
+        TRY(state->windows[rank] ? enable_access(own->index, info[rank].index)
+                                 : import_window(&state->windows[rank], &info[rank]));
+    return comm->config.size > 1 ? check_traffic(comm) : NULL;
+}
+
+static const char *open_peer(struct communicator *comm)
+{
+    if (comm->config.spans_hosts)
+        return "peer access needs all ranks on one host";
     struct transport_state *state = comm->state = calloc(1, sizeof *state);
-    if (!state)
-        return "out of memory";
-    TRY(open_window(comm, state, &info));
-    bool on_one_gpu = !state->spans_processes;
+    TRY(agree(comm, state ? NULL : "out of memory"));
+    struct rank_info info = {{nonce, (uint64_t)getpid()}, .index = comm->config.index};
+    TRY(HOST_ALL_GATHER(comm, &info, state->infos));
+    int neighbours = 0, on_own_gpu = 0;
     for (int rank = 0; rank < comm->config.size; rank++) {
-        keep_error(refusal, map_window(comm, rank));
-        on_one_gpu &= state->infos[rank].index == info.index;
+        neighbours += in_one_process(&state->infos[rank], &info);
+        on_own_gpu += state->infos[rank].index == info.index;
     }
+    state->spans_processes = neighbours < comm->config.size;
     /* Peer access does not reach memory from pools, so buffers are read on their own GPU only. */
-    comm->sends_in_place = comm->shares_memory = on_one_gpu;
-    if (!*refusal && comm->config.size > 1)
-        *refusal = check_traffic(comm);
-    return share_refusal(comm, refusal, "another rank cannot reach all GPUs");
+    comm->sends_in_place = comm->shares_memory =
+        !state->spans_processes && on_own_gpu == neighbours;
+    TRY(agree(comm, open_window(comm, &info)));
+    /* Counted before they learn of it, as this rank may fail and release it at any time. */
+    info.window->references = neighbours;
+    TRY(HOST_ALL_GATHER(comm, &info, state->infos));
+    return agree(comm, map_windows(comm));
 }
 
 struct location {
-    const char *address; /* if ranks share memory, */
-    uint64_t offset;     /* and else the place in the window */
+    ptrdiff_t offset; /* from the window's start; it lies outside only if ranks share memory */
     uint64_t more;
 };
 
-static const char *synchronize(struct communicator *comm, const struct location *sent,
-                               struct location *received)
-{
-    struct transport_state *state = comm->state;
-    int peer = comm->desc->peer;
-    unsigned turn = peer < 0 ? state->barriers++ % 2 : MESSAGE_EVENT;
-    TRY(CUDA(cudaEventRecord, state->ranks[comm->config.rank].events[turn], comm->stream));
-    TRY(comm->config.exchange(comm->config.context, peer, sent, received, sizeof *sent));
-    for (int rank = 0; rank < comm->config.size; rank++)
-        if (peer < 0 ? rank != comm->config.rank : rank == peer)
-            TRY(CUDA(cudaStreamWaitEvent, comm->stream, state->ranks[rank].events[turn], 0));
-    return peer < 0
-               ? NULL
-               : comm->config.exchange(comm->config.context, peer, sent, received, sizeof *sent);
-}
-
-static const char *exchange_peer(struct communicator *comm, bool same_for_all, bool *more)
+static const char *exchange_peer(struct communicator *comm, bool same_for_all)
 {
     (void)same_for_all;
-    const struct transport_state *state = comm->state;
-    struct location sent[AM__MOST_DEVICE_RANKS], received[AM__MOST_DEVICE_RANKS] = {0};
-    for (int rank = 0; rank < comm->config.size; rank++) {
-        const char *send_buffer = comm->io[rank].send_buffer;
-        sent[rank] = (struct location){send_buffer,
-                                       (uintptr_t)send_buffer - (uintptr_t)comm->scratch, *more};
+    struct transport_state *state = comm->state;
+    const struct am__device_config *config = &comm->config;
+    struct location sent[AM__MOST_DEVICE_RANKS], received[AM__MOST_DEVICE_RANKS];
+    for (int rank = 0; rank < config->size; rank++)
+        sent[rank] = (struct location){
+            (intptr_t)comm->io[rank].send_buffer - (intptr_t)comm->scratch, comm->more};
+    int peer = comm->desc->peer;
+    unsigned turn = peer < 0 ? state->barriers++ % 2 : MESSAGE_EVENT;
+    TRY(CUDA(cudaEventRecord, state->windows[config->rank]->events[turn], comm->stream));
+    TRY(config->exchange(config->context, peer, sent, received, sizeof *sent));
+    for (int rank = 0; rank < config->size; rank++) {
+        if (peer < 0 ? rank == config->rank : rank != peer)
+            continue;
+        TRY(CUDA(cudaStreamWaitEvent, comm->stream, state->windows[rank]->events[turn], 0));
+        if (comm->io[rank].receive_bytes)
+            comm->io[rank].received = state->windows[rank]->memory + received[rank].offset;
+        comm->more |= received[rank].more;
     }
-    TRY(synchronize(comm, sent, received));
-    for (int rank = 0; rank < comm->config.size; rank++) {
-        struct peer_io *io = &comm->io[rank];
-        if (rank != comm->config.rank && io->receive_bytes)
-            io->received = comm->shares_memory ? received[rank].address
-                                               : state->ranks[rank].memory + received[rank].offset;
-        *more |= received[rank].more;
-    }
-    return NULL;
+    return peer < 0 ? NULL : config->exchange(config->context, peer, sent, received, sizeof *sent);
 }
 
 static const char *release_peer(struct communicator *comm)
 {
-    static const struct location none[AM__MOST_DEVICE_RANKS];
-    struct location received[AM__MOST_DEVICE_RANKS];
-    return synchronize(comm, none, received);
+    memset(comm->io, 0, sizeof comm->io);
+    return exchange_peer(comm, true);
 }
 
 const struct transport peer_transport = {"peer", open_peer, exchange_peer, release_peer,

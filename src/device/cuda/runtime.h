@@ -17,26 +17,18 @@ const char *cuda_error(const char *call, cudaError_t error);
             return why_;           \
     } while (0)
 
-/* The calling thread's state, while the module works on it. */
+/* The calling thread's state, which comes back when the module has finished with it. */
 struct scope {
     CUcontext context;
     enum cudaStreamCaptureMode mode;
 };
 
 const char *enter_device(int index, struct scope *scope);
-const char *leave_device(struct scope *scope, const char *why);
+void leave_device(struct scope *scope);
 
-/* Every entry to the module goes through this: a call to CUDA may create a context on GPU 0, or
- * spoil a graph that some thread is capturing. */
-#define ON_DEVICE(index, call)                               \
-    __extension__({                                          \
-        struct scope scope_;                                 \
-        const char *why_not_ = enter_device(index, &scope_); \
-        why_not_ ? why_not_ : leave_device(&scope_, call);   \
-    })
-
-/* For cleaning up, which goes on after a failure. */
-static inline void keep_error(const char **why, const char *another)
-{
-    *why = another ? another : *why;
-}
+/* Lasts until the function returns. Every entry to the module begins so: a call to CUDA may create
+ * a context on GPU 0, or spoil a graph that some thread is capturing. */
+#define ENTER_DEVICE(index)             \
+    struct scope before_;               \
+    TRY(enter_device(index, &before_)); \
+    struct scope scope_ __attribute__((cleanup(leave_device), unused)) = before_
