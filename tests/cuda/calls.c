@@ -29,6 +29,39 @@ static void aligned_buffers_have_the_oracles_bits(struct rank *self)
     free(memory);
 }
 
+/* A GPU converts these with its own instructions, which the test doubles cannot check. */
+static void every_narrow_float_has_the_oracles_bits(struct rank *self)
+{
+    enum { PATTERNS = 1 << 16 };
+    static const am_dtype dtypes[] = {AM_F8_E4M3, AM_F8_E5M2, AM_F16, AM_BF16};
+    static const am_op ops[] = {AM_SUM, AM_MEAN, AM_PROD, AM_MIN};
+    am_device device = bind_gpu(self);
+    uint16_t *parts = allocate(4 * PATTERNS * sizeof *parts), *expected = parts + 2 * PATTERNS,
+             *got = parts + 3 * PATTERNS;
+    char *memory = test_device->allocate(device, PATTERNS * sizeof *parts);
+    for (unsigned i = 0; i < PATTERNS; i++) { /* as bytes, these make every pair */
+        parts[i] = (uint16_t)i;
+        parts[PATTERNS + i] = (uint16_t)(i << 8 | i >> 8);
+    }
+    for (int turn = 0; turn < COUNT(dtypes) * COUNT(ops); turn++) {
+        am_dtype dtype = dtypes[turn / COUNT(ops)];
+        am_op op = ops[turn % COUNT(ops)];
+        size_t count = PATTERNS * sizeof *parts / am_dtype_size(dtype);
+        am_tensor own = am_vector(parts + self->index * PATTERNS, count, dtype),
+                  result = am_vector(got, count, dtype), there = am_vector(memory, count, dtype);
+        there.device = device;
+        describe("%s of %s", am_op_name(op), am_dtype_name(dtype));
+        oracle_reduce((const void *[]){parts, parts + PATTERNS}, NULL, 2, expected, count, dtype,
+                      op);
+        CHECK_OK(am_tensor_copy(&own, &there));
+        CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, op, there, there)));
+        CHECK_OK(am_tensor_copy(&there, &result));
+        CHECK_BYTES(got, expected, PATTERNS * sizeof *got);
+    }
+    CHECK_CUDA(cudaFree(memory));
+    free(parts);
+}
+
 /* Above the size of a one-shot. Where ranks differ in their views, none can use the pipeline. */
 static void long_reductions_have_the_oracles_bits(struct rank *self)
 {
@@ -335,6 +368,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ON_THREADS(aligned_buffers_have_the_oracles_bits, .sizes = {1, 2, 4, 7}),
         ON_PROCESSES(aligned_buffers_have_the_oracles_bits, .sizes = {2, 3}),
+        ON_PROCESSES(every_narrow_float_has_the_oracles_bits, .sizes = {2}),
         ON_BOTH(long_reductions_have_the_oracles_bits, .sizes = {3}, .options.chunk_bytes = 16384),
         ON_THREADS(long_reductions_have_the_oracles_bits, .sizes = {2}),
         ON_BOTH(calls_may_be_longer_than_the_scratch, .sizes = {2}),

@@ -3,7 +3,8 @@
 find_package(CUDAToolkit REQUIRED)
 set(doubles ${PROJECT_BINARY_DIR}/doubles)
 
-add_library(fake_cuda SHARED cuda/fake_runtime.cpp cuda/fake_kernels.cpp)
+add_library(fake_cuda SHARED cuda/fake_runtime.cpp cuda/fake_memory.cpp cuda/fake_streams.cpp
+            cuda/fake_kernels.cpp)
 target_include_directories(fake_cuda PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(fake_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
 target_compile_options(fake_cuda PRIVATE -fno-strict-aliasing)
@@ -23,6 +24,8 @@ foreach(source cuda/arithmetic cuda/failures cuda/launches cuda/calls cuda/graph
   string(REGEX REPLACE ".*[/_]" "" name ${source})
   add_executable(fake_${name} ${source}.c cuda/gpu.c)
   target_link_libraries(fake_${name} PRIVATE test_support fake_cuda)
+  # Before the folder that holds the real module.
+  target_link_options(fake_${name} PRIVATE LINKER:-rpath,${doubles})
   add_dependencies(fake_${name} fake_module fake_nccl)
   add_dependencies(cuda_tests fake_${name})
   if(ALLMESH_CUDA AND NOT name MATCHES "arithmetic|failures|launches")

@@ -12,6 +12,7 @@
 void require(bool condition, const char *rule);
 void count(const char *what, long change = 1);
 
+constexpr size_t arena_bytes = size_t(1) << 36;
 char *shared_memory(size_t bytes);
 
 template <class T> T *make_shared_state()
@@ -21,7 +22,10 @@ template <class T> T *make_shared_state()
 
 // The bytes behind a device's address. Ends the process if this one, on this GPU, may not use them.
 char *reach(const void *address, size_t bytes, int gpu);
+int current_gpu();
 int gpu_of(cudaStream_t stream);
+// Waits for all streams of the current GPU.
+void await_gpu();
 
 // A kernel or a copy.
 void enqueue(cudaStream_t stream, std::function<void()> work);
@@ -36,3 +40,11 @@ bool fails();
 #define MAY_FAIL(result) \
     if (fails())         \
     return result
+
+bool spoils_captures();
+#define UNSAFE_IN_CAPTURE  \
+    if (spoils_captures()) \
+    return cudaErrorStreamCaptureUnsupported
+
+#define API(name, ...) extern "C" cudaError_t name(__VA_ARGS__)
+#define ENTER MAY_FAIL(cudaErrorUnknown)

@@ -127,7 +127,7 @@ static ncclResult_t add(ncclComm_t comm, cudaStream_t stream, bool sends, int pe
     return ncclSuccess;
 }
 
-#define ENTER        \
+#define ENTER_NCCL   \
     count(__func__); \
     MAY_FAIL(ncclSystemError)
 
@@ -144,7 +144,7 @@ ncclResult_t ncclGetVersion(int *version)
 // src/bootstrap.cc: an id starts bootstrapRoot, which listens until all ranks have connected.
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
 {
-    ENTER;
+    ENTER_NCCL;
     count("listeners");
     Clique *clique = make_shared_state<Clique>();
     memcpy(id, &clique, sizeof clique);
@@ -160,7 +160,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int r
     for (clique->joined++; clique->joined < size;)
         usleep(1000);
     count("listeners", -(rank == 0));
-    ENTER;
+    ENTER_NCCL;
     const char *blocking = getenv("NCCL_COMM_BLOCKING");
     *comm = new ncclComm{clique, size, rank, !blocking || *blocking != '0'};
     return (*comm)->blocks ? ncclSuccess : ncclInProgress;
@@ -190,7 +190,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t *state)
 
 ncclResult_t ncclGroupStart()
 {
-    ENTER;
+    ENTER_NCCL;
     open_group = new Group;
     return ncclSuccess;
 }
@@ -199,7 +199,7 @@ ncclResult_t ncclGroupStart()
 ncclResult_t ncclGroupEnd()
 {
     std::unique_ptr<Group> group(std::exchange(open_group, nullptr));
-    ENTER;
+    ENTER_NCCL;
     require(group->comm || !getenv("NCCL_COMM_BLOCKING"),
             "an empty group crashes NCCL 2.19 to 2.25");
     if (!group->comm)
@@ -223,21 +223,21 @@ ncclResult_t ncclGroupEnd()
 ncclResult_t ncclSend(const void *data, size_t bytes, ncclDataType_t, int peer, ncclComm_t comm,
                       cudaStream_t stream)
 {
-    ENTER;
+    ENTER_NCCL;
     return add(comm, stream, true, peer, reach(data, bytes, gpu_of(stream)), bytes);
 }
 
 ncclResult_t ncclRecv(void *data, size_t bytes, ncclDataType_t, int peer, ncclComm_t comm,
                       cudaStream_t stream)
 {
-    ENTER;
+    ENTER_NCCL;
     return add(comm, stream, false, peer, reach(data, bytes, gpu_of(stream)), bytes);
 }
 
 ncclResult_t ncclBroadcast(const void *in, void *out, size_t bytes, ncclDataType_t, int root,
                            ncclComm_t comm, cudaStream_t stream)
 {
-    ENTER;
+    ENTER_NCCL;
     for (int peer = 0; peer < comm->size; peer++)
         if (peer != comm->rank && (root == peer || root == comm->rank))
             add(comm, stream, root != peer, peer, reach(out, bytes, gpu_of(stream)), bytes);
@@ -247,7 +247,7 @@ ncclResult_t ncclBroadcast(const void *in, void *out, size_t bytes, ncclDataType
 ncclResult_t ncclAllGather(const void *in, void *out, size_t bytes, ncclDataType_t, ncclComm_t comm,
                            cudaStream_t stream)
 {
-    ENTER;
+    ENTER_NCCL;
     char *own = reach(in, bytes, gpu_of(stream)),
          *all = reach(out, comm->size * bytes, gpu_of(stream));
     for (int peer = 0; peer < comm->size; peer++) {
@@ -290,20 +290,20 @@ static ncclResult_t sum(const void *in, size_t stride, void *out, size_t count, 
 ncclResult_t ncclReduce(const void *in, void *out, size_t length, ncclDataType_t type,
                         ncclRedOp_t op, int root, ncclComm_t comm, cudaStream_t stream)
 {
-    ENTER;
+    ENTER_NCCL;
     return sum(in, 0, out, length, type, op, root, comm, stream);
 }
 
 ncclResult_t ncclAllReduce(const void *in, void *out, size_t length, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
 {
-    ENTER;
+    ENTER_NCCL;
     return sum(in, 0, out, length, type, op, -1, comm, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void *in, void *out, size_t length, ncclDataType_t type,
                                ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
 {
-    ENTER;
+    ENTER_NCCL;
     return sum(in, length, out, length, type, op, -1, comm, stream);
 }
