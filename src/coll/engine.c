@@ -180,8 +180,8 @@ static void give_up(struct am__engine *engine, am_status status, bool is_shared)
         engine->phase = AM__REFUSING;
         return;
     }
-    am__check_liveness(
-        engine->call.link); /* a buffer that cannot be attached may be a dead rank's */
+    /* A buffer that cannot be attached may be a dead rank's. */
+    am__check_liveness(engine->call.link);
     fail_everywhere(engine, status);
 }
 

@@ -7,6 +7,7 @@
 #include "transport/zero_copy.h"
 #include "util/hash.h"
 
+/* Flags that no call has together may share a bit. */
 enum am__flag {
     AM__INLINED = 1,      /* the input is in this header, or there is none */
     AM__SHORT = 2,        /* and it lies in the first cache line: see am__payload_of */

@@ -17,6 +17,14 @@ static inline size_t am__input_elements(const struct am__coll_args *args)
     return args->in.bytes / args->in.width;
 }
 
+/* Vectors are cut at multiples of this many elements, unless a piece has no room for so many. */
+enum { AM__GRAIN = 16 };
+
+static inline size_t am__round_to_grain(size_t elements)
+{
+    return elements < AM__GRAIN ? elements : elements / AM__GRAIN * AM__GRAIN;
+}
+
 /* Widens `count` elements of the input, from `first` on. */
 void am__widen_input(struct am__collective *call, size_t first, size_t count, char *partials);
 

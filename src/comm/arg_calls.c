@@ -1,4 +1,5 @@
-/* am_arg_min and am_arg_max: a search of this rank's share, and an all-reduce of the winners. */
+/* am_arg_min and am_arg_max: a search of this rank's share, and an all-reduce of the winners.
+ * Statistics, errors and traces call it an all_reduce, as it matches one of AM_INDEXED elements. */
 #include "allmesh/collectives.h"
 #include "comm/run.h"
 #include "device/staging.h"

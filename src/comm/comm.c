@@ -67,7 +67,7 @@ am_status am__comm_create(struct am__link *link, const struct am__settings *sett
     comm->trace_id = link->desc.id;
     status = am__attach_tracer(comm, parent, parent ? subgroup->parents : NULL);
     if (status == AM_OK && parent)
-        status = am__set_job_ranks(comm, parent, subgroup->parents);
+        status = am__set_shown_ranks(comm, parent, subgroup->parents);
     return am__keep_if_ok(result, 1, status);
 }
 
@@ -89,10 +89,10 @@ static am_status check_parent(const am_options *options, int rank, int size)
     return AM_OK;
 }
 
-static am_status start_tracing(am_comm *comm, const am_options *options)
+static am_status finish_joining(am_comm *comm, const am_options *options)
 {
     if (options->parent_ranks)
-        AM__TRY(am__set_job_ranks(comm, options->parent, options->parent_ranks));
+        AM__TRY(am__set_shown_ranks(comm, options->parent, options->parent_ranks));
     return options->parent ? am__trace_within(comm, options->parent, options->parent_ranks)
                            : am__trace_process(comm);
 }
@@ -115,7 +115,7 @@ am_status am_comm_init(const am_options *options, am_comm **comm)
     if (status == AM_OK)
         status = am__await_registration(*comm, "join", (double)config.timeout / 1e9);
     status = am__bootstrap_end(service, status);
-    return am__keep_if_ok(comm, 1, status == AM_OK ? start_tracing(*comm, &given) : status);
+    return am__keep_if_ok(comm, 1, status == AM_OK ? finish_joining(*comm, &given) : status);
 }
 
 am_status am__await_registration(am_comm *comm, const char *purpose, double timeout)

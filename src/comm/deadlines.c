@@ -4,7 +4,6 @@
 #include "comm/comm.h"
 #include "fault/deadline.h"
 #include "fault/detector.h"
-#include "fault/membership.h"
 
 #define CHECK_INTERVAL (5 * AM__MILLISECOND)
 #define LIVENESS_INTERVAL (100 * AM__MILLISECOND)

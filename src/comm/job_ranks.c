@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-am_status am__set_job_ranks(am_comm *comm, const am_comm *parent, const int *ranks)
+am_status am__set_shown_ranks(am_comm *comm, const am_comm *parent, const int *ranks)
 {
     int *shown = malloc((size_t)comm->link.size * sizeof *shown);
     AM__CHECK_ALLOC(shown);

@@ -5,7 +5,7 @@
 #include "comm/comm.h"
 
 /* `ranks` are the communicator's in `parent`, or with NULL for that, in the job. */
-am_status am__set_job_ranks(am_comm *comm, const am_comm *parent, const int *ranks);
+am_status am__set_shown_ranks(am_comm *comm, const am_comm *parent, const int *ranks);
 
 /* Rewrites this thread's error, unless that has been done. */
 void am__show_job_ranks(const am_comm *comm);

@@ -80,7 +80,7 @@ AM__ALWAYS_INLINE bool am__post_send_fast(am_request *request, const struct am__
     return true;
 }
 
-/* The same for a receive that has been described. It waits for a step, as am__end_post lets it. */
+/* The same for a receive whose call is filled in. It is only queued: a later step matches it. */
 AM__ALWAYS_INLINE bool am__post_receive_fast(am_request *request,
                                              const struct am__flat_message *receive)
 {
@@ -102,17 +102,11 @@ AM__ALWAYS_INLINE bool am__receive_fast(am_comm *comm, const struct am__flat_mes
     if (!peer || (!am__list_empty(&comm->p2p.matcher.unexpected) &&
                   am__find_unexpected(&comm->p2p.matcher, receive->peer, receive->tag)))
         return false;
-    bool spins = am__spins(comm);
+    int polls = am__fast_patience(comm);
     const struct am__envelope *envelope;
-    for (int patience = spins ? AM__FAST_POLLS : AM__FAST_YIELDS;
-         !(envelope = am__queue_peek(&comm->link, &peer->envelopes, receive->peer)); patience--) {
-        if (!patience)
+    while (!(envelope = am__queue_peek(&comm->link, &peer->envelopes, receive->peer)))
+        if (!am__fast_pause(comm, false, &polls))
             return false;
-        if (spins)
-            am__pause();
-        else
-            am__yield();
-    }
     size_t count = envelope->count, bytes = count * am__width(receive->dtype);
     if (envelope->kind != AM__EAGER || envelope->tag != receive->tag ||
         envelope->dtype != receive->dtype ||

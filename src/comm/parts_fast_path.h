@@ -1,6 +1,6 @@
 /* The fast path (fast_path.h) of a small all-reduce over parts, on a flat communicator whose ranks
  * hold their runs in rank order. It posts the header that the engine would, and leaves the call to
- * the engine in any other case. */
+ * the engine in any other case. am_all_reduce_parts is defined with it, to have it inlined. */
 #pragma once
 
 #include "comm/team_fast_path.h"

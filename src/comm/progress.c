@@ -7,8 +7,10 @@
 
 static void submit_message(am_comm *comm, struct am__task *task)
 {
-    if (task->call.kind == AM_SEND)
-        am__check_peers_before_send(comm);
+    /* A small send never waits, and so would otherwise never notice a death. */
+    if (task->call.kind == AM_SEND &&
+        AM__UNLIKELY(am__coarse_now() >= comm->deadlines.next_liveness_check))
+        am__check_peers(comm, am__now());
     /* A rank may have sent its last message and exited before this rank asks for it. */
     bool last_chance = am__has_failed(&comm->link, AM__ANY_CALL) && !comm->failure_reported &&
                        am__fail_with_cause(&comm->link, 0) == AM_ERR_DEAD;

@@ -17,10 +17,3 @@ static inline bool am__progress(am_comm *comm)
 
 /* The same, and then ends the calls if a rank has died or a deadline has passed. */
 bool am__progress_and_check(am_comm *comm, int64_t now);
-
-/* A small send never waits, and so would otherwise never notice a death. */
-static inline void am__check_peers_before_send(am_comm *comm)
-{
-    if (AM__UNLIKELY(am__coarse_now() >= comm->deadlines.next_liveness_check))
-        am__check_peers(comm, am__now());
-}

@@ -11,7 +11,6 @@
 #include "comm/run.h"
 #include "comm/small_calls.h"
 #include "comm/trace_hook.h"
-#include "util/sized.h"
 
 enum { MOST_SPARE_REQUESTS = 64, LARGEST_BATCH = 1 << 20 };
 

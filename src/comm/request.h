@@ -72,6 +72,6 @@ static inline const char *am__request_error(const am_request *request)
     return request->error ? request->error : am_status_text(request->status);
 }
 
-/* At a destroy, in this order. Between the first two, the communicator is unbound. */
+/* At a destroy, in this order. Between the two, the communicator is unbound. */
 void am__close_requests(am_comm *comm);
 void am__free_requests(am_comm *comm);

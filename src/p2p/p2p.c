@@ -70,15 +70,19 @@ static bool is_plain_vector(const am_tensor *tensor)
            tensor->shape[0] <= PTRDIFF_MAX / sizeof(uint64_t);
 }
 
+static void view_vector(struct am__task *task, const am_tensor *vector)
+{
+    task->p2p.count = vector->shape[0];
+    am__view_flat(&task->p2p.data.view, vector->data, vector->shape[0] * am__width(vector->dtype));
+}
+
 static am_status view_data(struct am__task *task)
 {
     const am_call *call = &task->call;
     const am_tensor *tensor = call->kind == AM_SEND ? &call->in : &call->out;
     struct am__view *view = &task->p2p.data.view;
-    task->p2p.staging.failed = false;
     if (AM__LIKELY(is_plain_vector(tensor))) {
-        task->p2p.count = tensor->shape[0];
-        am__view_flat(view, tensor->data, task->p2p.count * am__width(tensor->dtype));
+        view_vector(task, tensor);
     } else if (task->p2p.probe) {
         task->p2p.count = 0;
         am__view_flat(view, NULL, 0);
@@ -91,8 +95,19 @@ static am_status view_data(struct am__task *task)
         for (int d = 0; d < tensor->ndim; d++)
             task->p2p.count *= tensor->shape[d];
     }
-    am__set_range(&task->p2p.data, 0, view->bytes);
     return AM_OK;
+}
+
+/* Once the task has its view: sets the transfer to all of that, and the statistics to match. */
+AM__ALWAYS_INLINE void describe_transfer(struct am__task *task, bool sends, const char *link)
+{
+    am__set_range(&task->p2p.data, 0, task->p2p.data.view.bytes);
+    task->stats.link = link;
+    task->stats.peer = task->call.peer;
+    task->stats.participants = 2;
+    task->stats.steps = 1;
+    task->stats.algorithm = "rendezvous";
+    *(sends ? &task->stats.bytes_sent : &task->stats.bytes_received) = task->p2p.data.end;
 }
 
 static am_status prepare(struct am__p2p *p2p, struct am__task *task)
@@ -107,13 +122,7 @@ static am_status prepare(struct am__p2p *p2p, struct am__task *task)
     if (call->tag < 0 && (!task->purpose || task->p2p.probe) && (sends || call->tag != AM_ANY_TAG))
         return am__fail(AM_ERR_ARGUMENT, "tag %d is negative", call->tag);
     AM__TRY(view_data(task));
-    task->p2p.token = (struct am__token){0};
-    task->stats.link = am__link_name(p2p->link, call->peer);
-    task->stats.peer = call->peer;
-    task->stats.participants = 2;
-    task->stats.steps = 1;
-    task->stats.algorithm = "rendezvous";
-    *(sends ? &task->stats.bytes_sent : &task->stats.bytes_received) = task->p2p.data.end;
+    describe_transfer(task, sends, am__link_name(p2p->link, call->peer));
     if (AM__UNLIKELY(!p2p->peers))
         AM__CHECK_ALLOC(p2p->peers =
                             calloc((size_t)p2p->link->size, sizeof(struct am__p2p_peer *)));
@@ -192,28 +201,17 @@ static void reset_protocol(struct am__task *task)
 {
     task->p2p.state = AM__UNMATCHED;
     task->p2p.ahead = 0;
-    task->p2p.unflushed = task->p2p.is_kept = false;
+    task->p2p.token = (struct am__token){0};
+    task->p2p.staging.failed = task->p2p.unflushed = task->p2p.is_kept = false;
     task->p2p.is_deferred = task->p2p.is_explained = false;
 }
 
 void am__p2p_submit_plain(struct am__p2p *p2p, struct am__task *receive)
 {
-    const am_tensor *out = &receive->call.out;
-    size_t bytes = out->shape[0] * am__width(out->dtype);
-    receive->stats = (am_stats){.name = "recv",
-                                .algorithm = "rendezvous",
-                                .link = "memory",
-                                .number = am__count_up(&p2p->started),
-                                .participants = 2,
-                                .peer = receive->call.peer,
-                                .steps = 1,
-                                .bytes_received = bytes};
+    receive->stats = (am_stats){.name = "recv", .number = am__count_up(&p2p->started)};
     reset_protocol(receive);
-    receive->p2p.staging.failed = false;
-    receive->p2p.count = out->shape[0];
-    receive->p2p.token = (struct am__token){0};
-    am__view_flat(&receive->p2p.data.view, out->data, bytes);
-    am__set_range(&receive->p2p.data, 0, bytes);
+    view_vector(receive, &receive->call.out);
+    describe_transfer(receive, false, "memory");
     am__list_append(p2p->unfinished, &receive->unfinished);
     am__p2p_count(p2p, receive, 1);
     am__keep_receive(&p2p->matcher, receive);

@@ -23,12 +23,11 @@ static void start_share(const struct am__coll_args *args, int rank, bool evenly,
 
 static am_status start_by_subtrees(struct am__collective *call, struct am__reduce_scatter *state)
 {
-    enum { GRAIN = 16 }; /* elements */
     const struct am__reduction reduction = am__reduction_of(&call->args);
     state->wide = am__partial_width(&reduction);
     size_t each = state->wide * (size_t)call->forest.most;
     size_t count = am__max(state->chunk / each, 1);
-    state->chunk = (count < GRAIN ? count : count / GRAIN * GRAIN) * call->args.in.width;
+    state->chunk = am__round_to_grain(count) * call->args.in.width;
     AM__CHECK_ALLOC(state->partials = am__scratch(call, count * each));
     return AM_OK;
 }

@@ -122,7 +122,8 @@ static void store_tile(struct am__collective *call, const struct scan *state)
         am__store_identity(call, state->first * width, state->count * width);
         return;
     }
-    if (call->link->rank == is_exclusive(call) && state->reduction.op != AM_SCALED_SUM) {
+    /* The prefix of a single input is a copy of it. */
+    if (call->link->rank == (is_exclusive(call) ? 1 : 0) && state->reduction.op != AM_SCALED_SUM) {
         result = state->input;
     } else if (!am__partials_are_plain(&state->reduction)) {
         am__round_partials(&state->reduction, result, state->spare, state->count);

@@ -9,7 +9,7 @@
 
 /* A holder's own partials wait for those of other hosts, so a host keeps as many as a long link has
  * in flight. What goes out need only wait for room in a channel. */
-enum { WINDOW_BYTES = 8 << 20, LEAST_KEPT = 4, OUTGOING = 2, GRAIN = 16 /* elements */ };
+enum { WINDOW_BYTES = 8 << 20, LEAST_KEPT = 4, OUTGOING = 2 };
 
 static struct am__tile_filter filter_of(const struct am__teams *teams, int level, int child)
 {
@@ -22,8 +22,7 @@ static size_t piece_bytes(const struct am__collective *call, int level)
     size_t chunk = level > call->teams->host_level ? tuning->remote_chunk
                    : level == 1 && call->zero_copy ? tuning->zero_copy_chunk
                                                    : tuning->pair_chunk;
-    size_t elements = chunk / am__message_width(call, level);
-    return (elements < GRAIN ? elements : elements / GRAIN * GRAIN) * call->args.in.width;
+    return am__round_to_grain(chunk / am__message_width(call, level)) * call->args.in.width;
 }
 
 size_t am__upward_init(struct am__upward *up, const struct am__collective *call,

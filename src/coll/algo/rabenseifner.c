@@ -9,8 +9,6 @@
 #include "coll/partials.h"
 #include "topo/halving.h"
 
-enum { GRAIN = 16 }; /* elements */
-
 struct rabenseifner {
     struct am__halving_pattern pattern;
     struct am__reduction reduction;
@@ -26,7 +24,7 @@ static size_t element_at(const struct rabenseifner *state, int unit)
 {
     if (unit == state->pattern.units)
         return state->count;
-    return state->count * (size_t)unit / (size_t)state->pattern.units / GRAIN * GRAIN;
+    return state->count * (size_t)unit / (size_t)state->pattern.units / AM__GRAIN * AM__GRAIN;
 }
 
 static void set_span(const struct rabenseifner *state, struct am__chunk_transfer *transfer,

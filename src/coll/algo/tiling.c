@@ -3,7 +3,7 @@
 #include "coll/partials.h"
 
 /* Shorter tiles would spread the work over more ranks, but cost more than they save. */
-enum { SHORTEST_LOCAL_TILE = 1 << 10, SHORTEST_REMOTE_TILE = 8 << 10, GRAIN = 16 /* elements */ };
+enum { SHORTEST_LOCAL_TILE = 1 << 10, SHORTEST_REMOTE_TILE = 8 << 10 };
 
 size_t am__message_width(const struct am__collective *call, int level)
 {
@@ -34,7 +34,7 @@ static size_t longest_tile(const struct am__collective *call)
     if (!call->args.traits->reduces)
         return bytes;
     size_t elements = bytes / am__message_width(call, link->teams->top);
-    return (elements < GRAIN ? elements : elements / GRAIN * GRAIN) * call->args.in.width;
+    return am__round_to_grain(elements) * call->args.in.width;
 }
 
 void am__measure_tiles(struct am__tiling *tiling, const struct am__collective *call)
@@ -52,8 +52,8 @@ void am__measure_tiles(struct am__tiling *tiling, const struct am__collective *c
     size_t count = am__max(divide_up(args->in.bytes, tiling->bytes),
                            am__min(args->in.bytes / shortest, (size_t)args->size));
     count = am__round_up(count, (size_t)teams->own[teams->top].children);
-    tiling->bytes = am__min(tiling->bytes,
-                            am__round_up(divide_up(args->in.bytes, count), GRAIN * args->in.width));
+    tiling->bytes = am__min(
+        tiling->bytes, am__round_up(divide_up(args->in.bytes, count), AM__GRAIN * args->in.width));
     tiling->count = divide_up(args->in.bytes, tiling->bytes);
     const struct am__tuning *tuning = &call->link->tuning;
     tiling->lag = divide_up(call->flags & AM__NEAR_PEERS ? tuning->near_lag : tuning->result_lag,
