@@ -88,10 +88,7 @@ static void posted_call_times_out(struct rank *self)
 {
     if (self->index == 0) {
         am_request *request = post(self->comm, CALL(AM_BARRIER, .timeout = DEADLINE));
-        am_status status = AM_OK;
-        for (bool finished = false; !finished; pause_for(1e-3))
-            status = am_test(request, &finished);
-        check_blames(self, status, 1);
+        check_blames(self, test_until_finished(request), 1);
     }
     harness_barrier(self);
 }

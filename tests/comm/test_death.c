@@ -76,10 +76,7 @@ static void noticed_by_testing_a_request(struct rank *self)
 {
     die_later(self, 1);
     am_request *request = post(self->comm, CALL(AM_BARRIER));
-    am_status status = AM_OK;
-    for (bool finished = false; !finished; pause_for(1e-3))
-        status = am_test(request, &finished);
-    check_death(self->comm, status, 1);
+    check_death(self->comm, test_until_finished(request), 1);
 }
 
 /* Rank 1 gives up and exits too, before rank 0 has looked. */

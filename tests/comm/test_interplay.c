@@ -31,7 +31,7 @@ static void chunks_of_a_failed_send_reach_no_other_receive(struct rank *self)
     }
     harness_barrier(self);
     if (!sends)
-        requests[0] = post(comm, &first.call); /* accepts the offer */
+        requests[0] = post(comm, &first.call); /* which sends its CTS */
     harness_barrier(self);
     if (sends)
         CHECK_OK(am_test(requests[0], &finished)); /* fills the slots */
@@ -59,7 +59,7 @@ static void *abort_soon(void *comm)
     return NULL;
 }
 
-/* The abort may still be ringing bells when the call that it ended has returned. */
+/* The abort may still be ringing doorbells when the call that it ended has returned. */
 static void destroy_straight_after_an_abort(struct rank *self)
 {
     for (int turn = 0; turn < 150; turn++) {
@@ -76,14 +76,6 @@ static void destroy_straight_after_an_abort(struct rank *self)
         if (self->index != 0)
             am_comm_destroy(comm);
     }
-}
-
-static am_status test_until_finished(am_request *request)
-{
-    am_status status = AM_OK;
-    for (bool finished = false; !finished; pause_for(1e-3))
-        status = am_test(request, &finished);
-    return status;
 }
 
 /* Rank 0 is stopped for longer than the deadline of two receives: one that it waits for, or in

@@ -1,21 +1,11 @@
 /* Requests: posting, testing and waiting, on one communicator and across several. */
+#include <stdatomic.h>
+
 #include "support/contiguous_case.h"
 #include "support/job.h"
 #include "support/message.h"
-#include <stdatomic.h>
 
 enum { LONG = 100003 };
-
-static am_status test_until_finished(am_request *request)
-{
-    for (;; pause_for(50e-6)) {
-        bool finished = false;
-        am_status status = am_test(request, &finished);
-        if (finished)
-            return status;
-        CHECK_OK(status);
-    }
-}
 
 /* Each rank runs some calls and posts the others, then finishes those last to first. */
 static void calls_match_in_order_however_they_are_made(struct rank *self)
@@ -169,8 +159,6 @@ static void ranks_may_wait_in_opposite_orders(struct rank *self)
     am_comm_destroy(comms[1]);
 }
 
-#define MANY_CHUNKS .options = {.chunk_bytes = 256, .always_copy = true}
-
 static void a_bounded_wait_does_no_harm(struct rank *self)
 {
     bool finished = true;
@@ -211,6 +199,8 @@ static void a_call_left_alone_advances_after_prompt_waits(struct rank *self)
         CHECK_OK(am_wait(request));
     }
 }
+
+#define MANY_CHUNKS .options = {.chunk_bytes = 256, .always_copy = true}
 
 int main(void)
 {

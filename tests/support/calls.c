@@ -11,6 +11,23 @@ am_request *post(am_comm *comm, const am_call *call)
     return request;
 }
 
+am_request *post_int(am_comm *comm, am_kind kind, int32_t *value, int peer, int tag)
+{
+    am_tensor tensor = am_vector(value, 1, AM_I32);
+    return post(comm, CALL(kind, .in = tensor, .out = tensor, .peer = peer, .tag = tag));
+}
+
+am_status test_until_finished(am_request *request)
+{
+    for (;; pause_for(50e-6)) {
+        bool finished = false;
+        am_status status = am_test(request, &finished);
+        if (finished)
+            return status;
+        CHECK_OK(status);
+    }
+}
+
 am_comm *split(am_comm *comm, int color, int key)
 {
     am_comm *group = NULL;

@@ -7,6 +7,8 @@
 #define CALL(...) (&(am_call){.struct_size = sizeof(am_call), .kind = __VA_ARGS__})
 
 am_request *post(am_comm *comm, const am_call *call);
+am_request *post_int(am_comm *comm, am_kind kind, int32_t *value, int peer, int tag);
+am_status test_until_finished(am_request *request);
 am_comm *split(am_comm *comm, int color, int key);
 void *alloc_shared(am_comm *comm, size_t bytes);
 am_stats last_stats(const am_comm *comm);
