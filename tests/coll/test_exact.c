@@ -1,6 +1,5 @@
 /* Exact sums and dot products among ranks. tests/reduce/test_exact.c has the arithmetic. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "support/device.h"
 #include "support/exact_case.h"

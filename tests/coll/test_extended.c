@@ -2,7 +2,6 @@
  * against the oracle. test_extended_errors.c has what they refuse. */
 #include <stdlib.h>
 
-#include "support/device.h"
 #include "support/general_case.h"
 #include "support/oracle.h"
 #include "support/paths.h"

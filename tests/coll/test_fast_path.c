@@ -30,7 +30,7 @@ static am_status run_as(enum way way, struct contiguous_case *test)
 }
 
 /* Each rank takes its own way, and comes late now and then, so that the others give up polling. */
-static void mix_ways(struct rank *self)
+static void ranks_may_mix_the_ways(struct rank *self)
 {
     struct rng all = {(uint64_t)self->size}, own = {(uint64_t)self->index + 100};
     for (int turn = 0; turn < TURNS; turn++) {
@@ -56,11 +56,6 @@ static void mix_ways(struct rank *self)
     }
 }
 
-static void ranks_may_mix_the_ways(struct rank *self)
-{
-    mix_ways(self);
-}
-
 static am_request *post_stop_receive(struct rank *self, am_comm *comm, int32_t *word)
 {
     return post(comm, CALL(AM_RECV, .out = am_vector(word, 1, AM_I32), .tag = STOP,
@@ -73,11 +68,11 @@ static void send_stop(struct rank *self, am_comm *comm)
     CHECK_OK(am_send(comm, &word, 1, AM_I32, (self->index + 1) % self->size, STOP));
 }
 
-static void and_so_beside_a_standing_receive(struct rank *self)
+static void ways_mix_beside_a_standing_receive(struct rank *self)
 {
     int32_t word = 0;
     am_request *standing = post_stop_receive(self, self->comm, &word);
-    mix_ways(self);
+    ranks_may_mix_the_ways(self);
     send_stop(self, self->comm);
     CHECK_OK(am_wait(standing));
     CHECK_EQUAL(word, STOP);
@@ -161,8 +156,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_BOTH(ranks_may_mix_the_ways, .sizes = {2, 5}),
-        ON_BOTH(and_so_beside_a_standing_receive, .sizes = {2, 3}),
-        ON_BOTH(and_so_beside_a_standing_receive, .sizes = {2}, .options.progress_thread = true),
+        ON_BOTH(ways_mix_beside_a_standing_receive, .sizes = {2, 3}),
+        ON_BOTH(ways_mix_beside_a_standing_receive, .sizes = {2}, .options.progress_thread = true),
         ON_BOTH(small_calls_advance_posted_messages, .sizes = {2}, .rounds = 2),
         ON_BOTH(statistics_are_alike, .sizes = {2, 3}),
         ON_BOTH(statistics_are_alike, .sizes = {3}, .options.progress_thread = true),

@@ -4,7 +4,6 @@
 
 #include "support/contiguous_case.h"
 #include "support/job.h"
-#include "support/placement.h"
 #include "support/usage.h"
 
 enum { BYTES = 1 << 20, LONG = 20000 };

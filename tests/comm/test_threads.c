@@ -131,8 +131,6 @@ static void threads_take_turns(struct rank *self)
     }
 }
 
-#define PROGRESS .options = {.progress_thread = true, .chunk_bytes = 1024}
-
 static void *receive_and_fail_otherwise(void *argument)
 {
     am_comm *comm = ((struct worker *)argument)->comm;
@@ -155,6 +153,8 @@ static void each_thread_has_its_own_last_call(struct rank *self)
     CHECK_EQUAL(stats.peer, 1);
     CHECK_SAYS(self->comm, "rank 1 has destroyed");
 }
+
+#define PROGRESS .options = {.progress_thread = true, .chunk_bytes = 1024}
 
 int main(void)
 {

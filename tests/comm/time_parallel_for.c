@@ -2,7 +2,6 @@
  * both ranks of a group, so that the other cores are free for its parallel-for. */
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "support/calls.h"
 #include "support/clock.h"

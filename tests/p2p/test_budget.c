@@ -1,7 +1,6 @@
 /* Eager messages: within the budget they need nothing of their receiver, and past it senders wait.
  */
 #include <stdlib.h>
-#include <string.h>
 
 #include "support/job.h"
 #include "support/message.h"

@@ -1,6 +1,4 @@
 /* Which sends and receives have a deadline, and what their timeouts tell. */
-#include <stdlib.h>
-
 #include "support/job.h"
 #include "support/message.h"
 

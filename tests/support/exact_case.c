@@ -1,7 +1,5 @@
 #include "support/exact_case.h"
 
-#include <stdlib.h>
-
 #include "support/device.h"
 #include "support/exact_oracle.h"
 

@@ -115,26 +115,26 @@ static size_t offset_of(const struct guarded_tensor *guarded, const am_tensor *v
     return (char *)view->data - guarded->region + blocks * (ptrdiff_t)am_dtype_size(view->dtype);
 }
 
-static void paint(const struct guarded_tensor *guarded, char *sheet, am_tensor view,
-                  struct array array)
+static void write_view(const struct guarded_tensor *guarded, char *region, am_tensor view,
+                       struct array array)
 {
     size_t width = am_dtype_size(view.dtype), blocks = count_blocks(&view);
     CHECK_EQUAL(shape_blocks(array.shape), blocks);
     view = with_explicit_strides(view);
     for (size_t index = 0; index < blocks; index++)
-        memcpy(sheet + offset_of(guarded, &view, index), array.data + index * width, width);
+        memcpy(region + offset_of(guarded, &view, index), array.data + index * width, width);
     free(array.data);
 }
 
 void guarded_fill(struct guarded_tensor *guarded, am_tensor view, struct array array)
 {
-    paint(guarded, guarded->region, view, array);
+    write_view(guarded, guarded->region, view, array);
     memcpy(guarded->expected, guarded->region, guarded->bytes);
 }
 
 void guarded_expect(struct guarded_tensor *guarded, am_tensor view, struct array array)
 {
-    paint(guarded, guarded->expected, view, array);
+    write_view(guarded, guarded->expected, view, array);
 }
 
 void guarded_ignore_view(struct guarded_tensor *guarded)

@@ -22,9 +22,9 @@ void job_state_close(void)
 
 void harness_barrier(const struct rank *self)
 {
-    int meeting = ++job_state->ranks[self->index].barriers;
+    int number = ++job_state->ranks[self->index].barriers;
     for (int other = 0; other < self->size; other++)
-        while (job_state->ranks[other].barriers < meeting && !job_state->ranks[other].is_victim)
+        while (job_state->ranks[other].barriers < number && !job_state->ranks[other].is_victim)
             pause_for(poll_seconds);
 }
 

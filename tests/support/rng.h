@@ -20,15 +20,15 @@ static inline uint64_t random_bits(struct rng *rng)
     return bits ^ bits >> 31;
 }
 
-/* From 0 to sides - 1. */
-static inline int random_below(struct rng *rng, int sides)
+/* From 0 to bound - 1. */
+static inline int random_below(struct rng *rng, int bound)
 {
-    return (int)((random_bits(rng) >> 32) * (uint64_t)sides >> 32);
+    return (int)((random_bits(rng) >> 32) * (uint64_t)bound >> 32);
 }
 
-static inline bool one_in(struct rng *rng, int sides)
+static inline bool one_in(struct rng *rng, int bound)
 {
-    return random_below(rng, sides) == 0;
+    return random_below(rng, bound) == 0;
 }
 
 static inline void fill_with_noise(void *data, size_t bytes, uint64_t seed)

@@ -61,7 +61,7 @@ static void names_parse_back(void **state)
     (void)state;
     for (am_dtype dtype = AM_F16; dtype <= AM_BOOL; dtype++)
         CHECK_EQUAL(parse_type(am_dtype_name(dtype)), dtype);
-    for (am_op op = AM_SUM; op <= AM_MAXIMUM; op++)
+    for (am_op op = AM_SUM; op <= AM_CUSTOM; op++)
         CHECK_EQUAL(parse_operation(am_op_name(op)), op);
     CHECK_TEXT(am_op_name(AM_SCALED_SUM), "scaled_sum");
     CHECK_TEXT(am_op_name(0), "invalid");

@@ -1,6 +1,4 @@
 /* The hierarchy of teams, for seeded placements of up to 1,024 ranks. */
-#include <stdlib.h>
-
 #include "support/check.h"
 #include "support/rng.h"
 #include "topo/teams.h"

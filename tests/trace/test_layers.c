@@ -1,6 +1,5 @@
 /* Marking layers, taking and assembling a trace, its agreement checks and its summaries. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "trace/marks.h"
 
