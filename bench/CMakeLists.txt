@@ -8,7 +8,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
 
-foreach(option PROGRAM NETWORK TRANSFER TRACE_FILES)
+foreach(option PROGRAM NETWORK TLS TRANSFER TRACE_FILES)
   set(ALLMESH_${option} ON)
 endforeach()
 add_subdirectory(.. allmesh)
