@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from programs import SOURCE, BenchError, output_of
+from programs import SOURCE, BenchError, exit_on_failure, output_of
 from tables import row, size_name, spread, three_digits
 
 SIZES = [8, 1 << 10, 16 << 10, 256 << 10, 4 << 20, 64 << 20]
@@ -101,7 +101,5 @@ if __name__ == "__main__":
     parser.add_argument("-r", "--rounds", type=int, default=9)
     parser.add_argument("--example-rounds", type=int, default=3, help="needs transformers")
     options = parser.parse_args()
-    try:
+    with exit_on_failure("gloo.py"):
         compare(max(1, options.rounds), options.example_rounds)
-    except BenchError as error:
-        sys.exit(f"gloo.py: {error}")

@@ -1,4 +1,4 @@
-/* MPI as a back end of the measuring loop. It takes the arguments of `allmesh bench`, and is
+/* MPI as a backend of the measuring loop. It takes the arguments of `allmesh bench`, and is
  * started by mpirun. MPI's default handler ends the job on any error. */
 #include <limits.h>
 #include <mpi.h>

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from programs import output_of
+from programs import exit_on_failure, output_of
 
 
 def report_seconds(allmesh: Path, trace: Path) -> float:
@@ -35,7 +35,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--allmesh", type=Path, default="build/bin/allmesh")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as work:
+    with exit_on_failure("report.py"), tempfile.TemporaryDirectory() as work:
         measure_report(options.allmesh, Path(work))
 
 

@@ -20,6 +20,7 @@ from pathlib import Path
 from statistics import median
 
 from hosts import Host, make_hosts
+from programs import exit_on_failure
 from two_hosts import make_delayed_hosts
 
 MIB = 1 << 20
@@ -179,4 +180,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with exit_on_failure("transfer.py"):
+        main()
