@@ -18,7 +18,7 @@ typedef enum am_kind {
     AM_SEND,     /* in, to peer */
     AM_RECV,     /* out, from peer */
     AM_EXCHANGE, /* ragged: send_counts[r] rows of in go to rank r; out holds them in rank order */
-    AM_SCAN,     /* out: the reduction of the ins of this rank and all lower ones */
+    AM_SCAN,     /* out: the reduction of in over this rank and all lower ones */
     AM_EXCLUSIVE_SCAN /* the same without this rank's; on rank 0, the operation's identity */
 } am_kind;
 
@@ -62,7 +62,7 @@ typedef struct am_stats {
     bool zero_copy;        /* ranks read each other's buffers directly */
 } am_stats;
 
-/* What a message is. With AM_NULL_PEER it is that peer, AM_ANY_TAG, and 0 elements. */
+/* Describes a message. For AM_NULL_PEER it holds that peer, AM_ANY_TAG, and a count of 0. */
 typedef struct am_envelope {
     int peer; /* the other end */
     int tag;
@@ -138,7 +138,7 @@ AM_API am_status am_wait_any(am_request **requests, size_t count, size_t *index)
 AM_API am_status am_test_any(am_request **requests, size_t count, size_t *index);
 
 /* Ends a request's receives that no message has matched yet, and does nothing to other calls. Wait
- * for the request as usual: it gives AM_ERR_CANCELLED if one was ended so. */
+ * for the request as usual: it gives AM_ERR_CANCELLED if a receive was ended. */
 AM_API am_status am_cancel(am_request *request);
 
 /* Gives up a request, which goes on and is freed when it has finished. If it fails and has no
@@ -147,8 +147,8 @@ AM_API void am_request_release(am_request *request);
 
 /* Has `callback` called once, when the request has finished and its results are written: at once,
  * or by the thread that advances it then. A wait or a test reports the request only after that.
- * `error` is "" on success, and valid during the callback. That may call the library, but not wait
- * for its own request, or destroy its own communicator or one that its thread is in a call on. */
+ * `error` is "" on success, and valid while the callback runs. A callback may call the library, but
+ * may not wait for its own request, or destroy its communicator or that of a call it interrupts. */
 typedef void am_callback(void *context, am_status status, const char *error);
 AM_API am_status am_on_finish(am_request *request, am_callback *callback, void *context);
 

@@ -36,8 +36,8 @@ typedef struct am_stored_tensor {
     const char *path;   /* of its file; absolute */
     size_t offset;      /* of its first byte, from the start of that file */
     size_t bytes;       /* for an unknown GGUF type, all up to the next tensor */
-    const char
-        *type_name;    /* as the format spells it: "BF16", "Q4_K"; "" for an unknown GGUF type */
+    /* As the format spells it, such as "BF16" or "Q4_K"; "" for an unknown GGUF type. */
+    const char *type_name;
     int64_t ggml_type; /* the type's number in a GGUF file; -1 in a safetensors file */
 } am_stored_tensor;
 

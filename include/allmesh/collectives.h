@@ -1,7 +1,7 @@
 /* Blocking calls on contiguous host buffers: short forms of am_run on one-dimensional tensors.
  *
- * For all-reduce, reduce and broadcast, `count` is the number of elements in the whole buffer. For
- * the others it is the number in one rank's piece. To work in place, pass the same buffer twice, or
+ * `count` is in elements. For the gathers, the scatters and all-to-all it is that of one rank's
+ * piece, and otherwise that of the whole buffer. To work in place, pass the same buffer twice, or
  * point the smaller buffer at this rank's piece of the larger. Any other overlap is an error. A
  * buffer that only the root uses may be NULL on the other ranks. */
 #ifndef ALLMESH_COLLECTIVES_H
@@ -38,9 +38,9 @@ AM_API am_status am_scan(am_comm *comm, const void *in, void *out, size_t count,
 AM_API am_status am_exclusive_scan(am_comm *comm, const void *in, void *out, size_t count,
                                    am_dtype dtype, am_op op);
 
-/* Gives every rank the bits of am_reduce_local over `parts` buffers, of which it has the run `held`
- * in inputs[0..held.length). The runs may have any lengths and order, but must cover each part
- * once. `out` may be one of the inputs. */
+/* Gives every rank the bits of am_reduce_local over `parts` buffers. This rank holds the range
+ * `held` of them, in inputs[0..held.length). The ranks' ranges may have any lengths and order, but
+ * must cover each part once. `out` may be one of the inputs. */
 AM_API am_status am_all_reduce_parts(am_comm *comm, const void *const *inputs, am_range held,
                                      int parts, void *out, size_t count, am_dtype dtype, am_op op);
 
@@ -52,7 +52,7 @@ AM_API am_status am_arg_min(am_comm *comm, const am_tensor *share, int64_t first
 AM_API am_status am_arg_max(am_comm *comm, const am_tensor *share, int64_t first_index,
                             am_indexed *out);
 
-/* The first collectives again, with pieces of any lengths. The arrays have an entry for each rank,
+/* Collectives with pieces of any lengths, as in MPI. The arrays have an entry for each rank,
  * in elements, and NULL displacements put the pieces one after another. `count` is that of this
  * rank's own piece. Only the root's arrays are read in a call that has one. What lies between the
  * pieces is not touched. */
@@ -71,9 +71,9 @@ AM_API am_status am_all_to_allv(am_comm *comm, const void *in, const size_t *sen
                                 const size_t *recv_counts, const size_t *recv_displacements,
                                 am_dtype dtype);
 
-/* Matched by peer and tag (0 or more), in order within a tag. A send may block until a receive has
- * matched it. A receive may name AM_ANY_SOURCE, when am_last_stats tells the sender, and
- * AM_ANY_TAG. messages.h has the other forms. */
+/* Matched by peer and tag (0 or more), in the order of sending. A send may block until a receive
+ * has matched it. A receive may name AM_ANY_SOURCE or AM_ANY_TAG; am_last_stats then tells the
+ * sender. messages.h has the other forms. */
 AM_API am_status am_send(am_comm *comm, const void *data, size_t count, am_dtype dtype, int peer,
                          int tag);
 AM_API am_status am_recv(am_comm *comm, void *data, size_t count, am_dtype dtype, int peer,

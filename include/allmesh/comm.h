@@ -48,13 +48,13 @@ typedef struct am_options {
     const char *device_mode; /* see docs/devices.md; default: ALLMESH_DEVICE_MODE */
     am_all_gather_function *all_gather; /* to join through, instead of an address */
     am_interrupted_function *interrupted;
-    void *context;        /* for both functions; must outlive this communicator and its splits */
-    int parallel_threads; /* that parallel_for has, the caller included; rank 0's sizes the chunks
-                           */
+    void *context; /* for both functions; must outlive this communicator and its splits */
+    /* The threads of parallel_for, the caller included. Rank 0's value sets the size of chunks. */
+    int parallel_threads;
     am_parallel_for_function *parallel_for; /* to spread large copies and reductions over */
     void *parallel_context; /* for it; must outlive this communicator and its splits */
-    /* For a group of a larger job that joins by itself, so that errors and traces speak of that
-     * job. */
+    /* For a subgroup of a job that is made by joining instead of splitting. Its errors and traces
+     * then use the job's rank numbers. */
     const int *parent_ranks; /* each rank's number in `parent`, or without one, in the job */
     am_comm *parent;         /* on all ranks or on none; the group shares its trace */
     bool encrypt;            /* all traffic over TCP; needs a secret; default: ALLMESH_ENCRYPT */
@@ -76,9 +76,9 @@ AM_API am_status am_comm_split(am_comm *comm, int color, int key, am_comm **grou
 AM_API am_status am_comm_set_name(am_comm *comm, const char *name);
 
 /* Local: needs no call from a peer, except to write ALLMESH_TRACE's file; NULL is fine. Waits until
- * other hosts have what was sent, or for 2 s without progress. Frees the communicator's requests
- * and am_alloc memory. If calls other than unmatched receives are unfinished, it aborts first. A
- * bound communicator waits for its GPU: see docs/devices.md. */
+ * other hosts have what was sent, or for 2 s without progress. Waits for released requests, and
+ * aborts if any other call but an unmatched receive is unfinished. Frees the requests and am_alloc
+ * memory. A bound communicator waits for its GPU: see docs/devices.md. */
 AM_API void am_comm_destroy(am_comm *comm);
 
 /* Fails the calls in progress, and all later ones, on every rank. `reason` may be NULL. */

@@ -24,9 +24,9 @@ enum {
     AM_BOOL /* one byte; nonzero is true */
 };
 
-/* Types that can be moved but not reduced. A packed block holds 1 to 65,535 elements in 1 byte to
- * 1 TiB: AM_PACKED(256, 144). Counts and shapes are in elements, and blocks lie along the last
- * dimension. */
+/* Types without arithmetic, though AM_CUSTOM can reduce an opaque one. A packed block holds 1 to
+ * 65,535 elements in 1 byte to 1 TiB: AM_PACKED(256, 144). Counts and shapes are in elements, and
+ * blocks lie along the last dimension. */
 #define AM_PACKED(elements, bytes) ((am_dtype)(bytes) << 24 | (am_dtype)(elements) << 8 | 0xFF)
 #define AM_OPAQUE(bytes) AM_PACKED(1, bytes)
 
@@ -39,7 +39,7 @@ typedef enum am_op {
     AM_AND,
     AM_OR,
     AM_XOR,
-    AM_SCALED_SUM, /* floats: each rank's part times that rank's factor, then the sum */
+    AM_SCALED_SUM, /* floats: each rank's input times that rank's factor, then the sum */
     AM_MINIMUM,    /* these two pass a NaN on, as in IEEE 754; AM_MIN and AM_MAX ignore it */
     AM_MAXIMUM,
     AM_ARG_MIN, /* these two pick one of the AM_INDEXED elements */

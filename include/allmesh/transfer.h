@@ -42,7 +42,7 @@ AM_API am_status am_progress_load(const void *stored, size_t bytes, const am_pla
 AM_API am_status am_broadcast_range(am_comm *comm, const am_tensor *vector, am_range range,
                                     int root, void *stream);
 
-/* One chunk, as a caller describes it who has found out itself what each rank lacks. */
+/* What moves of one chunk, for a caller that already knows what each rank lacks. */
 typedef struct am_chunk {
     size_t count; /* elements that move, from the chunk's start; the same on all ranks */
     bool wanted;  /* by this rank. The root reads a chunk that it wants, even if no other does */
