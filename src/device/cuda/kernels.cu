@@ -14,11 +14,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS) kernel(const __grid_constant__ 
 
 template <class Args, class... Types> static auto kernels_for(List<Types...>)
 {
-    return std::array<void (*)(Args), sizeof...(Types)>{kernel<Types, Args>...};
+    return std::array{reinterpret_cast<const void *>(&kernel<Types, Args>)...};
 }
 
 template <class Args>
-static cudaError_t launch(void (*function)(Args), const Args *args, size_t unit, int most_blocks,
+static cudaError_t launch(const void *function, const Args *args, size_t unit, int most_blocks,
                           cudaStream_t stream)
 {
     size_t blocks = (args->bytes + unit * BLOCK_THREADS - 1) / (unit * BLOCK_THREADS);
