@@ -8,6 +8,8 @@
 
 static am_kind kind_named(const char *name)
 {
+    if (strncmp(name, "exact_", strlen("exact_")) == 0)
+        return AM_ALL_REDUCE;
     am_kind kind = AM_EXCLUSIVE_SCAN;
     while (kind && strcmp(name, am_kind_name(kind)) != 0)
         kind--;
@@ -66,15 +68,10 @@ static int compare_layers(const void *one, const void *other)
     return order ? order : COMPARE(a->order, b->order);
 }
 
-static int compare_times(const void *one, const void *other)
-{
-    return COMPARE(*(const double *)one, *(const double *)other);
-}
-
 /* Over the median of the others, which it reorders. */
 static double excess_over(double own, double *others, size_t count)
 {
-    qsort(others, count, sizeof *others, compare_times);
+    sort_doubles(others, count);
     return own - (count ? others[(count - 1) / 2] : 0);
 }
 

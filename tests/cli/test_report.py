@@ -68,6 +68,10 @@ def test_without_marks_each_call_stands_as_a_layer(path):
     assert report["peak_items"] is None
 
 
+def test_without_marks_an_exact_sum_counts_as_a_collective(path):
+    assert json_output("report", trace(path, "exact"))["collectives"] == 4
+
+
 @pytest.mark.parametrize(
     ("form", "place"), [("steps", "in layer block [5]"), ("calls", "before each all_to_all")]
 )

@@ -2,6 +2,7 @@
  *
  *     marked     six layers; the even ones end in an all-reduce, and the last in an all-to-all
  *     unmarked   the same calls
+ *     exact      as unmarked, after an exact sum
  *     threads    as marked, on three threads
  *     pipeline   each rank has two layers, and passes its output on
  *     probing    the same, by probes and batches, with a receive that is cancelled
@@ -36,9 +37,14 @@ static bool has_steps(void)
     return is_word(form, "steps") || is_word(form, "calls");
 }
 
+static bool has_marks(void)
+{
+    return !is_word(form, "unmarked") && !is_word(form, "calls") && !is_word(form, "exact");
+}
+
 static void begin(am_comm *comm, int layer)
 {
-    if (!is_word(form, "unmarked") && !is_word(form, "calls"))
+    if (has_marks())
         check(am_layer_begin(comm, name, layer, 100 + 200 * (uint64_t)(am_rank(comm) == 1)), comm);
     if (is_word(form, "busy") && am_rank(comm) == 0 && layer == victim_layer)
         pause();
@@ -51,7 +57,7 @@ static void begin(am_comm *comm, int layer)
 
 static void end(am_comm *comm, int layer)
 {
-    if (!is_word(form, "unmarked") && !is_word(form, "calls"))
+    if (has_marks())
         check(am_layer_end(comm, 50 * (uint64_t)layer), comm);
 }
 
@@ -150,6 +156,8 @@ int main(int argc, char **argv)
         check(am_layer_begin(comm, "load", 0, 0), comm);
         end(comm, 0);
     }
+    if (is_word(form, "exact"))
+        check(am_exact_sum(comm, &(double){1}, &(double){0}, 1, AM_F64), comm);
     if (has_steps() && am_rank(comm) == 0)
         usleep(3 * DELAY_US);
     for (int step = 1; has_steps() && step < STEPS; step++)
