@@ -83,12 +83,6 @@ static void verify(const struct rank *self, enum contender contender)
     free(values);
 }
 
-static int compare(const void *left, const void *right)
-{
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
-}
-
 static double measure(const struct rank *self, enum contender contender)
 {
     verify(self, contender);
@@ -96,7 +90,7 @@ static double measure(const struct rank *self, enum contender contender)
     long calls = 1 + (long)(options.seconds / BATCHES / run_batch(self, contender, 2));
     for (int i = 0; i < BATCHES; i++)
         times[i] = run_batch(self, contender, calls);
-    qsort(times, BATCHES, sizeof *times, compare);
+    sort_doubles(times, BATCHES);
     return times[BATCHES / 2];
 }
 

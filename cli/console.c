@@ -41,6 +41,17 @@ void *allocated(void *memory)
     return memory;
 }
 
+static int compare_doubles(const void *one, const void *other)
+{
+    double a = *(const double *)one, b = *(const double *)other;
+    return (a > b) - (a < b);
+}
+
+void sort_doubles(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_doubles);
+}
+
 void flush_output(void)
 {
     if (fflush(stdout) != 0 || ferror(stdout))

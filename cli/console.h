@@ -18,6 +18,8 @@ _Noreturn void die(int status, const char *format, ...) __attribute__((format(pr
 /* Returns its argument, or dies if that is NULL. */
 void *allocated(void *memory) __attribute__((returns_nonnull));
 
+void sort_doubles(double *values, size_t count);
+
 void flush_output(void);
 void print_json(json_t *value); /* takes the reference */
 

@@ -86,15 +86,9 @@ static void size_batches(const struct bench_options *options, struct workload *w
     result->batches = (int)fmin(fmax(options->seconds / seconds, MIN_BATCHES), MAX_BATCHES);
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-    double difference = *(const double *)left - *(const double *)right;
-    return (difference > 0) - (difference < 0);
-}
-
 static double median(double *values, int count)
 {
-    qsort(values, (size_t)count, sizeof *values, compare_doubles);
+    sort_doubles(values, (size_t)count);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 

@@ -9,8 +9,6 @@
 #include "console.h"
 #include "report/start_up.h"
 
-#define NOTICEABLE 1e5 /* microseconds */
-
 static int compare_collectives(const void *one, const void *other)
 {
     const struct call *a = *(struct call *const *)one, *b = *(struct call *const *)other;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "console.h"
+#include "report/blame.h"
 #include "units.h"
 
 enum { REPORT_VERSION = 1 };
@@ -145,7 +146,7 @@ static json_t *verdict(const struct records *records, const struct layer_totals 
         latest = rank->start_up_blame > latest->start_up_blame ? rank : latest;
     json_t *first = main_verdict(records, totals, slowest);
     if (latest->start_up_blame <
-        fmax(1e5, slowest == NOBODY ? 0 : records->ranks[slowest].blame / 4))
+        fmax(NOTICEABLE, slowest == NOBODY ? 0 : records->ranks[slowest].blame / 4))
         return first;
     json_t *both = json_sprintf(
         "%s Apart from that, they waited %s in all for rank %d to start.", json_string_value(first),

@@ -83,12 +83,6 @@ static int64_t key_of_block(const char *values, am_dtype dtype, am_op op, size_t
     return key_of(extreme, op);
 }
 
-static const char *values_at(const struct am__view *view, size_t offset, size_t bytes, char *buffer)
-{
-    const char *place = am__view_piece(view, offset, bytes);
-    return place || !am__view_read(view, offset, bytes, buffer) ? place : buffer;
-}
-
 /* Returns where it starts. Each read costs a device a fence, so there one takes many blocks. */
 static size_t find_best_block(const struct am__view *view, am_dtype dtype, am_op op, size_t first,
                               size_t count, char *buffer)
@@ -99,7 +93,7 @@ static size_t find_best_block(const struct am__view *view, am_dtype dtype, am_op
     for (size_t done = 0, part; done < count; done += part) {
         part = am__min(count - done, large ? DEVICE_BLOCKS * BLOCK : BLOCK);
         const char *values =
-            values_at(view, (first + done) * width, part * width, large ? large : buffer);
+            am__view_bytes(view, (first + done) * width, part * width, large ? large : buffer);
         for (size_t at = 0; values && at < part; at += BLOCK) {
             int64_t key = key_of_block(values + at * width, dtype, op, am__min(part - at, BLOCK));
             best = key > best_key ? done + at : best;
@@ -118,7 +112,7 @@ am_indexed am__search(const struct am__view *view, am_dtype dtype, am_op op, siz
     size_t start = count > BLOCK ? find_best_block(view, dtype, op, first, count, buffer) : 0;
     size_t width = am__width(dtype), length = am__min(count - start, BLOCK), best = 0;
     const char *values =
-        length ? values_at(view, (first + start) * width, length * width, buffer) : NULL;
+        length ? am__view_bytes(view, (first + start) * width, length * width, buffer) : NULL;
     if (!values)
         return (am_indexed){0, -1};
     to_doubles(doubles, dtype, values, length);

@@ -50,15 +50,6 @@ struct job {
     _Atomic am_status *failure; /* of any piece */
 };
 
-/* Where the bytes lie, or else a copy of them in the buffer. NULL if a device has failed. */
-static const char *gather(const struct am__view *view, size_t offset, size_t bytes, char *buffer)
-{
-    const char *in_place = am__view_piece(view, offset, bytes);
-    if (in_place)
-        return in_place;
-    return am__view_read(view, offset, bytes, buffer) ? buffer : NULL;
-}
-
 static am_status add_range(const struct job *job, struct am__superaccumulator *sum, size_t offset,
                            size_t bytes)
 {
@@ -72,8 +63,9 @@ static am_status add_range(const struct job *job, struct am__superaccumulator *s
     am_status status = buffer ? AM_OK : AM_ERR_MEMORY;
     for (size_t done = 0; done < bytes && status == AM_OK; done += room) {
         size_t part = am__min(bytes - done, room);
-        const char *a = gather(job->a, offset + done, part, buffer);
-        const char *b = a && job->b ? gather(job->b, offset + done, part, buffer + room) : NULL;
+        const char *a = am__view_bytes(job->a, offset + done, part, buffer);
+        const char *b =
+            a && job->b ? am__view_bytes(job->b, offset + done, part, buffer + room) : NULL;
         if (!a || (job->b && !b))
             status = AM_ERR_DEVICE;
         else

@@ -51,3 +51,11 @@ static inline char *am__view_piece(const struct am__view *view, size_t offset, s
     char *start = am__view_locate(view, offset, &adjacent);
     return adjacent >= bytes && !view->staging ? start : NULL;
 }
+
+/* Where the bytes lie, or else a copy of them in the buffer. NULL if a device has failed. */
+static inline const char *am__view_bytes(const struct am__view *view, size_t offset, size_t bytes,
+                                         char *buffer)
+{
+    const char *place = am__view_piece(view, offset, bytes);
+    return place || !am__view_read(view, offset, bytes, buffer) ? place : buffer;
+}
