@@ -61,7 +61,7 @@ static const char *run_for_backend(struct am__device_state *state, am_call *call
     call->label = "between devices";
     am_status status = !closes && has_failed(state->comm)
                            ? am__fail_with_cause(&state->comm->link, 0)
-                           : am_run(state->control, call);
+                           : am_run(closes ? state->closing : state->control, call);
     if (status != AM_OK && !closes)
         am__report_now(&state->comm->link, status);
     return status == AM_OK ? NULL : "the ranks have lost touch";
@@ -98,6 +98,8 @@ static am_status start_threads(am_comm *comm, const char *transport)
     bool shares_queue = strcmp(transport, "nccl") == 0;
     state->context.queue =
         shares_queue ? am__device_queue_of(state->device.index) : &state->own_queue;
+    if (!shares_queue)
+        AM__TRY(am_comm_split(state->control, 0, 0, &state->closing));
     AM__TRY(am__watcher_start(&state->watcher, &state->context));
     am__lock(comm);
     am_status status = am__progress_thread_start(comm);
@@ -198,6 +200,7 @@ void am__unbind(am_comm *comm)
         am__watcher_stop(&state->watcher);
     if (state->context.handle)
         state->context.backend->close(state->context.handle);
+    am_comm_destroy(state->closing);
     am_comm_destroy(state->control);
     am__lock(comm);
     comm->device_state = NULL;

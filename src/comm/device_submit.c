@@ -107,7 +107,7 @@ void am__device_submit(am_comm *comm, struct am__task *task)
     if (!why && is_alone && suits_backend(comm, task, device))
         why = add_op(comm, task, capture);
     if (!why && capture && !task->device.op)
-        why = "the stream is being captured, and only calls that NCCL carries can be replayed";
+        why = "the stream is being captured, and this call is not one that NCCL carries";
     if (why)
         am__task_set_error(task, am__fail(AM_ERR_DEVICE, "%s", why));
 }
@@ -150,10 +150,10 @@ void *am__enqueue_posted_calls(void *device_state)
     return NULL;
 }
 
-void am__await_captured_calls(am_request *request)
+void am__await_enqueuing(am_request *request)
 {
     for (size_t i = 0; i < request->count; i++)
-        if (request->calls[i].task.device.captured)
+        if (request->calls[i].task.device.holds_post)
             am__wait_until(request->comm, am__has_finished, &request->calls[i].task);
 }
 

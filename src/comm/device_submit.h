@@ -14,6 +14,7 @@ struct am__device_state {
     const char *transport; /* NULL unless all is set up */
     am_comm *comm;
     am_comm *control; /* for the backend, whose exchanges must not mix with the program's calls */
+    am_comm *closing; /* for its last exchange, which may fail while other ranks go on */
     struct am__device_queue own_queue; /* unless it shares its GPU's */
     struct am__device_watcher watcher;
 
@@ -29,8 +30,8 @@ struct am__device_state {
  * be staged. */
 void am__device_submit(am_comm *comm, struct am__task *task);
 void am__enqueue_blocking_call(am_comm *comm, struct am__task *task);
-/* The program may end a capture, or add to it, as soon as the post returns. */
-void am__await_captured_calls(am_request *request);
+/* Once a GPU has graphs: after the post, the program may end a capture or replay one unseen. */
+void am__await_enqueuing(am_request *request);
 
 /* Without the lock, once a task with a device op has finished. */
 void am__finish_device_op(am_comm *comm, struct am__task *task);

@@ -140,7 +140,7 @@ void am__end_post(am_request *request)
     if (needs_a_step(request))
         am__progress(comm);
     if (AM__UNLIKELY(comm->device_state))
-        am__await_captured_calls(request);
+        am__await_enqueuing(request);
     bool has_callbacks = am__has_callbacks(comm);
     if (comm->threaded)
         am__progress_thread_note_post(comm);

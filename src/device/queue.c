@@ -36,6 +36,7 @@ bool am__device_queue_add(struct am__device_op *op)
         am__list_append(&queue->ops, &op->queued);
     else
         queue->awaits_message |= added;
+    op->task->device.holds_post = queue->has_graphs |= op->desc.capture != 0;
     pthread_mutex_unlock(&queue->lock);
     return added;
 }

@@ -13,7 +13,7 @@ struct am__device_queue {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct am__node ops;
-    bool awaits_message;
+    bool awaits_message, has_graphs;
 };
 
 void am__device_queue_init(struct am__device_queue *queue);

@@ -18,6 +18,8 @@ static bool watch(struct am__device_watcher *watcher)
     bool is_enqueuing = context->enqueuers, moved = false, idle = false;
     const char *why = context->backend->poll(context->handle, &moved, &idle);
     int64_t now = am__now(), timeout = context->timeout;
+    moved |= timeout < watcher->timeout; /* a new call's time begins now */
+    watcher->timeout = timeout;
     if (moved || (idle && !(is_enqueuing && enqueued == watcher->enqueued)))
         watcher->moved = now;
     watcher->enqueued = enqueued;

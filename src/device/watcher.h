@@ -11,7 +11,7 @@ struct am__device_watcher {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     bool stopping, aborted;
-    int64_t moved, next_liveness_check;
+    int64_t moved, timeout, next_liveness_check;
     unsigned enqueued;
 };
 

@@ -50,9 +50,10 @@ struct am__task_device {
     struct am__device_op *op;                                /* NULL for all other calls */
     bool (*hand_off)(struct am__device_op *op, bool agreed); /* NULL once it has run */
     bool agreed;
-    bool blocks;    /* its caller waits for nothing else, and so can enqueue it */
-    bool captured;  /* into a graph */
-    size_t kernels; /* that the op has launched */
+    bool blocks;     /* its caller waits for nothing else, and so can enqueue it */
+    bool captured;   /* into a graph */
+    bool holds_post; /* its post returns only once it is enqueued */
+    size_t kernels;  /* that the op has launched */
 };
 
 enum am__probe { AM__NO_PROBE, AM__LOOKS, AM__CLAIMS };

@@ -52,11 +52,30 @@ static void a_deadline_frees_the_streams(struct rank *self)
     stall(self, false, self->round);
 }
 
+static void a_timeout_does_not_count_the_time_before_its_call(struct rank *self)
+{
+    am_tensor data = filled(bind_gpu(self), 1000, 1);
+    need_backend(self, NULL);
+    cudaStream_t stream = create_stream();
+    am_call call = *CALL(AM_ALL_REDUCE, AM_SUM, data, data, .stream = stream, .timeout = 60);
+    CHECK_CUDA(cudaLaunchHostFunc(stream, hold, &gate));
+    CHECK_OK(am_run(self->comm, &call));
+    pause_for(1.6);
+    call.timeout = 1;
+    CHECK_OK(am_run(self->comm, &call));
+    pause_for(0.1);
+    gate = true;
+    CHECK_CUDA(cudaStreamSynchronize(stream));
+    CHECK_OK(am_comm_check(self->comm));
+    check_and_free(data, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         ON_PROCESSES(a_death_frees_the_streams, .sizes = {2}, .rounds = 2),
         ON_PROCESSES(a_deadline_frees_the_streams, .sizes = {2}, .rounds = 2),
+        ON_PROCESSES(a_timeout_does_not_count_the_time_before_its_call, .sizes = {1}),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -363,6 +363,19 @@ static void a_place_binds_its_groups(struct rank *self)
     am_place_destroy(place);
 }
 
+/* Rank 0 waits in vain for the others to destroy theirs too. */
+static void messages_go_on_after_a_rank_has_left(struct rank *self)
+{
+    am_tensor data = filled(bind_gpu(self), 100, (float)self->index);
+    if (self->index == 0)
+        leave(self);
+    harness_barrier(self);
+    if (self->index)
+        CHECK_OK(am_run(self->comm, CALL(self->index == 1 ? AM_SEND : AM_RECV, .in = data,
+                                         .out = data, .peer = 3 - self->index)));
+    check_and_free(data, self->index ? 1 : 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -375,6 +388,7 @@ int main(void)
         ON_BOTH(calls_wait_for_no_gpu_and_keep_the_streams_order, .sizes = {3}),
         ON_BOTH(messages_cross_and_match_by_tag, .sizes = {2, 3}),
         ON_BOTH(blocking_messages_stay_on_the_gpus, .sizes = {3}, .options.chunk_bytes = 4096),
+        ON_PROCESSES(messages_go_on_after_a_rank_has_left, .sizes = {3}),
         ON_BOTH(a_message_may_pass_a_posted_collective, .sizes = {2}),
         ON_BOTH(communicators_of_a_gpu_keep_one_order, .sizes = {2}),
         ON_THREADS(the_other_forms_of_messages_work_on_the_gpu, .sizes = {3}),

@@ -121,6 +121,19 @@ static void every_status_is_checked(struct rank *self)
     contiguous_verify_failed(&test);
 }
 
+/* Whichever call fails, the stream must not finish while a second one still reduces. */
+static void a_failed_pipeline_ends_with_its_stream(struct rank *self)
+{
+    am_tensor data = filled(bind_gpu(self), 100000, 1);
+    setenv("FAKE_SLOW_REDUCTIONS", "1", 1);
+    fake_fail_after(self->index ? self->round : -1);
+    am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data));
+    fake_fail_after(-1);
+    CHECK_CUDA(cudaStreamSynchronize(NULL));
+    describe("call %d", self->round);
+    CHECK_EQUAL(fake_count("unfinished reductions"), 0);
+}
+
 static void the_per_thread_stream_is_refused(struct rank *self)
 {
     am_tensor data = filled(bind_gpu(self), 1, 1);
@@ -223,6 +236,8 @@ int main(void)
                      .options.chunk_bytes = 4096, .configure = on_one_gpu),
         ON_PROCESSES(every_status_is_checked, .sizes = {2}, .rounds = 60,
                      .options.chunk_bytes = 4096, .configure = on_own_gpus),
+        ON_PROCESSES(a_failed_pipeline_ends_with_its_stream, .sizes = {2}, .rounds = 24,
+                     .options.chunk_bytes = 1 << 17, .configure = on_own_gpus),
         ON_PROCESSES(a_death_releases_a_staged_send, .rounds = 2, .sizes = {2},
                      .configure = on_own_gpus),
         ON_PROCESSES(one_refusal_sends_all_to_the_next_back_end, .sizes = {3},

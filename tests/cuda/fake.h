@@ -10,6 +10,7 @@ void fake_fail_after(int calls);
 
 /* In this process, so far:
  *   "launches", "own launches"  kernels and copies put on streams: by all threads, and by this one
+ *   "unfinished reductions"     kernels of that kind, if no graph holds any
  *   "events"                    that have been created
  *   "contexts"                  GPUs on which it has one
  *   "ncclAllGather" and so on   calls of that function

@@ -1,5 +1,7 @@
 // A test double of the launches. What each thread does is the GPU's own source. With FAKE_OLD_GPU
-// there is no image of them for the GPU.
+// there is no image of them for the GPU, and with FAKE_SLOW_REDUCTIONS those take 40 ms.
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "device/cuda/kernel_bodies.hpp"
@@ -45,11 +47,16 @@ extern "C" void reduce_on_host(const reduction *args)
 cudaError_t launch_reduction(const reduction *sent, int, cudaStream_t stream)
 {
     MAY_FAIL(cudaErrorUnknown);
-    enqueue(stream, [args = *sent, gpu = gpu_of(stream)]() mutable {
+    count("unfinished reductions");
+    enqueue(stream, [args = *sent, gpu = gpu_of(stream),
+                     is_slow = getenv("FAKE_SLOW_REDUCTIONS")]() mutable {
+        if (is_slow)
+            usleep(40000);
         args.out = reach(args.out, args.bytes, gpu);
         for (int part = 0; part < args.parts; part++)
             args.inputs[part] = reach(args.inputs[part], args.bytes, gpu);
         reduce_on_host(&args);
+        count("unfinished reductions", -1);
     });
     return cudaSuccess;
 }

@@ -217,7 +217,9 @@ API(cudaStreamGetCaptureInfo, cudaStream_t stream, cudaStreamCaptureStatus *stat
     ENTER;
     std::lock_guard lock(process.capture_mutex);
     cudaGraph_t graph = resolve(stream)->capture.graph;
-    *status = graph ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    *status = !graph           ? cudaStreamCaptureStatusNone
+              : graph->invalid ? cudaStreamCaptureStatusInvalidated
+                               : cudaStreamCaptureStatusActive;
     *id = graph ? graph->id : 0;
     return cudaSuccess;
 }
@@ -225,16 +227,20 @@ API(cudaStreamGetCaptureInfo, cudaStream_t stream, cudaStreamCaptureStatus *stat
 API(cudaStreamEndCapture, cudaStream_t stream, cudaGraph_t *result)
 {
     std::lock_guard lock(process.capture_mutex);
-    cudaGraph_t graph = *result = stream->capture.graph;
-    bool is_joined = stream->capture.follows.size() == graph->nodes.size();
+    cudaGraph_t graph = stream->capture.graph;
+    bool is_invalid = graph->invalid,
+         is_joined = stream->capture.follows.size() == graph->nodes.size();
     for (cudaStream_t member : graph->streams)
         member->capture = {};
     process.open_captures.erase(graph);
     for (auto &[event, capture] : process.captured_events)
         capture.graph = capture.graph == graph ? nullptr : capture.graph;
-    return graph->invalid ? cudaErrorStreamCaptureInvalidated
-           : is_joined    ? cudaSuccess
-                          : cudaErrorStreamCaptureUnjoined;
+    if (is_invalid)
+        delete std::exchange(graph, nullptr);
+    *result = graph;
+    return is_invalid  ? cudaErrorStreamCaptureInvalidated
+           : is_joined ? cudaSuccess
+                       : cudaErrorStreamCaptureUnjoined;
 }
 
 API(cudaGraphInstantiate, cudaGraphExec_t *instance, cudaGraph_t graph, unsigned long long)

@@ -80,6 +80,67 @@ static void a_call_waits_for_a_replay_on_another_stream(struct rank *self)
     check_and_free(data, self->size == 2 ? 90 : 5);
 }
 
+/* The library does not see a replay, so the posted call must be with NCCL before it. */
+static void a_replay_does_not_pass_a_posted_call(struct rank *self)
+{
+    am_device device = bind_gpu(self);
+    need_backend(self, "nccl");
+    cudaStream_t stream = create_stream();
+    am_tensor replayed = filled(device, 100, 1), posted = filled(device, 100, 100);
+    begin_capture(stream);
+    CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, replayed, replayed, .stream = stream)));
+    cudaGraphExec_t graph = end_capture(stream);
+    pause_for(0.05 * self->index);
+    am_request *request =
+        post(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, posted, posted, .stream = stream));
+    pause_for(0.05 * self->index);
+    CHECK_CUDA(cudaGraphLaunch(graph, stream));
+    CHECK_OK(am_wait(request));
+    CHECK_CUDA(cudaStreamSynchronize(stream));
+    CHECK_CUDA(cudaGraphExecDestroy(graph));
+    check_and_free(replayed, 2);
+    check_and_free(posted, 200);
+}
+
+/* The receive is staged, and its sender replays only once it has been received. */
+static void a_receive_on_its_own_stream_passes_a_replay(struct rank *self)
+{
+    am_device device = bind_gpu(self);
+    need_backend(self, "nccl");
+    cudaStream_t stream = create_stream();
+    am_tensor data = filled(device, 100, 1), message = filled(device, 1 << 20, (float)self->index);
+    begin_capture(stream);
+    CHECK_OK(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data, .stream = stream)));
+    cudaGraphExec_t graph = end_capture(stream);
+    am_request *request =
+        post(self->comm, CALL(self->index ? AM_SEND : AM_RECV, .in = message, .out = message,
+                              .peer = !self->index, .stream = create_stream()));
+    if (self->index == 0)
+        CHECK_CUDA(cudaGraphLaunch(graph, stream));
+    CHECK_OK(am_wait(request));
+    if (self->index == 1)
+        CHECK_CUDA(cudaGraphLaunch(graph, stream));
+    CHECK_CUDA(cudaStreamSynchronize(stream));
+    CHECK_CUDA(cudaGraphExecDestroy(graph));
+    check_and_free(data, 2);
+    check_and_free(message, 1);
+}
+
+static void a_spoilt_capture_fails_only_the_call(struct rank *self)
+{
+    am_tensor data = filled(bind_gpu(self), 4, 1);
+    cudaStream_t stream = create_stream();
+    cudaGraph_t graph;
+    begin_capture(stream);
+    CHECK(cudaStreamSynchronize(stream) != cudaSuccess);
+    CHECK_STATUS(am_run(self->comm, CALL(AM_ALL_REDUCE, AM_SUM, data, data, .stream = stream)),
+                 AM_ERR_DEVICE);
+    CHECK_SAYS(self->comm, "capture has been invalidated");
+    CHECK_EQUAL(cudaStreamEndCapture(stream, &graph), cudaErrorStreamCaptureInvalidated);
+    check_usable(self->comm);
+    check_and_free(data, 1);
+}
+
 static void ranks_are_compared_at_capture(struct rank *self)
 {
     am_tensor data = filled(bind_gpu(self), 4, 1);
@@ -116,6 +177,9 @@ int main(void)
         ON_PROCESSES(replays_have_the_oracles_bits, .sizes = {2}, .options.chunk_bytes = 32768),
         ON_PROCESSES(replays_have_the_oracles_bits, .sizes = {3}),
         ON_PROCESSES(a_call_waits_for_a_replay_on_another_stream, .sizes = {1, 2}),
+        ON_PROCESSES(a_replay_does_not_pass_a_posted_call, .sizes = {2}),
+        ON_PROCESSES(a_receive_on_its_own_stream_passes_a_replay, .sizes = {2}),
+        ON_PROCESSES(a_spoilt_capture_fails_only_the_call, .sizes = {2}),
         ON_PROCESSES(ranks_are_compared_at_capture, .sizes = {2}, .rounds = 2),
         ON_PROCESSES(other_backends_refuse_and_spoil_nothing, .sizes = {2},
                      .options.device_mode = "staging"),

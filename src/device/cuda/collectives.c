@@ -52,29 +52,8 @@ static const char *prepare_send(struct communicator *comm, size_t at, int rank, 
     if (io->send_buffer && !copies)
         return NULL;
     io->send_buffer = send_slot(comm, rank);
-    return copy(
-        comm,
-        &(struct copy){
-            {.base = send_slot(comm, rank)}, range->view, 0, range->start + at, io->send_bytes});
-}
-
-static void prepare_receives(struct communicator *comm, size_t at)
-{
-    EACH_OTHER (rank, comm) {
-        const struct am__view_range *range = &comm->desc->incoming[rank];
-        char *place = place_at(range, at);
-        comm->io[rank].receive_bytes = bytes_at(range, at, comm->chunk);
-        comm->io[rank].receive_buffer = place ? place : slot_of(comm, RECEIVE_BUFFER, rank);
-    }
-}
-
-static const char *unpack_received(struct communicator *comm, size_t at)
-{
-    EACH_OTHER (rank, comm) {
-        const struct peer_io *io = &comm->io[rank];
-        TRY(unpack(comm, &comm->desc->incoming[rank], at, io->received, io->receive_bytes));
-    }
-    return NULL;
+    struct am__view slot = {.base = send_slot(comm, rank)};
+    return copy(comm, &(struct copy){slot, range->view, 0, range->start + at, io->send_bytes});
 }
 
 static const char *exchange(struct communicator *comm, bool same_for_all)
@@ -84,6 +63,21 @@ static const char *exchange(struct communicator *comm, bool same_for_all)
     TRY(comm->transport->exchange(comm, same_for_all));
     comm->steps++;
     comm->desc->steps++;
+    return NULL;
+}
+
+/* Once the sends are prepared. What arrives goes to its place in the output. */
+static const char *exchange_to_output(struct communicator *comm, size_t at, bool same_for_all)
+{
+    const struct am__view_range *ranges = comm->desc->incoming;
+    EACH_OTHER (rank, comm) {
+        char *place = place_at(&ranges[rank], at);
+        comm->io[rank].receive_bytes = bytes_at(&ranges[rank], at, comm->chunk);
+        comm->io[rank].receive_buffer = place ? place : slot_of(comm, RECEIVE_BUFFER, rank);
+    }
+    TRY(exchange(comm, same_for_all));
+    EACH_OTHER (rank, comm)
+        TRY(unpack(comm, &ranges[rank], at, comm->io[rank].received, comm->io[rank].receive_bytes));
     return NULL;
 }
 
@@ -100,9 +94,7 @@ static const char *move_chunk(struct communicator *comm, size_t at)
         else
             TRY(prepare_send(comm, at, rank, copies));
     }
-    prepare_receives(comm, at);
-    TRY(exchange(comm, same_for_all));
-    return unpack_received(comm, at);
+    return exchange_to_output(comm, at, same_for_all);
 }
 
 static const char *combine(struct communicator *comm, char *result, size_t bytes,
@@ -129,9 +121,7 @@ static const char *all_gather_result(struct communicator *comm, size_t at, const
         comm->io[rank].send_buffer = result;
         comm->io[rank].send_bytes = desc->kind == AM_ALL_REDUCE || rank == desc->root ? bytes : 0;
     }
-    prepare_receives(comm, at);
-    TRY(exchange(comm, desc->kind == AM_ALL_REDUCE));
-    return unpack_received(comm, at);
+    return exchange_to_output(comm, at, desc->kind == AM_ALL_REDUCE);
 }
 
 static size_t own_bytes(struct communicator *comm, size_t at)
@@ -188,6 +178,13 @@ static bool has_more(struct communicator *comm, size_t at)
     return false;
 }
 
+/* Orders a stream after the work that another has now. */
+static const char *follow(struct communicator *comm, cudaStream_t stream, cudaStream_t other)
+{
+    TRY(CUDA(cudaEventRecord, comm->events[PIPELINE], other));
+    return CUDA(cudaStreamWaitEvent, stream, comm->events[PIPELINE], 0);
+}
+
 /* A second stream reduces each chunk while the one before is gathered and the next is scattered.
  * Nothing is packed, so shares can arrive in the two send buffers in turn. */
 static const char *reduce_in_pipeline(struct communicator *comm)
@@ -200,12 +197,10 @@ static const char *reduce_in_pipeline(struct communicator *comm)
         if (scatters)
             TRY(scatter_shares(comm, at, turn % 2));
         if (gathers)
-            TRY(CUDA(cudaStreamWaitEvent, comm->stream, comm->events[REDUCED], 0));
+            TRY(follow(comm, comm->stream, reducing));
         if (scatters) {
-            TRY(CUDA(cudaEventRecord, comm->events[RECEIVED], comm->stream));
-            TRY(CUDA(cudaStreamWaitEvent, reducing, comm->events[RECEIVED], 0));
+            TRY(follow(comm, reducing, comm->stream));
             TRY(combine(comm, place_at(kept, at), own_bytes(comm, at), reducing));
-            TRY(CUDA(cudaEventRecord, comm->events[REDUCED], reducing));
         }
         if (gathers && comm->desc->kind == AM_ALL_REDUCE)
             TRY(all_gather_result(comm, previous, place_at(kept, previous),
@@ -237,8 +232,12 @@ const char *enqueue_collective(struct communicator *comm)
     /* If no rank needs its scratch, nothing bounds a chunk. */
     bool is_whole = is_direct && (!reduces || (has_shares && comm->shares_memory));
     comm->chunk = is_whole && !comm->config.chunk ? PTRDIFF_MAX : comm->slot;
-    if (is_direct && has_shares && !comm->shares_memory && has_more(comm, 0))
-        return reduce_in_pipeline(comm);
+    if (is_direct && has_shares && !comm->shares_memory && has_more(comm, 0)) {
+        const char *why = reduce_in_pipeline(comm);
+        if (why) /* the output must not change once the op's stream has finished */
+            follow(comm, comm->stream, comm->streams[REDUCING_STREAM]);
+        return why;
+    }
     for (size_t at = 0; at == 0 || comm->more; at += comm->chunk) {
         comm->more = has_more(comm, at);
         TRY(reduces ? reduce_chunk(comm, at) : move_chunk(comm, at));

@@ -39,8 +39,7 @@ enum {
     LAST_OP,          /* replays record it too */
     LAST_CAPTURED_OP, /* for the ops of one graph */
     WATCHED,          /* where LAST_OP stood when the watcher looked */
-    RECEIVED,         /* these two are for a pipeline */
-    REDUCED,
+    PIPELINE,
     EVENTS
 };
 

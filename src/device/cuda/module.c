@@ -66,7 +66,7 @@ static const char *find_capture(int index, void *stream, uint64_t *capture)
     TRY(CUDA(cudaStreamGetCaptureInfo, stream, &status, &id, NULL, NULL, NULL));
 #endif
     *capture = status == cudaStreamCaptureStatusNone ? 0 : id + 1;
-    return NULL;
+    return status == cudaStreamCaptureStatusInvalidated ? "the capture has been invalidated" : NULL;
 }
 
 static const char *refuse_capture(int index, cudaStream_t stream)
