@@ -159,7 +159,9 @@ static const char *open_peer(struct communicator *comm)
     if (comm->config.spans_hosts)
         return "peer access needs all ranks on one host";
     struct transport_state *state = comm->state = calloc(1, sizeof *state);
-    TRY(agree(comm, state ? NULL : "out of memory"));
+    if (!state)
+        return agree(comm, "out of memory");
+    TRY(agree(comm, NULL));
     struct rank_info info = {{nonce, (uint64_t)getpid()}, .index = comm->config.index};
     TRY(HOST_ALL_GATHER(comm, &info, state->infos));
     int neighbours = 0, on_own_gpu = 0;
