@@ -11,7 +11,7 @@
 #include "allmesh/device.h"
 #include "tensor/view.h"
 
-enum { AM__BACKEND_VERSION = 2, AM__MOST_DEVICE_RANKS = 128 };
+enum { AM__BACKEND_VERSION = 3, AM__MOST_DEVICE_RANKS = 128 };
 
 enum am__device_mode {
     AM__MAY_USE_NCCL = 1,
@@ -56,8 +56,7 @@ struct am__device_config {
     size_t chunk;   /* the most that one step may move, or 0 */
     double timeout; /* for opening, in seconds */
     void *context;
-    /* On the host: an all-to-all, or with a peer that is not negative only that rank's part of it.
-     */
+    /* On the host: an all-to-all, or only the part of `peer` if that is not negative. */
     const char *(*exchange)(void *context, int peer, const void *in, void *out, size_t bytes);
     const char *(*all_gather)(void *context, const void *in, void *out, size_t bytes);
     am_status (*start_thread)(pthread_t *, const char *name, void *(*run)(void *), void *subject);
