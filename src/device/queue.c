@@ -36,7 +36,8 @@ bool am__device_queue_add(struct am__device_op *op)
         am__list_append(&queue->ops, &op->queued);
     else
         queue->awaits_message |= added;
-    op->task->device.holds_post = queue->has_graphs |= op->desc.capture != 0;
+    queue->has_graphs |= op->desc.capture != 0;
+    op->task->device.holds_post = queue->has_graphs;
     pthread_mutex_unlock(&queue->lock);
     return added;
 }

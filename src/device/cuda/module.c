@@ -53,13 +53,12 @@ void leave_device(struct scope *scope)
     set_context(scope->context);
 }
 
-static const char *find_capture(int index, void *stream, uint64_t *capture)
+static const char *capture_of(cudaStream_t stream, uint64_t *capture)
 {
     enum cudaStreamCaptureStatus status;
     unsigned long long id = 0;
     if (stream == cudaStreamPerThread)
         return "cudaStreamPerThread would name another stream on the library's threads";
-    ENTER_DEVICE(index);
 #if CUDART_VERSION >= 13000
     TRY(CUDA(cudaStreamGetCaptureInfo, stream, &status, &id, NULL, NULL, NULL, NULL));
 #else
@@ -69,10 +68,16 @@ static const char *find_capture(int index, void *stream, uint64_t *capture)
     return status == cudaStreamCaptureStatusInvalidated ? "the capture has been invalidated" : NULL;
 }
 
-static const char *refuse_capture(int index, cudaStream_t stream)
+static const char *find_capture(int index, void *stream, uint64_t *capture)
+{
+    ENTER_DEVICE(index);
+    return capture_of(stream, capture);
+}
+
+static const char *refuse_capture(cudaStream_t stream)
 {
     uint64_t capture;
-    TRY(find_capture(index, stream, &capture));
+    TRY(capture_of(stream, &capture));
     return capture ? "the stream is being captured, and staging cannot be replayed" : NULL;
 }
 
@@ -96,7 +101,7 @@ static const char *copy_runs(int index, cudaStream_t stream, const am_device_run
 {
     size_t bytes = runs->bytes, pitch = (size_t)runs->pitch;
     ENTER_DEVICE(index);
-    TRY(refuse_capture(index, stream));
+    TRY(refuse_capture(stream));
     if (runs->count > 1 && pitch >= bytes && pitch < INT32_MAX)
         return in ? CUDA(cudaMemcpy2DAsync, runs->device, pitch, runs->host, bytes, bytes,
                          runs->count, cudaMemcpyHostToDevice, stream)
@@ -127,7 +132,7 @@ static const char *fence(void *context, int index, void *stream)
 {
     (void)context;
     ENTER_DEVICE(index);
-    TRY(refuse_capture(index, stream));
+    TRY(refuse_capture(stream));
     return CUDA(cudaStreamSynchronize, stream);
 }
 

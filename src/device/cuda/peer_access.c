@@ -211,7 +211,7 @@ static const char *exchange_peer(struct communicator *comm, bool same_for_all)
 
 static const char *release_peer(struct communicator *comm)
 {
-    memset(comm->io, 0, sizeof comm->io);
+    memset(comm->io, 0, (size_t)comm->config.size * sizeof *comm->io);
     return exchange_peer(comm, true);
 }
 
