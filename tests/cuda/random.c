@@ -91,10 +91,10 @@ static void run_steps(struct step *steps, const struct rank *self, struct rng *r
         } else if (step->action == CAPTURE) {
             i += capture(steps, i, rng) - 1;
             graphs[captures++] = step->graph;
-        } else if (step->action == REPLAY || step->action == WAIT) {
-            if (step->action == WAIT)
-                wait_for(&steps[earlier]);
-            else if (captures)
+        } else if (step->action == WAIT) {
+            wait_for(&steps[earlier]);
+        } else if (step->action == REPLAY) {
+            if (captures)
                 CHECK_CUDA(cudaGraphLaunch(graphs[earlier % captures], step->stream));
         } else if (self->index == step->sender || self->index == step->receiver) {
             pass_message(step, self->index, i, message_stream);
@@ -121,12 +121,11 @@ static void verify(struct step *step, int rank)
 static void random_programs_have_the_oracles_bits(struct rank *self)
 {
     struct rng rng = {(uint64_t)self->round * 100 + (uint64_t)self->size};
-    am_comm *comms[2] = {self->comm};
-    CHECK_OK(am_comm_split(self->comm, 0, 0, &comms[1]));
+    am_comm *comms[] = {self->comm, split(self->comm, 0, 0)};
     CHECK_OK(am_comm_bind(comms[1], bind_gpu(self)));
     bool can_capture = strcmp(am_comm_backend(self->comm), "nccl") == 0;
     cudaStream_t streams[] = {create_stream(), create_stream()};
-    struct step *steps = memset(allocate(STEPS * sizeof *steps), 0, STEPS * sizeof *steps);
+    struct step *steps = allocate(STEPS * sizeof *steps);
     for (struct step *step = steps; step < steps + STEPS; step++) {
         step->action = random_below(&rng, ACTIONS);
         step->action = step->action == CAPTURE && !can_capture ? POST : step->action;
