@@ -88,11 +88,13 @@ if(ALLMESH_NETWORK AND ALLMESH_TRANSFER AND ALLMESH_TRACE_FILES)
 endif()
 
 if(ALLMESH_UCX)
-  add_dependencies(test_net_ucx allmesh_ucx)
   add_dependencies(test_net_ucx_transports allmesh_ucx)
   set_tests_properties(net/ucx_transports PROPERTIES ENVIRONMENT
                        LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/lib)
-  target_compile_definitions(test_net_ucx PRIVATE UCX_MODULE="$<TARGET_FILE:allmesh_ucx>")
+  foreach(program test_net_ucx test_net_ucx_start)
+    add_dependencies(${program} allmesh_ucx)
+    target_compile_definitions(${program} PRIVATE UCX_MODULE="$<TARGET_FILE:allmesh_ucx>")
+  endforeach()
 endif()
 
 if(ALLMESH_TRANSFER)

@@ -1,79 +1,18 @@
-/* The UCX module by itself, over UCX's tcp transport on loopback: its streams, and its start. */
+/* The UCX module's streams, over UCX's tcp transport on loopback. */
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "net/ucx_rig.h"
+#include "net/ucx_traffic.h"
 #include "support/clock.h"
 #include "support/rng.h"
 #include "support/usage.h"
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
+enum { WINDOW = 2 << 20, FLOOD = 24 << 20 };
 
-enum { WINDOW = 2 << 20, NOISE = 3 << 20, FLOOD = 24 << 20 };
-
-static char noise[NOISE];
 static int variant;
 static bool exits_without_stopping, connects_first;
-
-static ssize_t try_send(struct end *end, const char *from, size_t bytes)
-{
-    struct iovec pieces[] = {
-        {(void *)from, bytes / 3}, {NULL, 0}, {(void *)(from + bytes / 3), bytes - bytes / 3}};
-    return end->stream->ops->send(end->stream, pieces, COUNT(pieces));
-}
-
-static ssize_t try_receive(struct end *end, char *to, size_t room)
-{
-    return end->stream->ops->receive(end->stream, to, room);
-}
-
-static void send_noise(struct end *end, size_t from, size_t to)
-{
-    while (from < to) {
-        ssize_t sent = try_send(end, noise + from, to - from);
-        CHECK(sent >= 0);
-        from += (size_t)sent;
-        if (from < to)
-            await(end, false, true);
-    }
-}
-
-/* Gives where it got to before the stream ended. */
-static size_t receive_noise(struct end *end, size_t from, size_t to)
-{
-    char part[50000];
-    while (from < to) {
-        ssize_t got = try_receive(end, part, am__min(to - from, sizeof part));
-        if (got == AM__ENDED)
-            break;
-        CHECK_BYTES(part, noise + from, (size_t)got);
-        from += (size_t)got;
-        if (got == 0)
-            await(end, true, false);
-    }
-    return from;
-}
-
-static void settle(struct end *end)
-{
-    while (!end->stream->ops->settled(end->stream))
-        await(end, false, true);
-}
-
-static struct end *start_and_open(struct side *side)
-{
-    start_fabric(side);
-    return open_end(side, 0);
-}
-
-static void greet(struct end *end)
-{
-    send_noise(end, 0, 8);
-    CHECK_EQUAL(receive_noise(end, 0, 8), 8);
-    settle(end);
-}
 
 static void echo_sizes(struct side *side)
 {
@@ -378,119 +317,11 @@ TEST(a_frozen_peer_costs_no_cpu_and_delays_no_stop)
         run_sides(give_up_on_the_frozen, freeze, SIGKILL);
 }
 
-static void ignore(int number)
-{
-    (void)number;
-}
-
-static void keep_own_signals(struct side *side)
-{
-    const int numbers[] = {SIGHUP, SIGILL, SIGSEGV, SIGBUS, SIGFPE};
-    for (int i = 0; i < COUNT(numbers); i++)
-        sigaction(numbers[i], &(struct sigaction){.sa_handler = i % 2 ? ignore : SIG_DFL}, NULL);
-    greet(start_and_open(side));
-    for (int i = 0; i < COUNT(numbers); i++) {
-        struct sigaction action;
-        sigaction(numbers[i], NULL, &action);
-        CHECK(action.sa_handler == (i % 2 ? ignore : SIG_DFL));
-    }
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGUSR1);
-    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
-    kill(getpid(), SIGUSR1); /* ends the process if any thread takes it */
-    pause_for(0.02);
-}
-
-TEST(the_programs_signals_stay_its_own)
-{
-    run_sides(keep_own_signals, keep_own_signals, 0);
-}
-
-static void restart(struct side *side)
-{
-    int descriptors = 0;
-    for (int line = 0; line < LINES; line++) {
-        start_fabric(side);
-        greet(open_end(side, line));
-        stop_fabric(side);
-        if (line == 0)
-            descriptors = count_entries("/proc/self/fd");
-        CHECK_EQUAL(count_entries("/proc/self/fd"), descriptors - line);
-    }
-}
-
-TEST(a_fabric_can_start_again)
-{
-    run_sides(restart, restart, 0);
-}
-
-static void fail_to_start(struct side *side)
-{
-    char error[AM__FABRIC_ERROR_BYTES];
-    setenv(side->index ? "UCX_NET_DEVICES" : "UCX_TLS", "nonesuch", 1);
-    load_module(side);
-    CHECK(!side->module->start(side->address, error));
-    if (!strstr(error, "nonesuch"))
-        check_failed(HERE, "%s", error);
-}
-
-TEST(a_failed_start_says_why)
-{
-    run_sides(fail_to_start, fail_to_start, 0);
-}
-
-/* UCX itself would start, on what is left. */
-static void start_without_a_named_part(struct side *side)
-{
-    char error[AM__FABRIC_ERROR_BYTES];
-    setenv("UCX_TLS", side->index ? "all" : "gdr_copy,nonesuch,tcp", 1);
-    setenv("UCX_NET_DEVICES", side->index ? "nonesuch" : "lo", 1);
-    load_module(side);
-    CHECK(!side->module->start(side->address, error));
-    if (!strstr(error, "'nonesuch'"))
-        check_failed(HERE, "%s", error);
-    setenv("UCX_TLS", side->index ? "^nonesuch" : "gdr_copy,tcp,rocm", 1);
-    setenv("UCX_NET_DEVICES", "lo", 1);
-    start_fabric(side);
-}
-
-TEST(a_setting_that_cannot_be_met_is_an_error)
-{
-    run_sides(start_without_a_named_part, start_without_a_named_part, 0);
-}
-
-static void print_to_closed_streams(struct side *side)
-{
-    start_fabric(side); /* so that the test's own descriptors are open before any is closed */
-    struct end *end = open_end(side, 0);
-    char address[AM__FABRIC_ADDRESS_BYTES], error[AM__FABRIC_ERROR_BYTES];
-    close(STDIN_FILENO);
-    close(STDOUT_FILENO);
-    void *second = side->module->start(address, error);
-    CHECK(second);
-    greet(end);
-    for (int stream = STDIN_FILENO; stream <= STDOUT_FILENO; stream++)
-        CHECK(write(stream, "12345678", 8) < 0 && errno == EBADF);
-    side->module->stop(second);
-}
-
-TEST(no_descriptor_takes_the_place_of_a_standard_stream)
-{
-    run_sides(print_to_closed_streams, print_to_closed_streams, 0);
-}
-
 /* Much of a running UCX is reachable only from its own mappings, which the checker does not read.
  */
 int __lsan_is_turned_off(void)
 {
     return exits_without_stopping;
-}
-
-static int use_loopback(void **state __attribute__((unused)))
-{
-    unsetenv("UCX_RNDV_THRESH");
-    return setenv("UCX_TLS", "tcp", 1) || setenv("UCX_NET_DEVICES", "lo", 1);
 }
 
 int main(void)
@@ -507,11 +338,6 @@ int main(void)
         cmocka_unit_test_setup(a_killed_peer_ends_the_stream_quietly, use_loopback),
         cmocka_unit_test_setup(a_peer_may_be_killed_while_connecting, use_loopback),
         cmocka_unit_test_setup(a_frozen_peer_costs_no_cpu_and_delays_no_stop, use_loopback),
-        cmocka_unit_test_setup(the_programs_signals_stay_its_own, use_loopback),
-        cmocka_unit_test_setup(a_fabric_can_start_again, use_loopback),
-        cmocka_unit_test_setup(a_failed_start_says_why, use_loopback),
-        cmocka_unit_test_setup(a_setting_that_cannot_be_met_is_an_error, use_loopback),
-        cmocka_unit_test_setup(no_descriptor_takes_the_place_of_a_standard_stream, use_loopback),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
